@@ -6,6 +6,7 @@ MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12
 PARSER_EPOCHS = 6
 PARSER_COMPOSED = 0.35
 PARSER_LEARNING_RATE = 2.5e-4
+PARSER_BATCH_TOKENS = 512
 
 IMAGE_ENCODER = "microsoft/resnet-50"
 DESCRIBER_EPOCHS = 6

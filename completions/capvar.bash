@@ -317,9 +317,13 @@ _capvar() {
             --learning-rate) : ;;
             --seed) : ;;
             --device) words='auto cpu cuda mps' ;;
+            --batch-tokens) : ;;
+            --layers) : ;;
+            --teacher) files=1 ;;
+            --unlabelled) files=1 ;;
             -o|--output) files=1 ;;
             --on-error) words='mark stop skip' ;;
-            *) if [[ $current == -* ]]; then words='--out --dev --base --epochs --composed --learning-rate --resume --seed --device -o --output --on-error -q --quiet --debug -h --help'; else files=1; fi ;;
+            *) if [[ $current == -* ]]; then words='--out --dev --base --epochs --composed --learning-rate --resume --seed --device --batch-tokens --layers --as-teacher --teacher --unlabelled -o --output --on-error -q --quiet --debug -h --help'; else files=1; fi ;;
         esac ;;
         audit) case $previous in
             --fail-on) words='error warning note' ;;

@@ -8,7 +8,7 @@ from tiny_models import scripted_t5
 
 from capvar_cli import limits
 from capvar_cli.graphs.graph import from_factual
-from capvar_cli.graphs.parser.words import MAX_WINDOW_WORDS, windows
+from capvar_cli.graphs.parser.words import MAX_WINDOW_WORDS, STOP, passage_ranges, windows
 from capvar_cli.graphs.parsing import ParseStage, parse_graphs, ungrounded_objects
 from capvar_cli.runtime.stage import run_stage
 
@@ -47,6 +47,23 @@ def test_verbless_coordinated_and_reciprocal_captions():
     assert goats["objects"] == ["goats", "hill"]
 
 
+def test_pronouns_denials_counts_and_talk_about_the_picture():
+    pronoun, denial, count, picture = graphs(
+        "A girl stands on a jetty. She is holding a lantern. Gulls fly above her.",
+        "A beach with no people and a red tent",
+        "Thirteen geese near a barn",
+        "In this image we can see a close-up of a snail on a leaf.",
+    )
+    assert pronoun["relations"] == [
+        ["girl", "stand on", "jetty"],
+        ["girl", "hold", "lantern"],
+        ["gulls", "fly above", "girl"],
+    ]
+    assert denial["objects"] == ["beach", "tent"]
+    assert count["attributes"] == [["geese", "13"]]
+    assert picture == from_factual("(snail,on,leaf)")
+
+
 def test_texts_without_nouns_give_counted_empty_graphs():
     texts = ["", "  ", "🙂🎉", "...", "very quickly and quietly", "and the of", "It is nice!"]
     result = capvar("parse-sg", stdin=[{"text": text} for text in texts])
@@ -55,10 +72,12 @@ def test_texts_without_nouns_give_counted_empty_graphs():
 
 
 def test_nothing_is_cut_off():
-    paragraph, run_on = graphs(
+    paragraph, run_on, many_pieces = graphs(
         "A man sits on a bench. " * 200 + "A zebra stands by a fence.",
         "a man on a bench and " * 200 + "a zebra by a fence",
+        "A xqzjvkwpfh zqxjkvbnmw wxzqjkpvbf. " * 45 + "A zebra stands by a fence.",
     )
+    assert {"zebra", "fence"} <= set(many_pieces["objects"])
     assert {"man", "zebra", "fence"} <= set(paragraph["objects"]) & set(run_on["objects"])
 
 
@@ -87,6 +106,15 @@ def test_windows_keep_every_word(words):
     parts = list(windows(words))
     assert [word for part in parts for word in part] == words
     assert max(map(len, parts)) <= MAX_WINDOW_WORDS
+
+
+@given(st.lists(st.integers(1, 150), min_size=1, max_size=12), st.sampled_from([0, 100, 240]))
+def test_passages_keep_every_word_and_fit_the_model(lengths, limit):
+    words = [word for length in lengths for word in (STOP, *["dog"] * length)][1:]
+    passages = [words[start:end] for start, end in passage_ranges(words, limit)]
+    assert sum(passage.count("dog") for passage in passages) == sum(lengths)
+    assert max(map(len, passages)) <= max(limit, MAX_WINDOW_WORDS)
+    assert STOP not in {word for passage in passages for word in (passage[0], passage[-1])}
 
 
 def test_factual_notation():

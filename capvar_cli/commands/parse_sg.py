@@ -24,9 +24,9 @@ def main(
 ) -> None:
     """Add a scene graph of objects, attributes and relations to each text.
 
-    Reads `text_en`, or `text` if that is English, sentence by sentence, and adds `graph`. The
-    default parser comes with capvar and needs no download. Each of its objects is a part of the
-    text. Objects that a seq2seq checkpoint invents are listed in `ungrounded`.
+    Reads `text_en`, or `text` if that is English, and adds `graph`. The default parser comes with
+    capvar and needs no download. It follows pronouns across sentences, and each of its objects is a
+    part of the text. Objects that a seq2seq checkpoint invents are listed in `ungrounded`.
 
     \b
     Example:

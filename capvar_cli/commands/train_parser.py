@@ -5,6 +5,7 @@ import typer
 
 from capvar_cli import defaults
 from capvar_cli.commands.options import Device, Run, Seed, command
+from capvar_cli.errors import UsageError
 
 
 @command()
@@ -33,6 +34,34 @@ def main(
     ] = False,
     seed: Seed = 0,
     device: Device = "auto",
+    batch_tokens: Annotated[
+        int, typer.Option(min=16, max=65536, metavar="N", help="Word pieces in a batch.")
+    ] = defaults.PARSER_BATCH_TOKENS,
+    layers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Keep this many of the encoder's layers.")
+    ] = None,
+    as_teacher: Annotated[
+        bool,
+        typer.Option("--as-teacher", help="Save no int8 parser. --base can be MPNet or RoBERTa."),
+    ] = False,
+    teacher: Annotated[
+        list[Path] | None,
+        typer.Option(
+            exists=True,
+            file_okay=False,
+            metavar="DIR",
+            help="Learn from this earlier run's predictions. Repeat it for an ensemble.",
+        ),
+    ] = None,
+    unlabelled: Annotated[
+        list[Path] | None,
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            metavar="FILE",
+            help="More texts, for the teachers to label. Repeatable.",
+        ),
+    ] = None,
 ) -> None:
     """Train a scene-graph parser for parse-sg.
 
@@ -42,25 +71,33 @@ def main(
     \b
     Example:
       capvar train-parser train.csv --dev dev.csv --out my-parser
+      capvar train-parser train.csv --teacher my-parser --layers 4 --out small
     """
-    from capvar_cli.graphs.parser.corpus import read_corpus
+    from capvar_cli.graphs.parser.corpus import read_corpus, read_texts
     from capvar_cli.records.files import check_model_folder
     from capvar_cli.runtime.models import check_model_name
 
     check_model_name(base)
     check_model_folder(out, resume)
+    if unlabelled and not teacher:
+        raise UsageError("--unlabelled texts need a teacher to label them. Add --teacher.")
     pairs = list(read_corpus(run.files, run.reporter))
     validation = list(read_corpus([dev] if dev else [], run.reporter))
+    texts = list(read_texts(unlabelled or [], run.reporter))
 
     from capvar_cli.graphs.parser.training import TrainingSettings, train_parser
 
-    settings = TrainingSettings(base, epochs, composed, learning_rate, seed)
+    teachers = tuple(map(str, teacher or ()))
+    settings = TrainingSettings(
+        base, epochs, composed, learning_rate, seed, batch_tokens, layers, as_teacher, teachers
+    )
     run.write(
         train_parser(
             pairs,
             out,
             settings,
             validation=validation,
+            unlabelled=texts,
             resume=resume,
             device=device,
             reporter=run.reporter,

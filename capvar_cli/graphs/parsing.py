@@ -35,6 +35,19 @@ def ungrounded_objects(graph: Graph, text: str) -> list[str]:
     return [name for name in graph["objects"] if not is_grounded(name)]
 
 
+def _by_sentence(parser: Seq2SeqParser, texts: Sequence[str]) -> Iterator[tuple[str, Record]]:
+    sentences = [split_sentences(text) for text in texts]
+    distinct = list(dict.fromkeys(sentence for own in sentences for sentence in own))
+    graphs = dict(zip(distinct, parser.parse(distinct), strict=True))
+    for text, own in zip(texts, sentences, strict=True):
+        result: Record = {"graph": join_graphs([graphs[sentence] for sentence in own])}
+        result["flags"] = ["graph-cut-off"] if parser.cut_off & set(own) else []
+        if ungrounded := ungrounded_objects(result["graph"], text):
+            result["ungrounded"] = ungrounded
+            result["flags"].append("ungrounded")
+        yield text, result
+
+
 class ParseStage(Stage[str]):
     name = "parse-sg"
     own_flags = frozenset({"ungrounded", "graph-cut-off"})
@@ -67,17 +80,10 @@ class ParseStage(Stage[str]):
         return english_text(record, reporter)
 
     def run(self, tasks: Sequence[str]) -> Iterator[tuple[str, Record]]:
-        sentences = [split_sentences(text) for text in tasks]
-        distinct = list(dict.fromkeys(sentence for own in sentences for sentence in own))
-        graphs = dict(zip(distinct, self._parser.parse(distinct), strict=True))
-        for text, own in zip(tasks, sentences, strict=True):
-            result: Record = {"graph": join_graphs([graphs[sentence] for sentence in own])}
-            if isinstance(self._parser, Seq2SeqParser):
-                result["flags"] = ["graph-cut-off"] if self._parser.cut_off & set(own) else []
-                if ungrounded := ungrounded_objects(result["graph"], text):
-                    result["ungrounded"] = ungrounded
-                    result["flags"].append("ungrounded")
-            yield text, result
+        if isinstance(self._parser, OnePassParser):
+            graphs = self._parser.parse(tasks)
+            return ((text, {"graph": graph}) for text, graph in zip(tasks, graphs, strict=True))
+        return _by_sentence(self._parser, tasks)
 
     def finish(self, record: Record, reporter: Reporter) -> Record:
         flags = record.get("flags", ())

@@ -110,6 +110,8 @@ class _Merging:
         (batch, listed), by, keep_flagged = chunk, self._by, self._keep_flagged
         usable = [_usable_graphs(captions, keep_flagged) for _, captions in batch]
         self._merger.prepare(usable)
+        flagged = "kept" if keep_flagged else None
+        own = self._merger.signature(by=",".join(by), flagged=flagged, **listed)
         for (key, captions), graphs in zip(batch, usable, strict=True):
             if key is None:
                 yield from captions
@@ -120,8 +122,6 @@ class _Merging:
             except BadRecordError as error:
                 yield from self._reporter.failed(union, error)
                 continue
-            flagged = "kept" if keep_flagged else None
-            own = self._merger.signature(by=",".join(by), flagged=flagged, **listed)
             yield _described(union, graphs, own, keep_flagged, self._reporter)
 
 

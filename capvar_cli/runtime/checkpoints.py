@@ -35,6 +35,15 @@ def load_tensors(file: Path, version: int) -> tuple[dict[str, torch.Tensor], Rec
     return tensors, about
 
 
+def stored_version(out: Path) -> int | None:
+    """The format of the checkpoint in `out`, where there is one that says."""
+    try:
+        with safe_open(out / CHECKPOINT, "pt") as opened:
+            return int(orjson.loads((opened.metadata() or {})["capvar"])["format"])
+    except (OSError, SafetensorError, KeyError, orjson.JSONDecodeError):
+        return None
+
+
 class Checkpoint:
     """The state after an epoch. `run` stands for the data and options that led to it."""
 

@@ -2,16 +2,22 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import product
-from typing import NamedTuple
 
 from capvar_cli.graphs import wordnet
-from capvar_cli.graphs.graph import Graph
+from capvar_cli.graphs.graph import Graph, make_graph
 from capvar_cli.graphs.names import PREPOSITIONS, split_predicate
+from capvar_cli.graphs.parser.counts import in_digits
+from capvar_cli.graphs.parser.examples import Example, Relation, Span
 from capvar_cli.graphs.parser.labels import Labels
-from capvar_cli.graphs.parser.words import MAX_WINDOW_WORDS, is_word, split_words
+from capvar_cli.graphs.parser.words import (
+    STOP,
+    is_word,
+    sentence_numbers,
+    split_words,
+    words_with_stops,
+)
 
 DETERMINERS = frozenset("a an the some this that these those his her its their several".split())
 NEVER_NAMES = PREPOSITIONS | DETERMINERS | {"and", "is", "are", "has", "have", "there", "it"}
@@ -19,30 +25,13 @@ MIN_CLASS_COUNT = 3
 MIN_REWRITE_COUNT = 6
 MIN_ASSOCIATION = 0.12
 MIN_SPELLING_LIKENESS = 0.8
+MAX_ALIGNED_WORDS = 400
+# Of a text's objects. A paragraph is still worth learning from where one or two are not found.
+MAX_MISSING_SHARE = 0.2
+# An attribute this near before its object is taken to describe it, however often that occurs.
+ATTRIBUTE_GAP = 2
 
-
-class Span(NamedTuple):
-    start: int
-    end: int
-
-
-class Relation(NamedTuple):
-    subject: Span
-    object: Span
-    verb: str
-    verb_at: int | None  # the word that spells the verb, if one does
-    preposition: str
-
-
-@dataclass
-class Example:
-    words: list[str]
-    objects: list[Span] = field(default_factory=list)
-    attributes: list[tuple[Span, Span]] = field(default_factory=list)
-    relations: list[Relation] = field(default_factory=list)
-
-    def text(self, span: Span) -> str:
-        return " ".join(self.words[span.start : span.end])
+Key = tuple[bool, str]  # is an object, name
 
 
 def _letters(text: str) -> str:
@@ -52,22 +41,28 @@ def _letters(text: str) -> str:
 def _spans(words: Sequence[str], longest: int) -> Iterator[Span]:
     for start, length in product(range(len(words)), range(1, longest + 1)):
         end = start + length
-        if end <= len(words) and is_word(words[start]) and is_word(words[end - 1]):
+        fits = end <= len(words) and STOP not in words[start:end]
+        if fits and is_word(words[start]) and is_word(words[end - 1]):
             yield Span(start, end)
 
 
-def _spelled_alike(name: str, words: Sequence[str]) -> list[Span]:
+def _spelled_alike(name: str, words: Sequence[str], is_object: bool) -> list[Span]:
     """Where the caption spells `name`: exactly, or else inflected, or else misspelled."""
     wanted = _letters(name)
-    spans = _spans(words, len(split_words(name)) + 1)
-    spelled = {span: _letters("".join(words[span.start : span.end])) for span in spans}
+    spans = _spans(words, len(split_words(name.replace("-", " "))) + 1)
+    texts = {span: " ".join(words[span.start : span.end]) for span in spans}
+    if name.isdigit() and not is_object:
+        return [span for span, text in texts.items() if in_digits(text) == name]
+    spelled = {span: _letters(text) for span, text in texts.items()}
     if exact := [span for span, letters in spelled.items() if letters == wanted]:
         return exact
     forms = {wanted, wanted + "s", *wordnet.base_forms(wanted, "noun")}
+    verbs = set() if is_object else set(wordnet.base_forms(wanted, "verb"))
     if inflected := [
         span
         for span, letters in spelled.items()
         if forms & {letters, *wordnet.base_forms(letters, "noun")}
+        or verbs & {letters, *wordnet.base_forms(letters, "verb")}
     ]:
         return inflected
     likeness = {span: _likeness(letters, wanted) for span, letters in spelled.items()}
@@ -83,65 +78,100 @@ def _covered(spans: Iterable[Span]) -> set[int]:
     return {at for span in spans for at in range(span.start, span.end)}
 
 
-class _Draft:
-    """One caption, with the places found so far for each (is an object, name) of its graph."""
+def _lowered(graph: Graph) -> Graph:
+    return make_graph(
+        map(str.lower, graph["objects"]),
+        ([name.lower() for name in pair] for pair in graph["attributes"]),
+        ([name.lower() for name in triple] for triple in graph["relations"]),
+    )
 
-    def __init__(self, text: str, graph: Graph) -> None:
-        self.words, self.graph = split_words(text), graph
-        names = [(True, name) for name in graph["objects"]]
-        names += dict.fromkeys((False, value) for _, value in graph["attributes"])
-        self.places: dict[tuple[bool, str], list[Span]] = {}
+
+class _Draft:
+    """One text, with the places found so far for each name of its graph."""
+
+    def __init__(self, words: list[str], graph: Graph) -> None:
+        self.words, self.graph = words, _lowered(graph)
+        self._sentence = sentence_numbers(words)
+        names = [(True, name) for name in self.graph["objects"]]
+        names += dict.fromkeys((False, value) for _, value in self.graph["attributes"])
+        self.places: dict[Key, list[Span]] = {}
         # Longer names choose first, so that `tree` does not take a word of `tree trunk`.
-        for key in sorted(names, key=lambda key: -len(key[1])):
+        for is_object, name in sorted(names, key=lambda key: -len(key[1])):
             taken = self.taken()
-            found = [s for s in _spelled_alike(key[1], self.words) if not taken & _covered([s])]
-            self.places[key] = [
-                span for n, span in enumerate(found) if n == 0 or span.start >= found[n - 1].end
-            ]
+            places = self.places[is_object, name] = []
+            for span in _spelled_alike(name, words, is_object):
+                if not taken & _covered([span]):
+                    places.append(span)
+                    taken |= _covered([span])
 
     def taken(self) -> set[int]:
         return _covered(span for spans in self.places.values() for span in spans)
 
-    def missing(self) -> list[tuple[bool, str]]:
+    def missing(self) -> list[Key]:
         return [key for key, spans in self.places.items() if not spans]
 
-    def free_words(self) -> dict[str, int]:
-        taken = self.taken()
-        return {
-            word: at
-            for at, word in enumerate(self.words)
-            if at not in taken and is_word(word) and word not in NEVER_NAMES
-        }
+    def is_usable(self) -> bool:
+        absent = sum(is_object for is_object, _ in self.missing())
+        return absent <= MAX_MISSING_SHARE * len(self.graph["objects"])
 
-    def _closest(self, first: tuple[bool, str], second: tuple[bool, str]) -> tuple[Span, Span]:
-        pairs = product(self.places[first], self.places[second])
+    def free_words(self) -> dict[str, list[int]]:
+        taken, free = self.taken(), defaultdict(list)
+        for at, word in enumerate(self.words):
+            if at not in taken and is_word(word) and word not in NEVER_NAMES:
+                free[word].append(at)
+        return free
+
+    def _remoteness(self, first: Span, second: Span) -> tuple[bool, bool, float]:
         # Two mentions of a name beat one used twice, and a word before its noun beats one after.
-        return min(pairs, key=lambda p: (p[0] == p[1], abs(p[0].start - p[1].start - 0.6)))
+        apart = self._sentence[first.start] != self._sentence[second.start]
+        return first == second, apart, abs(first.start - second.start - 0.6)
+
+    def _attributes(self, name: str, value: str) -> list[tuple[Span, Span]]:
+        pairs = product(self.places[True, name], self.places[False, value])
+        ranked = sorted(pairs, key=lambda pair: self._remoteness(*pair))
+        return ranked[:1] + [
+            (owner, own)
+            for owner, own in ranked[1:]
+            if 0 <= owner.start - own.end <= ATTRIBUTE_GAP
+            and {STOP, *NEVER_NAMES - {"and"}}.isdisjoint(self.words[own.end : owner.start])
+        ]
+
+    def _relation(self, first: Span, second: Span, predicate: str) -> Relation:
+        verb, preposition = split_predicate(predicate)
+        # Across sentences, the later one says how the two are related.
+        sentence = self._sentence[max(first, second).start]
+        spelling = [
+            at
+            for at, word in enumerate(self.words)
+            if self._sentence[at] == sentence
+            and (verb == word or verb in wordnet.base_forms(word, "verb"))
+        ]
+        verb_at = min(spelling, key=lambda at: abs(at - second.start), default=None)
+        return Relation(first, second, verb, verb_at, preposition)
+
+    def _doubt(self, relation: Relation) -> tuple[bool, bool, bool, float]:
+        is_reused, apart, distance = self._remoteness(relation.subject, relation.object)
+        is_unsaid = relation.verb not in ("", "have") and relation.verb_at is None
+        return is_reused, is_unsaid, apart, distance
 
     def example(self) -> Example:
         example = Example(self.words)
         example.objects = sorted(s for key, spans in self.places.items() if key[0] for s in spans)
         for name, value in self.graph["attributes"]:
-            if self.places[False, value]:
-                example.attributes.append(self._closest((True, name), (False, value)))
+            example.attributes += self._attributes(name, value)
         for subject, predicate, target in self.graph["relations"]:
-            first, second = self._closest((True, subject), (True, target))
-            verb, preposition = split_predicate(predicate)
-            spelling = [
-                at
-                for at, word in enumerate(self.words)
-                if verb == word or verb in wordnet.base_forms(word, "verb")
-            ]
-            verb_at = min(spelling, key=lambda at: abs(at - second.start), default=None)
-            example.relations.append(Relation(first, second, verb, verb_at, preposition))
+            pairs = product(self.places[True, subject], self.places[True, target])
+            if readings := [self._relation(*pair, predicate) for pair in pairs]:
+                example.relations.append(min(readings, key=self._doubt))
         return example
 
 
 def _place_by_association(drafts: Sequence[_Draft]) -> None:
-    """Give a name that is not spelled out (`2`) the free word that goes with it most (`two`)."""
-    together: Counter[tuple[tuple[bool, str], str]] = Counter()
+    """Give a name that is not spelled out (`man`) the free word most seen with it (`he`)."""
+    together: Counter[tuple[Key, str]] = Counter()
     seen: Counter[str] = Counter()
-    for draft in drafts:
+    # A paragraph has too many free words to tell, and a text that is given twice tells once.
+    for draft in {tuple(d.words): d for d in drafts if STOP not in d.words}.values():
         free = draft.free_words()
         seen.update(free.keys())
         together.update(product(draft.missing(), free))
@@ -151,7 +181,7 @@ def _place_by_association(drafts: Sequence[_Draft]) -> None:
             strength = {word: (together[key, word] - 1) / (seen[word] + 1) for word in free}
             best = max(strength, key=lambda word: strength[word], default=None)
             if best is not None and strength[best] >= MIN_ASSOCIATION:
-                draft.places[key] = [Span(free[best], free[best] + 1)]
+                draft.places[key] = [Span(at, at + 1) for at in free[best]]
 
 
 def _rewrites(drafts: Sequence[_Draft], of_objects: bool) -> dict[str, str]:
@@ -165,9 +195,12 @@ def _rewrites(drafts: Sequence[_Draft], of_objects: bool) -> dict[str, str]:
     for span, names in sorted(written.items()):
         name, count = names.most_common(1)[0]
         # An object is only ever respelled (`side walk`), so that it stays grounded in the text.
-        respelled = _letters(span) == _letters(name)
-        allowed = respelled or (not of_objects and count >= MIN_REWRITE_COUNT)
-        if name != span and count >= 2 and count > 0.6 * names.total() and allowed:
+        is_sure = count >= 2 and _letters(span) == _letters(name) and not {".", "'"} & set(name)
+        if not of_objects:
+            is_participle = name.endswith("ing") and not span.endswith(("ing", "ed"))
+            is_sure |= is_participle and wordnet.verb_lemma(name) == wordnet.verb_lemma(span)
+            is_sure |= count >= MIN_REWRITE_COUNT
+        if name != span and count > 0.6 * names.total() and is_sure:
             table[span] = name
     return table
 
@@ -193,11 +226,11 @@ def _verb_lemmas(examples: Sequence[Example]) -> dict[str, str]:
 
 
 def align(pairs: Iterable[tuple[str, Graph]]) -> tuple[list[Example], Labels]:
-    """Examples for the captions in which every object was found, and the labels that they use."""
-    fitting = (pair for pair in pairs if 0 < len(split_words(pair[0])) <= MAX_WINDOW_WORDS)
-    drafts = [_Draft(text, graph) for text, graph in fitting]
+    """Examples for the texts whose objects were found, and the labels that they use."""
+    split = ((words_with_stops(text), graph) for text, graph in pairs)
+    drafts = [_Draft(words, graph) for words, graph in split if 0 < len(words) <= MAX_ALIGNED_WORDS]
     _place_by_association(drafts)
-    drafts = [d for d in drafts if not any(is_object for is_object, _ in d.missing())]
+    drafts = [draft for draft in drafts if draft.is_usable()]
     examples = [draft.example() for draft in drafts]
     relations = [relation for example in examples for relation in example.relations]
     verbs = _classes(r.verb for r in relations if r.verb_at is None)

@@ -6,72 +6,30 @@ examples together, so the graph of the result is known without labelling it.
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from capvar_cli.graphs import wordnet
 from capvar_cli.graphs.names import PREPOSITIONS
 from capvar_cli.graphs.parser import phrases
-from capvar_cli.graphs.parser.alignment import DETERMINERS, Example, Relation, Span
-from capvar_cli.graphs.parser.words import split_words
+from capvar_cli.graphs.parser.alignment import DETERMINERS
+from capvar_cli.graphs.parser.examples import (
+    Example,
+    Relation,
+    Span,
+    concatenate,
+    cut,
+    insert,
+    moved,
+    rehomed,
+)
+from capvar_cli.graphs.parser.words import STOP, split_words
 
 MAX_COMPOSED_WORDS = 36
 FINITE_VERBS = frozenset({"is", "are", "has", "have"})
 THING_SYNSETS = frozenset({"artifact.n.01", "food.n.01", "food.n.02", "plant.n.02", "animal.n.01"})
 
 
-def _moved(example: Example, words: list[str], move: Callable[[int], int]) -> Example:
-    def span(old: Span) -> Span:
-        return Span(move(old.start), move(old.end - 1) + 1)
-
-    return Example(
-        words,
-        [span(old) for old in example.objects],
-        [(span(owner), span(value)) for owner, value in example.attributes],
-        [
-            r._replace(
-                subject=span(r.subject),
-                object=span(r.object),
-                verb_at=None if r.verb_at is None else move(r.verb_at),
-            )
-            for r in example.relations
-        ],
-    )
-
-
-def _insert(example: Example, at: int, addition: Example | str) -> Example:
-    if isinstance(addition, str):
-        addition = Example(split_words(addition))
-    words = example.words[:at] + addition.words + example.words[at:]
-    count = len(addition.words)
-    old = _moved(example, words, lambda index: index + count * (index >= at))
-    new = _moved(addition, words, lambda index: index + at)
-    objects = sorted(old.objects + new.objects)
-    return Example(words, objects, old.attributes + new.attributes, old.relations + new.relations)
-
-
-def _concatenate(*parts: Example | str) -> Example:
-    result = Example([])
-    for part in parts:
-        result = _insert(result, len(result.words), part)
-    return result
-
-
-def _cut(example: Example, start: int, end: int) -> Example:
-    """The words in a range, with the edges that lie wholly inside it."""
-
-    def inside(*spans: Span) -> bool:
-        return all(start <= span.start and span.end <= end for span in spans)
-
-    kept = Example(
-        example.words,
-        [span for span in example.objects if inside(span)],
-        [pair for pair in example.attributes if inside(*pair)],
-        [r for r in example.relations if inside(r.subject, r.object)],
-    )
-    return _moved(kept, example.words[start:end], lambda index: index - start)
-
-
-def _phrase_start(example: Example, head: Span) -> int:
+def phrase_start(example: Example, head: Span) -> int:
     """Where the noun phrase around `head` starts: at its attributes and its determiner."""
     start = head.start
     for value in sorted((v for owner, v in example.attributes if owner == head), reverse=True):
@@ -80,21 +38,14 @@ def _phrase_start(example: Example, head: Span) -> int:
     return start - 1 if start and example.words[start - 1] in DETERMINERS else start
 
 
-def _is_plain(example: Example) -> bool:
+def is_plain(example: Example) -> bool:
     """It opens with its subject and ends with an object, so that it can be spliced anywhere."""
     return bool(
         example.objects
-        and _phrase_start(example, example.objects[0]) == 0
+        and phrase_start(example, example.objects[0]) == 0
         and example.objects[-1].end == len(example.words)
-        and "'s" not in example.words
+        and {"'s", STOP}.isdisjoint(example.words)
         and all(a.end < b.start for a, b in zip(example.objects, example.objects[1:], strict=False))
-    )
-
-
-def _rehome(relation: Relation, old: Span, new: Span) -> Relation:
-    return relation._replace(
-        subject=new if relation.subject == old else relation.subject,
-        object=new if relation.object == old else relation.object,
     )
 
 
@@ -104,7 +55,7 @@ def _role(relation: Relation, span: Span) -> tuple[str, str, bool]:
 
 class Composer:
     def __init__(self, examples: Sequence[Example]) -> None:
-        self._plain = [example for example in examples if _is_plain(example)]
+        self._plain = [example for example in examples if is_plain(example)]
         self._clauses = [example for example in self._plain if example.relations]
         self._by_subject: defaultdict[str, list[Example]] = defaultdict(list)
         self._by_role: defaultdict[tuple[str, str, bool], list[Example]] = defaultdict(list)
@@ -115,7 +66,7 @@ class Composer:
                 self._by_subject[example.text(subject)].append(example)
             for relation in example.relations:
                 for span in (relation.subject, relation.object):
-                    phrase = _cut(example, _phrase_start(example, span), span.end)
+                    phrase = cut(example, phrase_start(example, span), span.end)
                     if len(phrase.objects) == 1:
                         self._by_role[_role(relation, span)].append(phrase)
         self._things = [
@@ -140,9 +91,9 @@ class Composer:
         if rng.random() < 0.25:
             example = self._swap_in_rare_noun(example, rng)
         if rng.random() < 0.3:
-            example = _concatenate(phrases.opening(rng), example)
+            example = concatenate(phrases.opening(rng), example)
         if rng.random() < 0.2:
-            example = _concatenate(example, rng.choice(phrases.ENDINGS))
+            example = concatenate(example, rng.choice(phrases.ENDINGS))
         return example if len(example.words) <= MAX_COMPOSED_WORDS else rng.choice(self._plain)
 
     def _clause(self, rng: random.Random) -> Example:
@@ -172,9 +123,9 @@ class Composer:
             link = "and" if FINITE_VERBS & set(example.words) else ""
         else:
             link = rng.choice(("", "", "", ",", "and"))
-        result = _concatenate(example, link, donor.text(Span(subject.end, len(donor.words))))
+        result = concatenate(example, link, donor.text(Span(subject.end, len(donor.words))))
         shift = len(result.words) - len(donor.words)
-        placed = _moved(donor, result.words, lambda index: index + shift)
+        placed = moved(donor, result.words, lambda index: index + shift)
         old = placed.objects[0]
         result.objects += placed.objects[1:]
         result.attributes += [
@@ -183,7 +134,7 @@ class Composer:
             if value.start >= old.end
         ]
         result.relations += [
-            _rehome(relation, old, anchor)
+            rehomed(relation, old, anchor)
             for relation in placed.relations
             if relation.verb_at is None or relation.verb_at >= old.end
         ]
@@ -201,11 +152,11 @@ class Composer:
         at, count = first.end, rng.choice((1, 1, 1, 2, 2, 3))
         for number in range(1, count + 1):
             link = rng.choice(("and", "and", "and", ", and")) if number == count else ","
-            addition = _concatenate(link, rng.choice(peers))
-            example = _insert(example, at, addition)
+            addition = concatenate(link, rng.choice(peers))
+            example = insert(example, at, addition)
             added = Span(addition.objects[0].start + at, addition.objects[0].end + at)
             shared = [r for r in example.relations if first in (r.subject, r.object)]
-            example.relations += [_rehome(r, first, added) for r in shared]
+            example.relations += [rehomed(r, first, added) for r in shared]
             at += len(addition.words)
         return example
 
@@ -213,20 +164,20 @@ class Composer:
         """`a cup on the table` -> `on the table there is a cup`."""
         if len(example.objects) != 2 or len(example.relations) != 1:
             return example
-        relation, cut = example.relations[0], example.objects[0].end
-        if relation.verb or example.words[cut] not in PREPOSITIONS - {"of", "with"}:
+        relation, end = example.relations[0], example.objects[0].end
+        if relation.verb or example.words[end] not in PREPOSITIONS - {"of", "with"}:
             return example
         link = split_words(rng.choice(("is", "are", "there is", ", there is", ", there are", ",")))
-        words = example.words[cut:] + link + example.words[:cut]
-        result = _moved(example, words, lambda index: (index - cut) % len(words))
+        words = example.words[end:] + link + example.words[:end]
+        result = moved(example, words, lambda index: (index - end) % len(words))
         result.objects.sort()
         return result
 
     def _join(self, first: Example, second: Example, rng: random.Random) -> Example:
         if FINITE_VERBS & set(second.words) or rng.random() < 0.6:
             links = (",", ",", "and", ", and", ";", ", while") if second.relations else (";",)
-            return _concatenate(first, rng.choice(links), second)
-        result = _concatenate(first, rng.choice(("with", ", with")), second)
+            return concatenate(first, rng.choice(links), second)
+        result = concatenate(first, rng.choice(("with", ", with")), second)
         companion = result.objects[len(first.objects)]
         result.relations.append(Relation(result.objects[0], companion, "", None, "with"))
         return result
@@ -237,12 +188,12 @@ class Composer:
         growth = len(noun) - (old.end - old.start)
         if growth < 0:
             return example
-        grown = _insert(example, old.start, " ".join(noun[:growth]))
+        grown = insert(example, old.start, " ".join(noun[:growth]))
         grown.words[old.start : old.end + growth] = noun
-        moved, new = Span(old.start + growth, old.end + growth), Span(old.start, old.end + growth)
+        shifted, new = Span(old.start + growth, old.end + growth), Span(old.start, old.end + growth)
         return Example(
             grown.words,
-            [new if span == moved else span for span in grown.objects],
-            [(new if owner == moved else owner, value) for owner, value in grown.attributes],
-            [_rehome(relation, moved, new) for relation in grown.relations],
+            [new if span == shifted else span for span in grown.objects],
+            [(new if owner == shifted else owner, value) for owner, value in grown.attributes],
+            [rehomed(relation, shifted, new) for relation in grown.relations],
         )

@@ -1,7 +1,8 @@
 """Training data for the parser: FACTUAL's CSV, or records with `text` and `graph`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from capvar_cli.errors import BadRecordError
 from capvar_cli.graphs.graph import Graph, from_factual, graph_of
@@ -10,6 +11,8 @@ from capvar_cli.records.reading import RecordReader
 from capvar_cli.records.record import Record
 from capvar_cli.records.reporting import SILENT, Reporter
 from capvar_cli.records.sheets import read_delimited
+
+Item = TypeVar("Item")
 
 
 def _records(path: Path, reporter: Reporter) -> Iterable[Record]:
@@ -27,10 +30,20 @@ def _graph(record: Record) -> Graph:
     return graph
 
 
-def read_corpus(paths: Iterable[Path], reporter: Reporter = SILENT) -> Iterator[tuple[str, Graph]]:
+def _read(
+    paths: Iterable[Path], take: Callable[[Record], Item], reporter: Reporter
+) -> Iterator[Item]:
     for path in paths:
         for record in _records(path, reporter):
             try:
-                yield english_text(record, reporter), _graph(record)
+                yield take(record)
             except BadRecordError as error:
                 reporter.failed(record, error)
+
+
+def read_corpus(paths: Iterable[Path], reporter: Reporter = SILENT) -> Iterator[tuple[str, Graph]]:
+    return _read(paths, lambda record: (english_text(record, reporter), _graph(record)), reporter)
+
+
+def read_texts(paths: Iterable[Path], reporter: Reporter = SILENT) -> Iterator[str]:
+    return _read(paths, lambda record: english_text(record, reporter), reporter)

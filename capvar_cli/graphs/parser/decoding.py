@@ -1,6 +1,6 @@
-"""From one sentence's encoder states to its graph: the heads of `network.py`, in numpy.
+"""From one passage's encoder states to its graph: the heads of `network.py`, in numpy.
 
-Sentences are decoded one at a time. Matrix products round differently at different sizes, and a
+Passages are decoded one at a time. Matrix products round differently at different sizes, and a
 graph must not depend on its neighbours in the batch.
 """
 
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from capvar_cli.graphs import wordnet
 from capvar_cli.graphs.graph import Graph, make_graph
 from capvar_cli.graphs.parser.labels import (
     ATTRIBUTE_INSIDE,
@@ -18,23 +17,29 @@ from capvar_cli.graphs.parser.labels import (
     OBJECT_START,
     OUTSIDE,
     REACH,
+    SENTENCE_REACH,
     SPAN_REACH,
     Labels,
 )
-from capvar_cli.graphs.parser.words import MAX_WINDOW_WORDS, is_word
+from capvar_cli.graphs.parser.words import MAX_PASSAGE_WORDS, STOP, is_word, sentence_numbers
 
 Array = NDArray[Any]
 
 _NEVER_OBJECTS = frozenset("a an the and or of in on at to with is are there this that".split())
 # They can take part in a relation, but a sentence that has only these names nothing.
 _PRONOUNS = frozenset("i you he she it we they me him her us them".split())
-_POSITIONS = np.arange(MAX_WINDOW_WORDS)
-# _OFFSETS[a, b] is the row for the distance from a to b.
-_OFFSETS = np.clip(_POSITIONS - _POSITIONS[:, None], -REACH, REACH) + REACH
-_SPAN_OFFSETS = np.clip(_POSITIONS - _POSITIONS[:, None], -SPAN_REACH, SPAN_REACH) + SPAN_REACH
 
 
-def _spans(words: list[str], tags: list[int]) -> list[list[int]]:
+def _offsets(reach: int) -> Array:
+    """[a, b] is a table's row for the distance from a to b."""
+    positions = np.arange(MAX_PASSAGE_WORDS)
+    return np.clip(positions - positions[:, None], -reach, reach) + reach
+
+
+_OFFSETS, _SPAN_OFFSETS, _SENTENCE_OFFSETS = map(_offsets, (REACH, SPAN_REACH, SENTENCE_REACH))
+
+
+def tagged_spans(words: list[str], tags: list[int]) -> list[list[int]]:
     """First word, last word and is-attribute, for each tagged span."""
     spans: list[list[int]] = []
     for at, tag in enumerate(tags):
@@ -51,6 +56,10 @@ def _spans(words: list[str], tags: list[int]) -> list[list[int]]:
     return spans
 
 
+def names_nothing(words: list[str], spans: list[list[int]]) -> bool:
+    return all(kind or words[last] in _PRONOUNS for _, last, kind in spans)
+
+
 class Decoder:
     def __init__(self, weights: dict[str, Array], labels: Labels) -> None:
         self._labels = labels
@@ -61,11 +70,8 @@ class Decoder:
             if f"{name}.bias" in weights
         }
         self._width = len(weights["pair.bias"])
-        allowed = [*map(labels.verb_prepositions.__getitem__, labels.verbs), labels.prepositions]
-        self._pairings = np.array(
-            [[0 if own in row else -np.inf for own in labels.prepositions] for row in allowed],
-            np.float32,
-        )
+        self._pairings = np.array(labels.pairings(), np.float32)
+        self._reads_passages = "sentence_distance" in self._tables
 
     def _linear(self, name: str, inputs: Array) -> Array:
         matrix, bias = self._layers[name]
@@ -73,13 +79,15 @@ class Decoder:
         return result
 
     def graph(self, words: list[str], states: Array) -> Graph:
-        spans = _spans(words, self._linear("tag", states).argmax(1).tolist())
-        owners = [rank for rank, span in enumerate(spans) if not span[2]]
-        if all(words[spans[rank][1]] in _PRONOUNS for rank in owners):
+        spans = tagged_spans(words, self._linear("tag", states).argmax(1).tolist())
+        if names_nothing(words, spans):
             return make_graph()
-        names = [self._name(words[first : last + 1], kind) for first, last, kind in spans]
+        owners = [rank for rank, span in enumerate(spans) if not span[2]]
+        names = [self._labels.name(words[a : b + 1], bool(kind)) for a, b, kind in spans]
         first, last, kinds = np.array(spans).T
-        pairs = self._pair_states(states, first, last, kinds, owners)
+        pairs = self._pair_states(words, states, first, last, kinds, owners)
+        if self._reads_passages:
+            pairs = self._among_neighbours(pairs, owners)
         scores = self._linear("edge", pairs).reshape(len(owners), len(spans))
         is_edge = scores > 0
         # A word tagged as an attribute describes something: at least its likeliest owner.
@@ -98,13 +106,14 @@ class Decoder:
             ]
         return make_graph((names[rank] for rank in owners), attributes, relations)
 
-    def _name(self, words: list[str], is_attribute: int) -> str:
-        name = " ".join(words).replace(" 's", "'s")
-        table = self._labels.attribute_names if is_attribute else self._labels.object_names
-        return table.get(name, name)
-
     def _pair_states(
-        self, states: Array, first: Array, last: Array, kinds: Array, owners: list[int]
+        self,
+        words: list[str],
+        states: Array,
+        first: Array,
+        last: Array,
+        kinds: Array,
+        owners: list[int],
     ) -> Array:
         width = self._width
         spans = self._linear("span", (states[first] + states[last]) / 2)
@@ -116,9 +125,33 @@ class Decoder:
             + self._tables["span_distance"][_SPAN_OFFSETS[owners, : len(last)]]
             + self._tables["kind"][kinds]
         )
+        if self._reads_passages:
+            sentences = np.array(sentence_numbers(words))[last] if STOP in words else 0 * last
+            apart = _SENTENCE_OFFSETS[sentences[owners, None], sentences]
+            summed += self._tables["sentence_distance"][apart]
+            summed += self._words_between(states, first, last, owners)
         products = own[..., width:] * other[..., width:]
         features = np.concatenate([np.maximum(summed, 0), products], 2).reshape(-1, 2 * width)
         return np.maximum(self._linear("pair", features), 0)
+
+    def _words_between(self, states: Array, first: Array, last: Array, owners: list[int]) -> Array:
+        totals = self._linear("between", states).cumsum(0)
+        low = np.minimum(last[owners, None], last)
+        high = np.maximum(np.maximum(first[owners, None], first) - 1, low)
+        counts = np.maximum(high - low, 1).astype(np.float32)
+        between: Array = (totals[high] - totals[low]) / np.sqrt(counts)[..., None]
+        return between
+
+    def _among_neighbours(self, pairs: Array, owners: list[int]) -> Array:
+        width = self._width
+        likelihood = (1 + np.tanh(self._linear("first_edge", pairs) / 2)) / 2
+        weighted = (likelihood * pairs).reshape(len(owners), -1, width)
+        heard = np.zeros((weighted.shape[1], 2 * width), np.float32)
+        heard[owners, :width], heard[:, width:] = weighted.sum(1), weighted.sum(0)
+        told = self._linear("neighbours", heard)
+        around = (told[owners, None, :width] + told[None, :, width:]).reshape(-1, width)
+        result: Array = pairs + np.maximum(self._linear("pair_again", pairs) + around, 0)
+        return result
 
     def _predicates(
         self, words: list[str], states: Array, pairs: Array, subjects: Array, targets: Array
@@ -149,5 +182,4 @@ class Decoder:
         classes = self._labels.verbs
         if choice < len(classes):
             return classes[choice]
-        word = words[choice - len(classes)]
-        return self._labels.verb_lemmas.get(word) or wordnet.verb_lemma(word)
+        return self._labels.verb_lemma(words[choice - len(classes)])

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from capvar_cli.graphs import wordnet
+from capvar_cli.graphs.parser.counts import in_digits
+
 OUTSIDE, OBJECT_START, OBJECT_INSIDE, ATTRIBUTE_START, ATTRIBUTE_INSIDE = range(5)
 TAG_COUNT = 5
 
@@ -9,6 +12,8 @@ TAG_COUNT = 5
 REACH = 16
 # Distances counted in spans are clipped to this.
 SPAN_REACH = 6
+# Distances counted in sentences are clipped to this.
+SENTENCE_REACH = 2
 
 
 @dataclass
@@ -22,3 +27,17 @@ class Labels:
     verb_lemmas: dict[str, str]
     object_names: dict[str, str]
     attribute_names: dict[str, str]
+
+    def name(self, words: list[str], is_attribute: bool) -> str:
+        name = " ".join(words).replace(" 's", "'s")
+        if is_attribute:
+            return self.attribute_names.get(name) or in_digits(name)
+        return self.object_names.get(name, name)
+
+    def verb_lemma(self, word: str) -> str:
+        return self.verb_lemmas.get(word) or wordnet.verb_lemma(word)
+
+    def pairings(self) -> list[list[float]]:
+        """To add to the prepositions' scores: a row for each verb class, then one for words."""
+        allowed = [*map(self.verb_prepositions.__getitem__, self.verbs), self.prepositions]
+        return [[0 if own in row else -1e9 for own in self.prepositions] for row in allowed]

@@ -1,93 +1,45 @@
 """The parser in torch, for training. `decoding.py` runs the same heads in numpy."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from capvar_cli.graphs.parser.alignment import Example
-from capvar_cli.graphs.parser.labels import (
-    ATTRIBUTE_START,
-    OBJECT_START,
-    OUTSIDE,
-    REACH,
-    SPAN_REACH,
-    TAG_COUNT,
-    Labels,
-)
-from capvar_cli.graphs.parser.pieces import PieceEncoder
+from capvar_cli.graphs.parser.batching import IGNORED, Batch, make_batch
+from capvar_cli.graphs.parser.labels import REACH, SENTENCE_REACH, SPAN_REACH, TAG_COUNT, Labels
+
+__all__ = ["IGNORED", "WIDTH", "Batch", "Heads", "Network", "Scores", "make_batch"]
 
 WIDTH = 160
-IGNORED = -100
 
 
-@dataclass
-class Batch:
-    ids: Tensor
-    attention_mask: Tensor
-    word_starts: Tensor
+class Scores(NamedTuple):
+    """Logits, or the probabilities that they should give."""
+
     tags: Tensor
-    # A row per (object, span): sentence, first and last word of each, span distance, is attribute.
-    pairs: Tensor
-    is_edge: Tensor
-    # A row per relation: its pair, its verb (a class, or past them a word) and its preposition.
-    relations: Tensor
+    edges: Tensor  # a column for each round; the last one counts
+    verbs: Tensor
+    prepositions: Tensor
 
-    def to(self, device: str) -> "Batch":
-        return Batch(**{name: tensor.to(device) for name, tensor in vars(self).items()})
-
-
-def _padded(rows: Sequence[list[int]], filler: int) -> Tensor:
-    width = max(map(len, rows))
-    return torch.tensor([row + [filler] * (width - len(row)) for row in rows])
-
-
-def _class_of(value: str, classes: list[str]) -> int:
-    return classes.index(value) if value in classes else IGNORED
-
-
-def make_batch(examples: Sequence[Example], pieces: PieceEncoder, labels: Labels) -> Batch:
-    ids, starts = zip(*(pieces.encode(example.words) for example in examples), strict=True)
-    tags, is_edge, relations = [], [], []
-    pairs: list[tuple[int, ...]] = []
-    for row, example in enumerate(examples):
-        values = {value for _, value in example.attributes}
-        spans = sorted([*example.objects, *values])
-        tags.append([OUTSIDE] * len(example.words))
-        for span in spans:
-            first = ATTRIBUTE_START if span in values else OBJECT_START
-            tags[-1][span.start : span.end] = [first] + [first + 1] * (span.end - span.start - 1)
-        by_pair = {(r.subject, r.object): r for r in reversed(example.relations)}
-        for owner in example.objects:
-            for rank, other in enumerate(spans):
-                if relation := by_pair.get((owner, other)):
-                    verb = _class_of(relation.verb, labels.verbs)
-                    if relation.verb_at is not None:
-                        verb = len(labels.verbs) + relation.verb_at
-                    preposition = _class_of(relation.preposition, labels.prepositions)
-                    relations.append((len(pairs), verb, preposition))
-                ends = (owner.start, owner.end - 1, other.start, other.end - 1)
-                pairs.append((row, *ends, rank - spans.index(owner), other in values))
-                is_edge.append(bool(relation) or (owner, other) in example.attributes)
-    return Batch(
-        ids=_padded(ids, 0),
-        attention_mask=_padded([[1] * len(row) for row in ids], 0),
-        word_starts=_padded(starts, 0),
-        tags=_padded(tags, IGNORED),
-        pairs=torch.tensor(pairs, dtype=torch.long).reshape(-1, 7),
-        is_edge=torch.tensor(is_edge, dtype=torch.float),
-        relations=torch.tensor(relations, dtype=torch.long).reshape(-1, 3),
-    )
+    def probabilities(self) -> "Scores":
+        tags, edges, verbs, prepositions = (own.float() for own in self)
+        return Scores(
+            tags.softmax(-1), edges[:, -1].sigmoid(), verbs.softmax(-1), prepositions.softmax(-1)
+        )
 
 
 def _offset(distance: Tensor, reach: int) -> Tensor:
     return distance.clamp(-reach, reach) + reach
 
 
+def _rows(table: Tensor, indices: Tensor) -> Tensor:
+    """Its gradient is much faster than that of `table[indices]`."""
+    return table.index_select(0, indices)
+
+
 class Heads(nn.Module):
-    def __init__(self, hidden: int, labels: Labels) -> None:
+    def __init__(self, hidden: int, labels: Labels, passages: bool = True) -> None:
         super().__init__()
         self.tag = nn.Linear(hidden, TAG_COUNT)
         self.span = nn.Linear(hidden, 4 * WIDTH)
@@ -104,47 +56,95 @@ class Heads(nn.Module):
         self.preposition = nn.Linear(2 * WIDTH, len(labels.prepositions))
         for table in (self.word_distance, self.span_distance, self.kind):
             nn.init.normal_(table.weight, std=0.1)
+        # Format 1 has none of the layers below.
+        self.passages = passages
+        if passages:
+            self.sentence_distance = nn.Embedding(2 * SENTENCE_REACH + 1, WIDTH)
+            nn.init.normal_(self.sentence_distance.weight, std=0.1)
+            self.between = nn.Linear(hidden, WIDTH)
+            self.first_edge = nn.Linear(WIDTH, 1)
+            self.neighbours = nn.Linear(2 * WIDTH, 2 * WIDTH)
+            self.pair_again = nn.Linear(WIDTH, WIDTH)
 
-    def loss(self, words: Tensor, batch: Batch) -> Tensor:
-        """Summed over all decisions, so that a long caption weighs more than a short one."""
+    def forward(self, words: Tensor, batch: Batch) -> Scores:
+        pairs = self._pair_states(words, batch)
+        rounds = []
+        if self.passages:
+            rounds.append(self.first_edge(pairs))
+            pairs = self._among_neighbours(pairs, rounds[0].sigmoid(), batch)
+        chosen = batch.relations[:, 0]
+        verbs, prepositions = self._predicates(
+            words, batch.tags == IGNORED, _rows(pairs, chosen), batch.pairs[chosen]
+        )
+        edges = torch.cat([*rounds, self.edge(pairs)], 1)
+        return Scores(self.tag(words), edges, verbs, prepositions)
+
+    def loss(self, words: Tensor, batch: Batch, taught: Scores | None = None) -> Tensor:
+        """Summed over all decisions, so that a long caption weighs more than a short one.
+
+        The targets are the batch's labels, or else the probabilities in `taught`.
+        """
 
         def cross_entropy(scores: Tensor, targets: Tensor) -> Tensor:
-            return functional.cross_entropy(scores, targets, ignore_index=IGNORED, reduction="sum")
+            return functional.cross_entropy(scores.float(), targets, reduction="sum")
 
-        tag_loss = cross_entropy(self.tag(words).flatten(0, 1), batch.tags.flatten())
-        pairs = self._pair_states(words, batch.pairs)
+        scores = self(words, batch)
+        if taught is None:
+            targets = Scores(batch.tags, batch.is_edge, *batch.relations[:, 1:].unbind(1))
+        else:
+            targets = taught._replace(tags=taught.tags * (batch.tags != IGNORED)[..., None])
         edge_loss = functional.binary_cross_entropy_with_logits(
-            self.edge(pairs)[:, 0], batch.is_edge, reduction="sum"
+            scores.edges.float(), targets.edges[:, None].expand_as(scores.edges), reduction="none"
         )
-        chosen, verbs, prepositions = batch.relations.unbind(1)
-        verb_scores, preposition_scores = self._predicates(
-            words, batch.tags == IGNORED, pairs[chosen], batch.pairs[chosen]
+        return (
+            cross_entropy(scores.tags.flatten(0, 1), targets.tags.flatten(0, 1))
+            + edge_loss.mean(1).sum()
+            + cross_entropy(scores.verbs, targets.verbs)
+            + cross_entropy(scores.prepositions, targets.prepositions)
         )
-        predicate_loss = cross_entropy(verb_scores, verbs)
-        predicate_loss += cross_entropy(preposition_scores, prepositions)
-        return tag_loss + edge_loss + predicate_loss
 
-    def _pair_states(self, words: Tensor, pairs: Tensor) -> Tensor:
-        row, own_first, own_last, other_first, other_last, apart, is_attribute = pairs.unbind(1)
-        as_owner, as_other = self.span(words).chunk(2, -1)
-        own = (as_owner[row, own_first] + as_owner[row, own_last]) / 2
-        other = (as_other[row, other_first] + as_other[row, other_last]) / 2
+    def _pair_states(self, words: Tensor, batch: Batch) -> Tensor:
+        start = batch.pairs[:, :1] * words.shape[1]
+        own_first, own_last, other_first, other_last = (start + batch.pairs[:, 1:5]).unbind(1)
+        as_owner, as_other = self.span(words).flatten(0, 1).chunk(2, -1)
+        own = (_rows(as_owner, own_first) + _rows(as_owner, own_last)) / 2
+        other = (_rows(as_other, other_first) + _rows(as_other, other_last)) / 2
         summed = (
             own[:, :WIDTH]
             + other[:, :WIDTH]
             + self.word_distance(_offset(other_last - own_last, REACH))
-            + self.span_distance(_offset(apart, SPAN_REACH))
-            + self.kind(is_attribute)
+            + self.span_distance(_offset(batch.pairs[:, 5], SPAN_REACH))
+            + self.kind(batch.pairs[:, 6])
         )
+        if self.passages:
+            sentences = (0 * batch.tags if batch.sentences is None else batch.sentences).flatten()
+            apart = sentences[other_last] - sentences[own_last]
+            summed = summed + self.sentence_distance(_offset(apart, SENTENCE_REACH))
+            totals = self.between(words).float().cumsum(1).flatten(0, 1)
+            low = torch.minimum(own_last, other_last)
+            high = torch.maximum(torch.maximum(own_first, other_first) - 1, low)
+            between = _rows(totals, high) - _rows(totals, low)
+            summed = summed + between / (high - low).clamp(min=1).sqrt()[:, None]
         features = torch.cat([summed.relu(), own[:, WIDTH:] * other[:, WIDTH:]], 1)
         states: Tensor = self.pair(features).relu()
         return states
+
+    def _among_neighbours(self, states: Tensor, likelihood: Tensor, batch: Batch) -> Tensor:
+        """Each pair hears of the likely edges that leave and reach its two spans."""
+        start = batch.pairs[:, 0] * batch.tags.shape[1]
+        own, other = start + batch.pairs[:, 2], start + batch.pairs[:, 4]
+        weighted = (likelihood * states).float()
+        empty = weighted.new_zeros(batch.tags.numel(), WIDTH)
+        heard = torch.cat([empty.index_add(0, ends, weighted) for ends in (own, other)], 1)
+        as_owner, as_other = self.neighbours(heard).chunk(2, 1)
+        news = self.pair_again(states) + _rows(as_owner, own) + _rows(as_other, other)
+        return states + news.relu()
 
     def _predicates(
         self, words: Tensor, is_padding: Tensor, states: Tensor, pairs: Tensor
     ) -> tuple[Tensor, Tensor]:
         row, positions = pairs[:, 0], torch.arange(words.shape[1], device=words.device)
-        keys, values = self.word(words)[row].chunk(2, -1)
+        keys, values = _rows(self.word(words), row).chunk(2, -1)
         pointers = self.pointer(states).unflatten(1, (2, self.pointer.out_features // 2))
         scores = pointers[..., :WIDTH] @ keys.transpose(1, 2) / WIDTH**0.5
         by_distance = pointers[..., WIDTH:].chunk(2, -1)
@@ -158,13 +158,17 @@ class Heads(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, encoder: nn.Module, hidden: int, labels: Labels) -> None:
+    def __init__(
+        self, encoder: nn.Module, hidden: int, labels: Labels, passages: bool = True
+    ) -> None:
         super().__init__()
         self.encoder = encoder
-        self.heads = Heads(hidden, labels)
+        self.heads = Heads(hidden, labels, passages)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def words(self, batch: Batch) -> Tensor:
         states = self.encoder(input_ids=batch.ids, attention_mask=batch.attention_mask)[0]
-        rows = torch.arange(len(states), device=states.device)[:, None]
-        words = functional.dropout(states[rows, batch.word_starts], 0.1, self.training)
-        return self.heads.loss(words, batch)
+        firsts = batch.word_starts[..., None].expand(-1, -1, states.shape[2])
+        return functional.dropout(states.gather(1, firsts), 0.1, self.training)
+
+    def forward(self, batch: Batch, taught: Scores | None = None) -> Tensor:
+        return self.heads.loss(self.words(batch), batch, taught)

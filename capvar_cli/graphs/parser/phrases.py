@@ -20,18 +20,30 @@ PICTURE_QUALITIES = _options(
 OPENINGS = _options(
     "there is | there are | this is | here is | we can see | in this image we can see | it is"
     "| the image shows | the picture shows | this photo shows | the image features | you can see"
-    "| the image depicts | in the image , | in the picture there is | in the foreground ,"
-    "| in the background , | in the foreground is | in the background there are | on the left ,"
+    "| the image depicts | in the image , | in the picture there is | on the left ,"
     "| on the right there is | outdoors , | at night , | during the day , | in the distance ,"
     "| the image captures | in the center of the image , | on a sunny day , | looking up at"
 )
 ENDINGS = _options(
-    "in the background | in the foreground | in the distance | outdoors | indoors | outside"
-    "| during the day | during daytime | at night | in daylight | on a sunny day | close-up"
-    "| in close-up | , close up | seen from above | seen from the side | from below | is visible"
-    "| can be seen | in the background | on the left | on the right side of the image | at dusk"
-    "| , viewed from the front | in good weather | in the daytime | taken from a low angle"
+    "in the distance | outdoors | indoors | during the day | during daytime | at night"
+    "| in daylight | on a sunny day | close-up | in close-up | , close up | seen from above"
+    "| seen from the side | from below | is visible | can be seen | on the left | at dusk"
+    "| on the right side of the image | , viewed from the front | in good weather | in the daytime"
+    "| taken from a low angle"
 )
+DENIALS = _options("with no | without | without any | , with no | , but no | and no | , not")
+DENYING_SENTENCES = [
+    (before.strip(), after.strip())
+    for before, after in (
+        option.split("_")
+        for option in _options(
+            "there is no _ | there are no _ | no _ can be seen | no _ is visible | it has no _"
+            "| there are no _ in the picture | the image does not show any _ | there isn't any _"
+            "| no _ in sight | we cannot see any _ | there is no sign of _"
+        )
+    )
+]
+FEMALE = frozenset("woman girl lady mother bride grandmother daughter waitress".split())
 FILLERS = _options(
     "very | so | quite | really | too | just | not | almost | rather | oh | wow , | yes , | and"
     "| well , | it is | this is | how | that was | maybe | still | here | ok | no , | hello | hmm"

@@ -7,6 +7,9 @@ from tokenizers import Tokenizer
 
 from capvar_cli.graphs.parser.words import MAX_WORD_PIECES
 
+# BERT has 512 positions, and two go to the marks at the ends.
+MAX_PIECES = 510
+
 
 class PieceEncoder:
     def __init__(self, tokenizer: Tokenizer) -> None:
@@ -24,8 +27,11 @@ class PieceEncoder:
 
     def encode(self, words: Sequence[str]) -> tuple[list[int], list[int]]:
         """The piece ids, and the position of each word's first piece."""
+        split = [self._pieces(word) for word in words]
+        if sum(map(len, split)) > MAX_PIECES:
+            split = [pieces[: MAX_PIECES // len(words)] for pieces in split]
         ids, starts = [self._first], []
-        for word in words:
+        for pieces in split:
             starts.append(len(ids))
-            ids += self._pieces(word)
+            ids += pieces
         return [*ids, self._last], starts

@@ -9,8 +9,8 @@ from typing import Any
 import orjson
 from safetensors.torch import save_file
 
+from capvar_cli.graphs.parser.folder import FORMAT_VERSION, HEADS, MANIFEST, TOKENIZER
 from capvar_cli.graphs.parser.labels import Labels
-from capvar_cli.graphs.parser.onepass import FORMAT_VERSION, HEADS, MANIFEST, TOKENIZER
 from capvar_cli.records.files import atomic_file
 from capvar_cli.runtime.encoder import convert
 
@@ -29,6 +29,11 @@ def export(network: Any, tokenizer: Any, labels: Labels, about: dict[str, Any], 
             digest.update(path.read_bytes())
             path.chmod(0o644)
             path.replace(out / path.name)
-    manifest = {"format": FORMAT_VERSION, "digest": digest.hexdigest()[:8], **about}
+    version = FORMAT_VERSION if network.heads.passages else 1
+    write_manifest(labels, {"format": version, "digest": digest.hexdigest()[:8], **about}, out)
+
+
+def write_manifest(labels: Labels, about: dict[str, Any], out: Path) -> None:
+    manifest = {"format": FORMAT_VERSION, **about, "labels": asdict(labels)}
     with atomic_file(out / MANIFEST) as path:
-        path.write_bytes(orjson.dumps({**manifest, "labels": asdict(labels)}) + b"\n")
+        path.write_bytes(orjson.dumps(manifest) + b"\n")

@@ -1,62 +1,46 @@
-"""Train the one-pass parser on captions with graphs."""
+"""Train the one-pass parser on captions with graphs, or on what teachers make of them."""
 
 import hashlib
 import random
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import orjson
 import torch
-from tokenizers import Tokenizer
-from transformers import AutoModel, AutoTokenizer
 
 from capvar_cli import defaults
-from capvar_cli.errors import CapvarError
+from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.graphs.graph import Graph, factual_tuples
 from capvar_cli.graphs.parser import saving
-from capvar_cli.graphs.parser.alignment import Example, align
-from capvar_cli.graphs.parser.composing import Composer
-from capvar_cli.graphs.parser.network import Network, make_batch
-from capvar_cli.graphs.parser.onepass import FORMAT_VERSION, OnePassParser
-from capvar_cli.graphs.parser.pieces import PieceEncoder
+from capvar_cli.graphs.parser.alignment import align
+from capvar_cli.graphs.parser.ensemble import Ensemble, mixed_precision
+from capvar_cli.graphs.parser.examples import Example
+from capvar_cli.graphs.parser.feeding import Feed, Step
+from capvar_cli.graphs.parser.folder import FORMAT_VERSION, MANIFEST, passage_words, read_manifest
+from capvar_cli.graphs.parser.labels import Labels
+from capvar_cli.graphs.parser.loading import load_base, load_teachers, piece_encoder
+from capvar_cli.graphs.parser.network import Network
+from capvar_cli.graphs.parser.settings import TrainingSettings
+from capvar_cli.graphs.parser.words import split_passages
 from capvar_cli.records.reporting import SILENT, Reporter
-from capvar_cli.runtime.checkpoints import Checkpoint
-from capvar_cli.runtime.models import loading, torch_device
+from capvar_cli.runtime.checkpoints import Checkpoint, stored_version
+from capvar_cli.runtime.models import lasting_name, short_name, torch_device
 
-TOKENS_PER_BATCH = 512
+__all__ = ["TOKENS_PER_BATCH", "TrainingSettings", "train_parser"]
+
+TOKENS_PER_BATCH = defaults.PARSER_BATCH_TOKENS
 WARM_UP = 0.05
 HEAD_RATE_FACTOR = 5
+FORMAT_1_SETTINGS = ("base", "epochs", "composed", "learning_rate", "seed")
 
 
-@dataclass(frozen=True)
-class TrainingSettings:
-    base: str = defaults.ENGLISH_ENCODER
-    epochs: int = defaults.PARSER_EPOCHS
-    composed: float = defaults.PARSER_COMPOSED
-    learning_rate: float = defaults.PARSER_LEARNING_RATE
-    seed: int = 0
-
-
-def _batches(
-    examples: list[Example], pieces: PieceEncoder, rng: random.Random
-) -> list[list[Example]]:
-    """Batches of about equal lengths, in random order. The jitter mixes kinds of example."""
-    lengths = [len(pieces.encode(example.words)[0]) for example in examples]
-    batches: list[list[Example]] = [[]]
-    for index in sorted(range(len(examples)), key=lambda i: lengths[i] + 1.5 * rng.random()):
-        if batches[-1] and (len(batches[-1]) + 1) * lengths[index] > TOKENS_PER_BATCH:
-            batches.append([])
-        batches[-1].append(examples[index])
-    rng.shuffle(batches)
-    return batches
-
-
-def _validate(parser: OnePassParser, pairs: Sequence[tuple[str, Graph]]) -> dict[str, float]:
+def _validate(graphs: Sequence[Graph], pairs: Sequence[tuple[str, Graph]]) -> dict[str, float]:
     scores = []
-    for (_, graph), parsed in zip(pairs, parser.parse([text for text, _ in pairs]), strict=True):
+    for (_, graph), parsed in zip(pairs, graphs, strict=True):
         right, found = set(factual_tuples(graph)), set(factual_tuples(parsed))
         scores.append(1.0 if right == found else 2 * len(right & found) / (len(right) + len(found)))
     return {
@@ -65,17 +49,9 @@ def _validate(parser: OnePassParser, pairs: Sequence[tuple[str, Graph]]) -> dict
     }
 
 
-def train_parser(
-    pairs: Sequence[tuple[str, Graph]],
-    out: Path,
-    settings: TrainingSettings = TrainingSettings(),
-    *,
-    validation: Sequence[tuple[str, Graph]] = (),
-    resume: bool = False,
-    device: str = "auto",
-    reporter: Reporter = SILENT,
-) -> Iterator[dict[str, Any]]:
-    """Yields a row after each epoch, when `out` holds that epoch's parser and checkpoint."""
+def _aligned(
+    pairs: Sequence[tuple[str, Graph]], reporter: Reporter
+) -> tuple[list[Example], Labels]:
     if not pairs:
         raise CapvarError(
             "there are no captions with graphs to train on. Name a file that has some."
@@ -87,51 +63,114 @@ def train_parser(
         )
     reporter.count("captions", len(examples))
     reporter.count("left out as too long or naming an absent object", len(pairs) - len(examples))
+    return examples, labels
+
+
+class _Learner:
+    def __init__(
+        self, network: Network, teachers: Ensemble | None, settings: TrainingSettings, device: str
+    ) -> None:
+        self._network, self._teachers = network, teachers
+        self._settings, self._device = settings, device
+        groups = [[p for p in part.parameters() if p.requires_grad] for part in network.children()]
+        self._weights = [weight for group in groups for weight in group]
+        self.optimizer = torch.optim.AdamW([{"params": group} for group in groups], fused=True)
+
+    def learn(self, step: Step, done: float) -> torch.Tensor:
+        """One update, when a share `done` of the run is over. Returns the loss."""
+        rate = self._settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+        for group, factor in zip(self.optimizer.param_groups, (1, HEAD_RATE_FACTOR), strict=True):
+            group["lr"] = rate * factor
+        batch, *for_teachers = (own.to(self._device) for own in step)
+        taught = self._teachers.probabilities(for_teachers) if self._teachers else None
+        with mixed_precision(self._device):
+            loss: torch.Tensor = self._network(batch, taught)
+        torch.autograd.backward(loss / self._settings.batch_tokens)
+        torch.nn.utils.clip_grad_norm_(self._weights, 1.0)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return loss.detach()
+
+
+def _save(
+    network: Network,
+    tokenizer: Any,
+    labels: Labels,
+    settings: TrainingSettings,
+    epoch: int,
+    out: Path,
+) -> None:
+    about = {**asdict(settings), "teachers": list(map(short_name, settings.teachers))}
+    if settings.as_teacher:
+        base = lasting_name(settings.base)
+        saving.write_manifest(labels, {**about, "base": base, "epoch": epoch}, out)
+    else:
+        saving.export(network, tokenizer, labels, {**about, "epoch": epoch}, out)
+
+
+def train_parser(
+    pairs: Sequence[tuple[str, Graph]],
+    out: Path,
+    settings: TrainingSettings = TrainingSettings(),
+    *,
+    validation: Sequence[tuple[str, Graph]] = (),
+    unlabelled: Sequence[str] = (),
+    resume: bool = False,
+    device: str = "auto",
+    reporter: Reporter = SILENT,
+) -> Iterator[dict[str, Any]]:
+    """Yields a row after each epoch, when `out` holds that epoch's parser and checkpoint."""
+    if unlabelled and not settings.teachers:
+        raise UsageError("texts without graphs need a teacher to label them. Add --teacher.")
+    examples, labels = _aligned(pairs, reporter)
     device = torch_device(device)
-    torch.manual_seed(settings.seed)
     # Otherwise several threads add up the heads' gradients in whatever order they finish.
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    with loading(settings.base):
-        tokenizer = AutoTokenizer.from_pretrained(settings.base)
-        encoder = AutoModel.from_pretrained(settings.base, dtype=torch.float32)
-    if encoder.config.model_type != "bert":
-        raise CapvarError(f"--base {settings.base} is not a BERT encoder. Choose one that is.")
-    # Words that training never sees keep their place among those that it does.
-    encoder.embeddings.word_embeddings.requires_grad_(False)
-    network = Network(encoder, encoder.config.hidden_size, labels).to(device).train()
-    groups = [[p for p in part.parameters() if p.requires_grad] for part in network.children()]
-    optimizer = torch.optim.AdamW([{"params": group} for group in groups], fused=True)
-    pieces = PieceEncoder(Tokenizer.from_str(tokenizer.backend_tokenizer.to_str()))
-    composer = Composer(examples)
+    torch.use_deterministic_algorithms(device == "cpu", warn_only=True)
+    version, identity = FORMAT_VERSION, [{**asdict(settings), "teachers": None}, pairs, unlabelled]
+    if resume and stored_version(out) == 1:
+        # Such a run goes on in its own format, and with the classes that it has learned.
+        resume = (out / MANIFEST).exists()
+        if resume:
+            version, labels = 1, Labels(**read_manifest(out)["labels"])
+            identity = [{name: getattr(settings, name) for name in FORMAT_1_SETTINGS}, pairs]
+    teachers = None
+    if settings.teachers:
+        teachers, marks = load_teachers(settings.teachers, device)
+        labels, identity = teachers.labels, [*identity, marks]
+        limit = passage_words(version)
+        examples += teachers.label([w for text in unlabelled for w in split_passages(text, limit)])
+        reporter.count("texts labelled by the teachers", len(unlabelled))
+    torch.manual_seed(settings.seed)
+    encoder, tokenizer = load_base(settings.base, settings.layers, settings.as_teacher)
+    network = Network(encoder, encoder.config.hidden_size, labels, version > 1).to(device)
+    learner = _Learner(network, teachers, settings, device)
+    pieces = [piece_encoder(tokenizer), *(teachers.pieces if teachers else ())]
+    feed = Feed(examples, labels, pieces, settings, passage_words(version))
 
     out.mkdir(parents=True, exist_ok=True)
-    run = hashlib.sha256(orjson.dumps([settings, pairs])).hexdigest()
-    checkpoint = Checkpoint(out, FORMAT_VERSION, run, network, optimizer)
+    run = hashlib.sha256(orjson.dumps(identity)).hexdigest()
+    checkpoint = Checkpoint(out, version, run, network, learner.optimizer)
     finished = checkpoint.restore().get("epoch", 0) if resume else 0
     if finished:  # the run may have stopped between the checkpoint and the export
-        saving.export(network, tokenizer, labels, {**asdict(settings), "epoch": finished}, out)
-    threads = torch.get_num_threads()
+        _save(network, tokenizer, labels, settings, finished, out)
+    parts = feed.parts_after(finished, device)
     for epoch in range(finished + 1, settings.epochs + 1):
-        torch.set_num_threads(threads)  # validating loads CTranslate2, which lowers the number
         # Seeded by epoch, so that a resumed run equals an unbroken one.
-        rng = random.Random(f"{settings.seed}/{epoch}")
-        torch.manual_seed(rng.getrandbits(32))
-        started, total = time.monotonic(), 0.0
-        mixed = examples + composer.compose(round(settings.composed * len(examples)), rng)
-        batches = _batches(mixed, pieces, rng)
-        for step, chosen in enumerate(reporter.progress(batches, f"epoch {epoch}", "batches")):
-            done = (epoch - 1 + (step + 0.5) / len(batches)) / settings.epochs
-            rate = settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
-            for group, factor in zip(optimizer.param_groups, (1, HEAD_RATE_FACTOR), strict=True):
-                group["lr"] = rate * factor
-            loss = network(make_batch(chosen, pieces, labels).to(device))
-            (loss / TOKENS_PER_BATCH).backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
-            total += loss.item()
+        torch.manual_seed(random.Random(f"{settings.seed}/{epoch}").getrandbits(32))
+        network.train()
+        started, total = time.monotonic(), torch.zeros((), device=device)
+        for number, steps in enumerate(
+            reporter.progress(islice(parts, feed.parts), f"epoch {epoch}", "parts")
+        ):
+            for count, step in enumerate(steps):
+                in_epoch = (number + (count + 0.5) / len(steps)) / feed.parts
+                total += learner.learn(step, (epoch - 1 + in_epoch) / settings.epochs)
         checkpoint.save({"epoch": epoch})
-        saving.export(network, tokenizer, labels, {**asdict(settings), "epoch": epoch}, out)
-        scores = _validate(OnePassParser(out), validation) if validation else {}
-        seconds = round(time.monotonic() - started)
-        yield {"epoch": epoch, "loss": round(total / len(mixed), 4), **scores, "seconds": seconds}
+        _save(network, tokenizer, labels, settings, epoch, out)
+        scores = {}
+        if validation:
+            parser = Ensemble([network.eval()], pieces[:1], labels, device)
+            texts = [text for text, _ in validation]
+            scores = _validate(parser.parse(texts, passage_words(version)), validation)
+        loss, seconds = round(total.item() / feed.size, 4), round(time.monotonic() - started)
+        yield {"epoch": epoch, "loss": loss, **scores, "seconds": seconds}

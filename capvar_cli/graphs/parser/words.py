@@ -2,10 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from capvar_cli.records.sentences import split_sentences
 
 MAX_WINDOW_WORDS = 60
+MAX_PASSAGE_WORDS = 240
 MAX_WORD_PIECES = 6
+STOP = "."
 
 _WORD = re.compile(r"'s\b|\d+(?:[.,:]\d+)+|[^\W_]+(?:(?:[-&]|'(?!s\b))[^\W_]+)*|[,;:()/&]")
 _PLAIN_MARKS = str.maketrans("\u2019\u2018\u2010\u2011\u2013\u2014", "''--,,", "\u00ad\u200b")
@@ -33,3 +38,36 @@ def windows(words: list[str]) -> Iterator[list[str]]:
         yield words[start:end]
         start = end
     yield words[start:]
+
+
+def words_with_stops(text: str) -> list[str]:
+    """With a stop between one sentence and the next, whatever mark ended it."""
+    sentences = map(split_words, split_sentences(text))
+    return [word for own in sentences if own for word in (STOP, *own)][1:]
+
+
+def sentence_numbers(words: Sequence[str]) -> list[int]:
+    return list(accumulate(int(word == STOP) for word in words))
+
+
+def sentence_ranges(words: Sequence[str]) -> list[tuple[int, int]]:
+    stops = [at for at, word in enumerate(words) if word == STOP]
+    return list(zip([0, *(at + 1 for at in stops)], [*stops, len(words)], strict=True))
+
+
+def passage_ranges(words: list[str], limit: int) -> list[tuple[int, int]]:
+    """Runs of whole sentences of up to `limit` words. An overlong sentence goes in parts."""
+    ranges: list[tuple[int, int]] = []
+    for start, end in sentence_ranges(words) if words else ():
+        for number, part in enumerate(windows(words[start:end])):
+            stop = start + len(part)
+            if ranges and number == 0 and stop - ranges[-1][0] <= limit:
+                start = ranges.pop()[0]
+            ranges.append((start, stop))
+            start = stop
+    return ranges
+
+
+def split_passages(text: str, limit: int) -> list[list[str]]:
+    words = words_with_stops(text)
+    return [words[start:end] for start, end in passage_ranges(words, limit)]
