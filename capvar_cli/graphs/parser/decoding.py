@@ -33,7 +33,8 @@ _PRONOUNS = frozenset("i you he she it we they me him her us them".split())
 def _offsets(reach: int) -> Array:
     """[a, b] is a table's row for the distance from a to b."""
     positions = np.arange(MAX_PASSAGE_WORDS)
-    return np.clip(positions - positions[:, None], -reach, reach) + reach
+    rows: Array = np.clip(positions - positions[:, None], -reach, reach) + reach
+    return rows
 
 
 _OFFSETS, _SPAN_OFFSETS, _SENTENCE_OFFSETS = map(_offsets, (REACH, SPAN_REACH, SENTENCE_REACH))

@@ -75,7 +75,8 @@ class Ensemble:
         return Scores(*(torch.stack(part).mean(0) for part in parts))
 
     def label(self, passages: Sequence[list[str]]) -> list[Example]:
-        lengths, found = [len(words) for words in passages], {}
+        lengths = [len(words) for words in passages]
+        found: dict[int, Example] = {}
         for group in by_length(lengths, WORDS_PER_BATCH[self.device], random.Random(0)):
             found.update(zip(group, self._label([passages[i] for i in group]), strict=True))
         return [found[index] for index in range(len(passages))]

@@ -138,7 +138,8 @@ class Heads(nn.Module):
         heard = torch.cat([empty.index_add(0, ends, weighted) for ends in (own, other)], 1)
         as_owner, as_other = self.neighbours(heard).chunk(2, 1)
         news = self.pair_again(states) + _rows(as_owner, own) + _rows(as_other, other)
-        return states + news.relu()
+        result: Tensor = states + news.relu()
+        return result
 
     def _predicates(
         self, words: Tensor, is_padding: Tensor, states: Tensor, pairs: Tensor

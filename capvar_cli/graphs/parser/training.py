@@ -127,12 +127,14 @@ def train_parser(
     # Otherwise several threads add up the heads' gradients in whatever order they finish.
     torch.use_deterministic_algorithms(device == "cpu", warn_only=True)
     version, identity = FORMAT_VERSION, [{**asdict(settings), "teachers": None}, pairs, unlabelled]
-    if resume and stored_version(out) == 1:
-        # Such a run goes on in its own format, and with the classes that it has learned.
+    older = {name: getattr(settings, name) for name in FORMAT_1_SETTINGS}
+    if resume and stored_version(out) == 1 and settings == TrainingSettings(**older):
+        # Such a run goes on in its own format, with the classes in its manifest. If it stopped
+        # before writing one, it has finished a single epoch, and trains that again.
         resume = (out / MANIFEST).exists()
         if resume:
             version, labels = 1, Labels(**read_manifest(out)["labels"])
-            identity = [{name: getattr(settings, name) for name in FORMAT_1_SETTINGS}, pairs]
+            identity = [older, pairs]
     teachers = None
     if settings.teachers:
         teachers, marks = load_teachers(settings.teachers, device)
