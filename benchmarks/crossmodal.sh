@@ -20,3 +20,15 @@ graphs "$six" | capvar union -q --merge exact | finding exact "${sizes[@]}"
 graphs "$six" | capvar union -q --path-threshold 0.33 --embedding-threshold 0.55 | finding loose "${sizes[@]}"
 graphs "en de" | capvar union -q | finding two "${sizes[@]}"
 graphs "$six ar cs es fi sw th tr vi" | capvar union -q | finding fourteen "${sizes[@]}"
+
+# The parser was trained on captions of the images with even ids.
+graphs "$six" | grep -E '"image":"[0-9a-f]*[13579bdf]"' | capvar union -q | finding unseen "${sizes[@]}"
+graphs "$six" | python -c '
+import json, sys
+for record in map(json.loads, sys.stdin):
+    graph, out = record["graph"], {"background", "foreground"}
+    graph["objects"] = [name for name in graph["objects"] if name not in out]
+    graph["attributes"] = [pair for pair in graph["attributes"] if pair[0] not in out]
+    graph["relations"] = [triple for triple in graph["relations"] if out.isdisjoint(triple[::2])]
+    print(json.dumps(record))
+' | capvar union -q | finding things "${sizes[@]}"
