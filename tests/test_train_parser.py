@@ -79,11 +79,18 @@ def test_a_student_learns_from_its_teachers_and_not_from_the_graphs(command, tmp
     (tmp_path / "more.jsonl").write_bytes(jsonl({"text": text} for text, _ in PAIRS))
     student = ["train-parser", tmp_path / "misleading.jsonl", *command[2:], "--epochs", 8]
     student += ["--unlabelled", tmp_path / "more.jsonl", "--out", tmp_path / "student"]
-    assert "Add --teacher" in capvar(*student, status=2).stderr
     result = capvar(*student, *teachers)
     assert result.records[-1]["set_match"] >= 90
     assert f"{len(PAIRS)} texts labelled by the teachers" in result.stderr
     assert str(tmp_path / "1") not in (tmp_path / "student" / "parser.json").read_text()
+
+
+def test_unlabelled_texts_need_a_teacher_and_some_text(tmp_path):
+    (tmp_path / "train.csv").write_text("caption,scene_graph\na dog,( dog )\n")
+    (tmp_path / "more.csv").write_text("caption\n")
+    command = ["train-parser", "train.csv", "--out", "out", "--unlabelled", "more.csv"]
+    assert "Add --teacher" in capvar(*command, status=2, cwd=tmp_path).stderr
+    assert "has no text" in capvar(*command, "--teacher", ".", status=2, cwd=tmp_path).stderr
 
 
 def test_numpy_and_torch_decode_alike(tmp_path):

@@ -84,6 +84,8 @@ def main(
     pairs = list(read_corpus(run.files, run.reporter))
     validation = list(read_corpus([dev] if dev else [], run.reporter))
     texts = list(read_texts(unlabelled or [], run.reporter))
+    if unlabelled and not any(texts):
+        raise UsageError("--unlabelled has no text. Name a file with `text` or `caption`.")
 
     from capvar_cli.graphs.parser.training import TrainingSettings, train_parser
 

@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -161,9 +160,8 @@ def train_parser(
         torch.manual_seed(random.Random(f"{settings.seed}/{epoch}").getrandbits(32))
         network.train()
         started, total = time.monotonic(), torch.zeros((), device=device)
-        for number, steps in enumerate(
-            reporter.progress(islice(parts, feed.parts), f"epoch {epoch}", "parts")
-        ):
+        for number in reporter.progress(range(feed.parts), f"epoch {epoch}", "parts"):
+            steps = next(parts)
             for count, step in enumerate(steps):
                 in_epoch = (number + (count + 0.5) / len(steps)) / feed.parts
                 total += learner.learn(step, (epoch - 1 + in_epoch) / settings.epochs)
