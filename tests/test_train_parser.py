@@ -125,6 +125,12 @@ def test_format_1_parses_as_it_did_and_resumes(tmp_path, monkeypatch):
     (row,) = train_parser(pairs, tmp_path / "parser", settings, resume=True)
     assert row["epoch"] == 5 and parsed() == [record["graph"] for record in stored]
 
+    # Its signature and cached graphs are the old ones, so a count must stay a word as well.
+    tokenizer = tmp_path / "parser" / "tokenizer.json"
+    tokenizer.write_text(tokenizer.read_text().replace('"red"', '"seven"'))
+    texts = [{"text": "a seven dog on the cat"}]
+    assert parsed()[0]["attributes"] == [["dog", "seven"]]
+
 
 def test_a_parser_from_a_later_release_or_a_damaged_one_is_named(tmp_path):
     for manifest, message in (('{"format": 99}', "newer capvar"), ("{", "damaged")):

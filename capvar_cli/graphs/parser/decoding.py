@@ -84,7 +84,8 @@ class Decoder:
         if names_nothing(words, spans):
             return make_graph()
         owners = [rank for rank, span in enumerate(spans) if not span[2]]
-        names = [self._labels.name(words[a : b + 1], bool(kind)) for a, b, kind in spans]
+        digits = self._reads_passages  # format 1 must agree with its graphs in users' caches
+        names = [self._labels.name(words[a : b + 1], bool(kind), digits) for a, b, kind in spans]
         first, last, kinds = np.array(spans).T
         pairs = self._pair_states(words, states, first, last, kinds, owners)
         if self._reads_passages:

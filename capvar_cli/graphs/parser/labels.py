@@ -28,10 +28,10 @@ class Labels:
     object_names: dict[str, str]
     attribute_names: dict[str, str]
 
-    def name(self, words: list[str], is_attribute: bool) -> str:
+    def name(self, words: list[str], is_attribute: bool, digits: bool = True) -> str:
         name = " ".join(words).replace(" 's", "'s")
         if is_attribute:
-            return self.attribute_names.get(name) or in_digits(name)
+            return self.attribute_names.get(name) or (in_digits(name) if digits else name)
         return self.object_names.get(name, name)
 
     def verb_lemma(self, word: str) -> str:
