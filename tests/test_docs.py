@@ -92,7 +92,7 @@ def files(tmp_path_factory, example_unions):
     for name in ("train.csv", "dev.csv", "factual/train.csv", "factual/dev.csv"):
         (folder / name).write_text("caption,scene_graph\n" + 'red hen,"( hen , is , red )"\n' * 9)
     tiny_resnet(folder / "resnet")
-    tiny_bert(folder / "bert", ["red", "hen"])
+    tiny_bert(folder / "bert", ["red", "hen"], layers=6)
     return folder
 
 

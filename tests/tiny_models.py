@@ -45,11 +45,11 @@ def scripted_t5(folder, reply):
     tokenizer.save_pretrained(folder)
 
 
-def tiny_bert(folder, words):
+def tiny_bert(folder, words, layers=1):
     torch.manual_seed(0)
     tokenizer = word_tokenizer(words, "<s> $A </s>")
     sizes = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4}
-    config = transformers.BertConfig(vocab_size=len(tokenizer), num_hidden_layers=1, **sizes)
+    config = transformers.BertConfig(vocab_size=len(tokenizer), num_hidden_layers=layers, **sizes)
     transformers.BertModel(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
 
