@@ -21,10 +21,15 @@ def save_tensors(tensors: dict[str, torch.Tensor], about: Record, version: int, 
         path.chmod(0o644)
 
 
+def _about(file: Path) -> Record:
+    with safe_open(file, "pt") as opened:
+        about: Record = orjson.loads((opened.metadata() or {})["capvar"])
+    return about
+
+
 def load_tensors(file: Path, version: int) -> tuple[dict[str, torch.Tensor], Record]:
     try:
-        with safe_open(file, "pt") as opened:
-            about = orjson.loads((opened.metadata() or {})["capvar"])
+        about = _about(file)
         tensors = load_file(file)
     except (SafetensorError, KeyError, orjson.JSONDecodeError) as error:
         raise CapvarError(
@@ -38,10 +43,15 @@ def load_tensors(file: Path, version: int) -> tuple[dict[str, torch.Tensor], Rec
 def stored_version(out: Path) -> int | None:
     """The format of the checkpoint in `out`, where there is one that says."""
     try:
-        with safe_open(out / CHECKPOINT, "pt") as opened:
-            return int(orjson.loads((opened.metadata() or {})["capvar"])["format"])
+        return int(_about(out / CHECKPOINT)["format"])
     except (OSError, SafetensorError, KeyError, orjson.JSONDecodeError):
         return None
+
+
+def restore_weights(network: torch.nn.Module, tensors: dict[str, torch.Tensor]) -> None:
+    """From a checkpoint's tensors, which leave out the frozen weights."""
+    weights = {k.removeprefix("model/"): v for k, v in tensors.items() if k.startswith("model/")}
+    network.load_state_dict(weights, strict=False)
 
 
 class Checkpoint:
@@ -78,13 +88,11 @@ class Checkpoint:
                 f"{self._file.parent} was trained on other data or with other options. Resume "
                 "with the same command, or choose another --out."
             )
-        weights, saved = {}, self._optimizer.state_dict()
+        restore_weights(self._network, tensors)
+        saved = self._optimizer.state_dict()
         for key, value in tensors.items():
             section, *names = key.split("/")
-            if section == "model":
-                weights[names[0]] = value
-            else:
+            if section != "model":
                 saved["state"].setdefault(int(names[0]), {})[names[1]] = value
-        self._network.load_state_dict(weights, strict=False)
         self._optimizer.load_state_dict(saved)
         return about

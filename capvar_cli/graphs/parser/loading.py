@@ -16,7 +16,7 @@ from capvar_cli.graphs.parser.labels import Labels
 from capvar_cli.graphs.parser.network import Network
 from capvar_cli.graphs.parser.pieces import PieceEncoder
 from capvar_cli.records.files import CHECKPOINT
-from capvar_cli.runtime.checkpoints import load_tensors
+from capvar_cli.runtime.checkpoints import load_tensors, restore_weights
 from capvar_cli.runtime.models import loading
 
 TEACHER_TYPES = ("bert", "mpnet", "roberta")
@@ -75,8 +75,7 @@ def load_teachers(folders: Sequence[str], device: str) -> tuple[Ensemble, list[s
             encoder, encoder.config.hidden_size, all_labels[0], manifest["format"] > 1
         )
         tensors, about = load_tensors(folder / CHECKPOINT, FORMAT_VERSION)
-        weights = {k.removeprefix("model/"): v for k, v in tensors.items() if k[:6] == "model/"}
-        network.load_state_dict(weights, strict=False)
+        restore_weights(network, tensors)
         networks.append(network.to(device).eval())
         pieces.append(by_base.setdefault(manifest["base"], piece_encoder(tokenizer)))
         marks.append(orjson.dumps(about).decode())
