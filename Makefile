@@ -46,7 +46,7 @@ lint: $(READY)
 
 # The man pages, the completions and docs/commands.md.
 generated: $(READY)
-	"$(BIN)/python" -m capvar_cli.commands.manual .
+	"$(BIN)/python" scripts/manual.py
 
 # Pins what .venv holds now. A local tag such as +cpu would not install everywhere.
 constraints:

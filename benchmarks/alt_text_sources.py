@@ -10,7 +10,6 @@ from collections import Counter
 from pathlib import Path
 
 from capvar_cli.alttext.documents import read_pages
-from capvar_cli.records.reporter import SILENT
 
 LIKE_AN_IMAGE = re.compile(
     r"!\[[^\]]*\][(\[]|<(?:img|\w*Image)\b|\.\. (?:\|.*\| )?(?:image|figure)::"
@@ -28,7 +27,7 @@ if __name__ == "__main__":
     parser.add_argument("folders", type=Path, nargs="+")
     for folder in parser.parse_args().folders:
         counts = Counter[str]()
-        for page in read_pages([folder], None, "", SILENT):
+        for page in read_pages([folder], None, ""):
             counts.update(["pages", *["faulty"] * bool(page.fault)])
             counts.update("reported" if use.alt_status == "unread" else "read" for use in page.uses)
             seen = {use.line for use in page.uses}

@@ -76,8 +76,8 @@ def trained(model: Path, records: list[dict], training: list, images: list) -> N
 
 def ideas(subjects: list, drawn: list, extras: dict) -> list[dict]:
     """Each step of the T5's way to choose a text, on the same draws."""
-    from capvar_cli.describer.consensus import consensus
-    from capvar_cli.describer.edits import opened, shortenings
+    from capvar_cli.training.describer.consensus import consensus
+    from capvar_cli.training.describer.edits import opened, shortenings
 
     records, lower_case, shares = [], set(extras["lower_case"]), extras["phrases"]
     for subject, found in zip(subjects, drawn, strict=True):
@@ -101,12 +101,11 @@ def ideas(subjects: list, drawn: list, extras: dict) -> list[dict]:
 
 
 def compare_ideas(model: Path, records: list[dict]) -> None:
-    from capvar_cli.describer.corpus import read_corpus
-    from capvar_cli.describer.folder import load_describer
-    from capvar_cli.records.reporter import SILENT
+    from capvar_cli.training.describer.corpus import read_corpus
+    from capvar_cli.training.describer.folder import load_describer
 
-    (writer, task, *_), _ = load_describer(model, None, "cpu", SILENT)
-    subjects = read_corpus(records, task, None, 0, SILENT).val[::2]
+    (writer, task, *_), _ = load_describer(model, None, "cpu")
+    subjects = read_corpus(records, task, None, 0).val[::2]
     found = ideas(subjects, writer.draw(subjects), writer.extras)
     score(write_records(model.with_suffix(".ideas"), found))
 

@@ -11,8 +11,8 @@ from unittest.mock import patch
 import null_ratings
 from null_data import NAMES, TAG_SHARES, Sample, WordVectors
 
+from capvar_cli.alttext.summary import summarise_audit
 from capvar_cli.analyses import probe, similarity
-from capvar_cli.analyses.audit import summarise_audit
 from capvar_cli.analyses.budget import Budget, recommend_captions
 from capvar_cli.analyses.compare import CompareSettings, compare_sets
 from capvar_cli.analyses.concepts import distinctive_concepts
@@ -28,10 +28,10 @@ from capvar_cli.analyses.score_agreement import score_agreement
 from capvar_cli.analyses.shared.corpus import CorpusSettings
 from capvar_cli.analyses.shared.unions import ContentSettings
 from capvar_cli.analyses.stats import corpus_stats
-from capvar_cli.analyses.study import AnalysisSettings, analyse_responses
 from capvar_cli.errors import CapvarError
 from capvar_cli.measures.coverage import CoverageSettings, measure_coverage
 from capvar_cli.measures.score import ScoreSettings
+from capvar_cli.studies.analysis import AnalysisSettings, analyse_responses
 
 LIMIT = 0.07
 RUNS = {3: 20, 10: 300, 30: 200, 300: 60}

@@ -86,7 +86,7 @@ class WordVectors:
     _table = np.random.default_rng(0).normal(size=(997, 64))
 
     @classmethod
-    def embed(cls, _embedder: object, texts: list[str], _reporter: object) -> np.ndarray:
+    def embed(cls, _embedder: object, texts: list[str]) -> np.ndarray:
         rows = ([zlib.crc32(word.encode()) % 997 for word in text.split()] for text in texts)
         vectors = np.array([cls._table[of_text].sum(0) for of_text in rows])
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

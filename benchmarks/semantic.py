@@ -12,7 +12,6 @@ from scipy.optimize import minimize
 
 from capvar_cli.measures.metrics import Case, Context
 from capvar_cli.measures.metrics.semantic import WEIGHTS, Semantic, Weights, combined
-from capvar_cli.records.reporter import SILENT
 
 FOLDS = 5
 PEER_TEXTS = 32
@@ -54,7 +53,7 @@ def fit(pascal: Judged, thumb: Judged, left_out: int | None = None) -> Weights:
 
 
 def agreement(data: Path) -> None:
-    metric = Semantic(Context("ptb", None, "cpu", SILENT))
+    metric = Semantic(Context("ptb", None, "cpu"))
     pascal, thumb = (
         Judged(read_records(data / "judgements" / f"{name}.jsonl.gz"), metric)
         for name in ("pascal50s", "thumb")

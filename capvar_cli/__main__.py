@@ -1,3 +1,3 @@
-from capvar_cli.commands.app import main
+from capvar_cli.cli.main import main
 
 main()

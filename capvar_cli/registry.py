@@ -2,7 +2,7 @@
 
 import pkgutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +12,11 @@ Item = TypeVar("Item")
 class Registry(Mapping[str, Item], Generic[Item]):
     """Each item has a `name` and an `order`, and adds itself when its module is imported."""
 
-    def __init__(self, package: str, entry_points: str | None = None) -> None:
+    def __init__(
+        self, package: str, entry_points: str | None = None, also: Iterable[str] = ()
+    ) -> None:
+        """`also` names modules outside the package that hold items."""
+        self._also = also
         self._package, self._entry_points = package, entry_points
         self._items: dict[str, Any] = {}
         self._is_loaded = False
@@ -30,6 +34,8 @@ class Registry(Mapping[str, Item], Generic[Item]):
         self._is_loaded = True
         for module in pkgutil.iter_modules(import_module(self._package).__path__):
             import_module(f"{self._package}.{module.name}")
+        for name in self._also:
+            import_module(name)
         for entry in entry_points(group=self._entry_points) if self._entry_points else ():
             try:
                 self.add(entry.load())

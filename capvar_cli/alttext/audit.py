@@ -13,12 +13,12 @@ from capvar_cli.alttext.phrases import folded
 from capvar_cli.alttext.rules import RULES, SEVERITIES, AuditSettings, findings, is_hollow
 from capvar_cli.alttext.sources.comments import EVERY_RULE
 from capvar_cli.errors import BadRecordError
-from capvar_cli.records import fields
+from capvar_cli.records import fields, log
 from capvar_cli.records.groups import Groups
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.kinds import require_kind
+from capvar_cli.records.log import EARLIER_ERRORS, FAILED
 from capvar_cli.records.record import Located, Record, where
-from capvar_cli.records.reporter import EARLIER_ERRORS, FAILED, SILENT, Reporter
 from capvar_cli.records.signatures import signature
 from capvar_cli.records.spool import Spool
 from capvar_cli.text.languages import primary
@@ -74,7 +74,6 @@ class _Auditor:
     settings: AuditSettings
     fit: "Fit | None"
     baseline: Baseline | None
-    reporter: Reporter
 
     @cached_property
     def _signature(self) -> str:
@@ -89,23 +88,23 @@ class _Auditor:
     def _findings(self, use: Record, likeness: Likeness | None, sharers: int) -> Iterator[Record]:
         ignored = _ignored_rules(use)
         for name in (name for name in ignored if name not in (*RULES, EVERY_RULE)):
-            self.reporter.warn(
+            log.warn(
                 f"{use['location']}: capvar-ignore names `{name}`, which is no rule. Put `--` "
                 f"before a reason, and choose rules from {', '.join(RULES)}."
             )
         for finding in findings(use, likeness, sharers, self.settings):
             if EVERY_RULE in ignored or finding["rule"] in ignored:
-                self.reporter.count("ignored by a comment")
+                log.count("ignored by a comment")
                 continue
             if self.baseline is not None:
                 finding["new"] = not self.baseline.excuses(use, finding["rule"])
             is_new = finding.get("new", True)
-            self.reporter.count(f"{finding['severity']}s" if is_new else "known from the baseline")
+            log.count(f"{finding['severity']}s" if is_new else "known from the baseline")
             yield finding
 
     def audited(self, use: Record, sharers: int) -> Record:
-        self.reporter.count("images")
-        self.reporter.count("with computed alt text", use["alt_status"] == "computed")
+        log.count("images")
+        log.count("with computed alt text", use["alt_status"] == "computed")
         english = text if isinstance(text := use.pop("english"), str) else None
         likeness = caption_likeness(english) if english else None
         is_placed = "file" in use and "line" in use
@@ -137,17 +136,16 @@ def audit_images(
     ignored: Container[str] = (),
     baseline: Baseline | None = None,
     fit: "Fit | None" = None,
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
     pictures_by_text: defaultdict[str, set[str]] = defaultdict(set)
-    auditor, pages = _Auditor(settings, fit, baseline, reporter), set[str]()
+    auditor, pages = _Auditor(settings, fit, baseline), set[str]()
     with Spool() as spool:
         groups: Groups[tuple[str, str]] = Groups(spool)
-        for record in reporter.progress(records, "audit: reading"):
+        for record in log.progress(records, "audit: reading"):
             if _is_ignored(record, ignored):
-                reporter.count("records of ignored paths")
+                log.count("records of ignored paths")
                 continue
-            if has_failed(record, reporter):
+            if has_failed(record):
                 yield record
                 continue
             require_kind(record, "text")
@@ -158,11 +156,11 @@ def audit_images(
                 fields.flags_of(record)
                 _ignored_rules(record)
             except BadRecordError as error:
-                yield from reporter.failed(record, error)
+                yield from log.failed(record, error)
                 continue
             # Players have controls that name them. An `object` needs a name whatever it holds.
             if record.get("media") in ("audio", "video") and record.get("markup") != "object":
-                reporter.count("records of audio or video, left out")
+                log.count("records of audio or video, left out")
                 continue
             groups.add((image, str(record.get("pair") or record.get("article"))), record)
             pages.update([page_of(record)] if baseline else [])
@@ -171,7 +169,7 @@ def audit_images(
                 pictures_by_text[folded(text)].add(picture_of(image))
         if baseline:
             baseline.allow_moves(pages)
-        for _, texts in reporter.progress(groups, unit="images") if fit else groups:
+        for _, texts in log.progress(groups, unit="images") if fit else groups:
             for use in _uses(texts):
                 pictures = pictures_by_text.get(folded(use["description"] or ""), set())
                 is_among = picture_of(use["image"]) in pictures

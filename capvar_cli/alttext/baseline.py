@@ -7,7 +7,7 @@ from pathlib import Path
 
 from capvar_cli.alttext.config import relative_to
 from capvar_cli.errors import CapvarError
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records.inclusion import has_error
 from capvar_cli.records.kinds import is_audited
 from capvar_cli.records.record import Record, where
 
@@ -45,7 +45,7 @@ class Baseline:
     def __init__(self, audited: Iterable[Record]) -> None:
         self._known: defaultdict[str, Counter[Identity]] = defaultdict(Counter)
         self._moved = Counter[Identity]()
-        for image in (record for record in audited if not has_failed(record)):
+        for image in (record for record in audited if not has_error(record)):
             found = image["findings"] if is_audited(image) else None
             if not isinstance(found, list) or not all(isinstance(one, dict) for one in found):
                 raise CapvarError(

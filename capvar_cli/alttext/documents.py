@@ -15,9 +15,9 @@ from capvar_cli.alttext.addresses import locate
 from capvar_cli.alttext.sources.definitions import Definitions
 from capvar_cli.alttext.uses import AUDIO_ENDINGS, VIDEO_ENDINGS, Page
 from capvar_cli.errors import BadRecordError, CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.encodings import decoded
 from capvar_cli.records.imagefiles import is_image
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.records.sources import CHUNK_BYTES, Source
 
 _SNIFFED = 4096
@@ -43,22 +43,22 @@ def _whole(chunks: Iterable[str]) -> str:
     return re.sub(r"\r\n?", "\n", "".join(parts)).removeprefix("\ufeff")
 
 
-def _chunks(source: Source, form: str | None, reporter: Reporter) -> Iterator[str]:
+def _chunks(source: Source, form: str | None) -> Iterator[str]:
     raw, start = source.raw_chunks(), b""
     while len(start) < CHUNK_BYTES and (chunk := next(raw, None)) is not None:
         start += chunk
     encoding = formats.declared_encoding(start) if form in ("html", None) else None
-    yield from decoded(chain([start], raw), source.name, encoding, reporter)
+    yield from decoded(chain([start], raw), source.name, encoding)
 
 
 def _pages(
-    file: Path, root: Path, form: str | None, base_url: str, known: Definitions, reporter: Reporter
+    file: Path, root: Path, form: str | None, base_url: str, known: Definitions
 ) -> Iterator[Page]:
     source, start = Source(file), ""
     if source.is_terminal():
-        reporter.say("waiting for a dump or a page on stdin (Ctrl-D ends), or name a file.")
+        log.say("waiting for a dump or a page on stdin (Ctrl-D ends), or name a file.")
     form = form or formats.by_ending(source.name)
-    page, chunks = Page(source.name, source.name, []), _chunks(source, form, reporter)
+    page, chunks = Page(source.name, source.name, []), _chunks(source, form)
     try:
         while len(start) < _SNIFFED and (chunk := next(chunks, None)) is not None:
             start += chunk
@@ -68,7 +68,7 @@ def _pages(
         if form == "mediawiki":
             from capvar_cli.alttext.dumps import dump_pages
 
-            yield from dump_pages(map(str.encode, chain([start], chunks)), source.name, reporter)
+            yield from dump_pages(map(str.encode, chain([start], chunks)), source.name)
             return
         page.uses, base = formats.page_uses(_whole(chain([start], chunks)), form, known)
         if base_url:
@@ -129,7 +129,6 @@ def read_pages(
     paths: Iterable[Path],
     form: str | None,
     base_url: str,
-    reporter: Reporter,
     ignored: Container[Path] = (),
     passed_over: Counter[str] | None = None,
 ) -> Iterator[Page]:
@@ -143,9 +142,9 @@ def read_pages(
             )
         for file, own in files:
             if str(file) != "-" and file in ignored:
-                reporter.count("pages ignored")
+                log.count("pages ignored")
                 continue
             # Pages that are named one by one share a root, so that an image has one id.
             is_local = not file.is_absolute() and not base_url
             root = path if is_folder else Path() if is_local else file.parent
-            yield from _pages(file, root, own, base_url, definitions(file.parent), reporter)
+            yield from _pages(file, root, own, base_url, definitions(file.parent))

@@ -15,10 +15,10 @@ from capvar_cli.alttext import commons
 from capvar_cli.alttext.fetcher import Fetcher
 from capvar_cli.errors import BadRecordError
 from capvar_cli.models.images import FORMATS
+from capvar_cli.records import log
 from capvar_cli.records.batches import batches
 from capvar_cli.records.files import atomic_file, safe_name
 from capvar_cli.records.record import Record, updated
-from capvar_cli.records.reporter import SILENT, Reporter
 
 NOTES = ".notes-v1"
 
@@ -42,9 +42,9 @@ def _ending(content: bytes) -> str:
 
 
 class _Downloads:
-    def __init__(self, settings: DownloadSettings, reporter: Reporter) -> None:
-        self._settings, self._reporter = settings, reporter
-        self._fetcher = Fetcher(settings.rate, settings.contact, reporter)
+    def __init__(self, settings: DownloadSettings) -> None:
+        self._settings = settings
+        self._fetcher = Fetcher(settings.rate, settings.contact)
         self._failures: dict[str, BadRecordError] = {}
         self._on_commons: dict[str, Record | None] = {}
 
@@ -84,7 +84,7 @@ class _Downloads:
             note = {"file": f"{self._name(url)}.{_ending(content)}", **(about if title else {})}
             with atomic_file(self._settings.folder / note["file"]) as file:
                 file.write_bytes(content)
-            self._reporter.count("downloaded")
+            log.count("downloaded")
         with atomic_file(self._note_file(url)) as file:
             file.write_bytes(orjson.dumps(note))
         return note
@@ -97,21 +97,19 @@ class _Downloads:
             note = self._noted(url) or self._fetch(url)
         except BadRecordError as error:
             self._failures[url] = error
-            return self._reporter.failed(record, BadRecordError(f"no download: {error}"))
+            return log.failed(record, BadRecordError(f"no download: {error}"))
         if note["file"] is None:
-            self._reporter.count("records left out (not on Commons)")
+            log.count("records left out (not on Commons)")
             return []
         path = self._settings.folder / note.pop("file")
         return [updated(record, path=str(path), **note)]
 
 
-def download_images(
-    records: Iterable[Record], settings: DownloadSettings, reporter: Reporter = SILENT
-) -> Iterator[Record]:
+def download_images(records: Iterable[Record], settings: DownloadSettings) -> Iterator[Record]:
     def is_wanted(record: Record) -> bool:
         return "url" in record and record.get("media") == "image"
 
-    downloads = _Downloads(settings, reporter)
+    downloads = _Downloads(settings)
     for batch in batches(records, commons.TITLES_PER_REQUEST):
         downloads.prepare(record["url"] for record in filter(is_wanted, batch))
         for record in batch:

@@ -10,7 +10,7 @@ from capvar_cli.alttext.uses import Page
 from capvar_cli.alttext.wikitext import PageReader
 from capvar_cli.alttext.wikiwords import Wiki
 from capvar_cli.errors import BadRecordError, CapvarError
-from capvar_cli.records.reporter import Reporter
+from capvar_cli.records import log
 
 _KEPT = ("title", "ns", "text", "base", "dbname", "namespace")
 # Expat reads an unfinished tag again with every chunk.
@@ -24,8 +24,8 @@ class _Article(NamedTuple):
 
 
 class _Dump:
-    def __init__(self, name: str, reporter: Reporter) -> None:
-        self._name, self._reporter = name, reporter
+    def __init__(self, name: str) -> None:
+        self._name = name
         self.articles: list[_Article] = []
         self.language, self.namespaces, self.fields = "", dict[str, str](), dict[str, str]()
         self._pieces: list[str] | None = None
@@ -77,9 +77,9 @@ class _Dump:
             namespace = self.fields.pop("ns", "other" if is_other else "0").strip()
             has_mark = self.fields.pop("redirect", None) is not None
             if namespace != "0":
-                self._reporter.count("pages that are no articles")
+                log.count("pages that are no articles")
             elif has_mark or re.match(r"\s*#redirect", text, re.IGNORECASE):
-                self._reporter.count("redirects")
+                log.count("redirects")
             else:
                 self.articles.append(_Article(title, text, self._text_line))
 
@@ -96,8 +96,8 @@ class _Dump:
             raise self._fault("a tag does not end. This is no real dump.")
 
 
-def dump_pages(chunks: Iterable[bytes], name: str, reporter: Reporter) -> Iterator[Page]:
-    dump, reader = _Dump(name, reporter), None
+def dump_pages(chunks: Iterable[bytes], name: str) -> Iterator[Page]:
+    dump, reader = _Dump(name), None
 
     def finished() -> Iterator[Page]:
         nonlocal reader

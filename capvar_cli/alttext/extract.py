@@ -9,8 +9,8 @@ from capvar_cli.alttext.documents import read_pages
 from capvar_cli.alttext.phrases import is_filler, points_to_caption
 from capvar_cli.alttext.uses import Page, Use
 from capvar_cli.errors import BadRecordError
+from capvar_cli.records import log
 from capvar_cli.records.record import Located, Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
 from capvar_cli.text.languages import normalise_language
 
@@ -51,13 +51,13 @@ def _records(use: Use, page: Page, number: int, language: str | None) -> Iterato
         yield Located(fields, f"{page.file}, line {use.line}")
 
 
-def _count_misses(passed_over: Counter[str], unread: int, reporter: Reporter) -> None:
+def _count_misses(passed_over: Counter[str], unread: int) -> None:
     """At the end of the closing line, with the way to see what they hold."""
     endings = [ending for ending, _ in passed_over.most_common(SHOWN_ENDINGS)]
     named = " ".join(endings) + " ..." * (len(passed_over) > SHOWN_ENDINGS)
     remedy = "; audit the built site to check every image"
-    reporter.count(f"files passed over ({named}){remedy * (not unread)}", passed_over.total())
-    reporter.count(f"that looked like an image but could not be read{remedy}", unread)
+    log.count(f"files passed over ({named}){remedy * (not unread)}", passed_over.total())
+    log.count(f"that looked like an image but could not be read{remedy}", unread)
 
 
 def extract_images(
@@ -68,32 +68,31 @@ def extract_images(
     base_url: str = "",
     paired: bool = False,
     ignored: Container[Path] = (),
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
     """`language` is for pages that state none. `base_url` is where the folder is published."""
     made_by = {"extract": signature(filters="concadia" if paired else None)}
     passed_over, unread = Counter[str](), 0
-    pages = read_pages(map(Path, paths), form, base_url, reporter, ignored, passed_over)
-    for page in reporter.progress(pages, unit="pages"):
-        reporter.count("pages")
+    pages = read_pages(map(Path, paths), form, base_url, ignored, passed_over)
+    for page in log.progress(pages, unit="pages"):
+        log.count("pages")
         if page.fault:
             faulty = Located({"article": page.article}, page.file)
-            yield from reporter.failed(faulty, BadRecordError(page.fault))
+            yield from log.failed(faulty, BadRecordError(page.fault))
             continue
         for use in page.uses:
             if use.alt_status == "unread" and not use.ignored_rules:
                 unread += 1
                 if unread <= SHOWN_UNREAD:
-                    reporter.warn(f"{page.file}:{use.line}: not read as an image: {use.content}")
+                    log.warn(f"{page.file}:{use.line}: not read as an image: {use.content}")
         for number, use in enumerate((u for u in page.uses if u.alt_status != "unread"), 1):
-            reporter.count("images")
+            log.count("images")
             if paired and (reason := _unpaired(use)):
-                reporter.count(f"left out ({reason})")
+                log.count(f"left out ({reason})")
                 continue
-            reporter.count("with a caption", bool(use.caption))
-            reporter.count("with alt text", bool(use.description))
-            reporter.count("with computed alt text", use.alt_status == "computed")
+            log.count("with a caption", bool(use.caption))
+            log.count("with alt text", bool(use.description))
+            log.count("with computed alt text", use.alt_status == "computed")
             for record in _records(use, page, number, language):
                 record["made_by"] = made_by
                 yield record
-    _count_misses(passed_over, unread, reporter)
+    _count_misses(passed_over, unread)

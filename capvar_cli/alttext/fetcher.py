@@ -13,7 +13,7 @@ from capvar_cli import __version__, limits
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.generation.answers import retry_after
 from capvar_cli.generation.endpoint import LONGEST_WAIT
-from capvar_cli.records.reporter import Reporter
+from capvar_cli.records import log
 
 AGENT = "capvar-bot"
 ATTEMPTS = 4
@@ -60,10 +60,10 @@ def reach_of(host: str) -> str:
 class Fetcher:
     """One request at a time, at most `rate` a second."""
 
-    def __init__(self, rate: float, contact: str | None, reporter: Reporter) -> None:
+    def __init__(self, rate: float, contact: str | None) -> None:
         if contact and not (contact.isascii() and contact.isprintable()):
             raise UsageError("--contact takes an e-mail or web address, in ASCII.")
-        self._pause, self._contact, self._reporter = 1 / rate, contact, reporter
+        self._pause, self._contact = 1 / rate, contact
         agent = f"{AGENT}/{__version__} {f'({contact}) ' if contact else ''}httpx2"
         self._client = httpx2.Client(headers={"User-Agent": agent}, timeout=SILENCE_SECONDS)
         self._next_turn, self._unreachable, self._refused = 0.0, 0, 0
@@ -138,7 +138,7 @@ class Fetcher:
             self._rest(
                 max(self._pause, {"api": API_PAUSE, "media": MEDIA_PAUSE, "web": 0}[service])
             )
-            self._reporter.count("requests")
+            log.count("requests")
             try:
                 with self._client.stream("GET", url) as response:
                     self._unreachable = 0

@@ -5,16 +5,16 @@ from pathlib import Path
 from capvar_cli.errors import BadRecordError
 from capvar_cli.models.images import image_file
 from capvar_cli.models.siglip import Siglip
+from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import Reporter
 
 # A word or two are mostly a name or a link's target, of which a picture shows nothing.
 FEWEST_WORDS = 3
 
 
 class Fit:
-    def __init__(self, folder: Path, model: Siglip, reporter: Reporter) -> None:
-        self.name, self._folder, self._model, self._reporter = model.name, folder, model, reporter
+    def __init__(self, folder: Path, model: Siglip) -> None:
+        self.name, self._folder, self._model = model.name, folder, model
 
     def file(self, image: Record) -> Path | None:
         try:
@@ -35,7 +35,7 @@ class Fit:
             except BadRecordError:
                 why = "SVG or unreadable"
             else:
-                self._reporter.count("compared with their picture")
+                log.count("compared with their picture")
                 return round(float(fit), 4)
-        self._reporter.count(f"not compared ({why})")
+        log.count(f"not compared ({why})")
         return None

@@ -10,7 +10,7 @@ from capvar_cli import __version__
 from capvar_cli.alttext.baseline import Fingerprints
 from capvar_cli.alttext.config import relative_to
 from capvar_cli.alttext.rules import RULES, Rule
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records.inclusion import has_error
 from capvar_cli.records.record import Record
 
 _UNDERSTANDING = "https://www.w3.org/WAI/WCAG22/Understanding/{}.html"
@@ -74,7 +74,7 @@ def to_sarif(audited: Iterable[Record]) -> str:
     results = [
         _result(image, finding, fingerprints)
         for image in audited
-        if not has_failed(image)
+        if not has_error(image)
         for finding in image["findings"]
     ]
     rules = [_described(name, rule) for name, rule in RULES.items()]

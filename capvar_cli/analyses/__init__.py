@@ -3,11 +3,11 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from capvar_cli.output.sections import Section
-from capvar_cli.output.tables import to_table
 from capvar_cli.records.kinds import kind_of
 from capvar_cli.records.record import Record, file_of
 from capvar_cli.registry import Registry
+from capvar_cli.render.sections import Section
+from capvar_cli.render.tables import to_table
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,14 @@ class Analysis:
     key: Sequence[str] = ()  # the fields that no two rows of one run share
 
 
-ANALYSES: Registry[Analysis] = Registry(__name__)
+ANALYSES: Registry[Analysis] = Registry(
+    __name__,
+    also=[
+        "capvar_cli.alttext.summary",
+        "capvar_cli.studies.analysis",
+        "capvar_cli.training.summary",
+    ],
+)
 
 
 def terminal_table(rows: Sequence[Record]) -> str:

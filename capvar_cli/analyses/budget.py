@@ -19,12 +19,12 @@ from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.graphs.graph import Part
 from capvar_cli.graphs.store import ImageStore, read_unions
 from capvar_cli.measures.draws import GroupSet, set_name
-from capvar_cli.output.cells import INTERVALS, estimate, formatted, page
-from capvar_cli.output.sections import Section, figure, point
-from capvar_cli.output.tables import cell, paragraph
+from capvar_cli.records import log
 from capvar_cli.records.fields import english_text
 from capvar_cli.records.record import Record, where
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.render.cells import INTERVALS, estimate, formatted, page
+from capvar_cli.render.sections import Section, figure, point
+from capvar_cli.render.tables import cell, paragraph
 from capvar_cli.statistics.inference import Array, difference_rows, mean_rows, present_mean
 
 # With more affordable sets than this, a greedy choice and random ones are tried.
@@ -161,14 +161,13 @@ def recommend_captions(
     *,
     groups: Sequence[str] = (),
     measure: Part = "objects",
-    reporter: Reporter = SILENT,
 ) -> list[Record]:
     """One row: the set, and its gains over the best single group and over a typical choice."""
-    with read_unions(records, settings.group, reporter) as store:
+    with read_unions(records, settings.group) as store:
         if not store.ids:
             return []
         groups = [store.resolve(name, "--order") for name in groups] or store.groups
-        sizes = complete_images(store, groups, settings.seed, reporter)
+        sizes = complete_images(store, groups, settings.seed)
         costs = _costs(store, sizes.groups, budget)
     shop = _Shop(sizes, costs, budget.amount)
     if not shop.everything():
@@ -216,7 +215,7 @@ def recommend_captions(
     typical = np.mean([judged_mix(shop.at_cost(order, row["cost"])) for order in orders], 0)
     row.update(_gain(values, typical, "typical_", settings))
     if not shop.is_spent(best):
-        reporter.warn(f"the data has captions for only {row['cost']:g} of the budget.")
+        log.warn(f"the data has captions for only {row['cost']:g} of the budget.")
     prices = ",".join(f"{group}={cost:.4g}" for group, cost in costs.items() if cost != 1) or None
     return signed(
         "budget", [row], store, settings, amount=budget.amount, costs=prices, search=search

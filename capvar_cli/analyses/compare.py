@@ -11,8 +11,8 @@ from capvar_cli.analyses.shared.gains import CompareSettings as CompareSettings
 from capvar_cli.analyses.shared.gains import Comparison
 from capvar_cli.analyses.shared.rows import AdjustedGain, Gain, Interval
 from capvar_cli.errors import CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
 from capvar_cli.statistics.inference import (
     too_few,
@@ -35,31 +35,28 @@ class CompareRow(Interval, Gain, AdjustedGain):
     words: float | None
 
 
-def _warn(findings: list[Record], rows: CoverageRows, reporter: Reporter) -> None:
+def _warn(findings: list[Record], rows: CoverageRows) -> None:
     measure = (
         "words" if any(row["measure"] == "words" for row in findings) else findings[0]["measure"]
     )
     lengths = words_per_caption(row for row in findings if row["measure"] == measure)
     if warning := length_warning(lengths):
-        reporter.warn(warning)
+        log.warn(warning)
         for row in findings:
             if length_warning({group: lengths[group] for group in lengths.keys() & row["groups"]}):
                 row["flags"].append(LENGTH_GAP_FLAG)
     for sampled in rows.provenance.values("sets", "coverage")[:1]:
         _, taken, _, possible = sampled.split("-")
-        reporter.warn(f"`mixed` is over a sample of {taken} of the {possible} mixed sets.")
+        log.warn(f"`mixed` is over a sample of {taken} of the {possible} mixed sets.")
     if rows.image_count < FEW_IMAGES and not too_few(rows.image_count):
-        reporter.warn(f"with {rows.image_count} images, intervals and tests are rough.")
+        log.warn(f"with {rows.image_count} images, intervals and tests are rough.")
 
 
 def compare_sets(
-    records: Iterable[Record],
-    settings: CompareSettings = CompareSettings(),
-    *,
-    reporter: Reporter = SILENT,
+    records: Iterable[Record], settings: CompareSettings = CompareSettings()
 ) -> list[Record]:
     """One row for each measure and set."""
-    rows = CoverageRows(records, reporter)
+    rows = CoverageRows(records)
     if not rows.sets:
         return []
     measures = list(dict.fromkeys(settings.measures)) or rows.measures
@@ -70,8 +67,8 @@ def compare_sets(
         )
     comparison = Comparison(rows, settings)
     findings = [row for measure in measures for row in comparison.findings(measure)]
-    _warn(findings, rows, reporter)
-    reporter.count("images", rows.image_count)
+    _warn(findings, rows)
+    log.count("images", rows.image_count)
     signed = signature(
         baseline=comparison.baseline or "own-groups",
         interval="bootstrap-95",
@@ -83,7 +80,7 @@ def compare_sets(
     )
     findings = rows.provenance.marked("compare", findings, "compare", signed)
     for doubt in doubts(findings):
-        reporter.warn(doubt)
+        log.warn(doubt)
     return findings
 
 

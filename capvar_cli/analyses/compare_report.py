@@ -18,10 +18,10 @@ from capvar_cli.analyses.compare_table import (
 from capvar_cli.analyses.shared.coverage_rows import is_count
 from capvar_cli.analyses.shared.unions import unit_of
 from capvar_cli.measures.sets.ranges import measure_of
-from capvar_cli.output.cells import Lines, estimate
-from capvar_cli.output.sections import Figure, Point, Section, ends, figure, point, ranked, split_by
-from capvar_cli.output.tables import cell
 from capvar_cli.records.record import Record
+from capvar_cli.render.cells import Lines, estimate
+from capvar_cli.render.sections import Figure, Point, Section, ends, figure, point, ranked, split_by
+from capvar_cli.render.tables import cell
 
 MOST_SETS = 20
 LIMITS = (

@@ -6,9 +6,9 @@ from capvar_cli.analyses.shared.coverage_rows import is_count
 from capvar_cli.analyses.shared.gains import EXTRAPOLATED
 from capvar_cli.analyses.shared.unions import unit_of
 from capvar_cli.measures.sets.ranges import measure_of
-from capvar_cli.output.cells import NOTHING, columns, p_value, page
-from capvar_cli.output.tables import cell, paragraph
 from capvar_cli.records.record import Record
+from capvar_cli.render.cells import NOTHING, columns, p_value, page
+from capvar_cli.render.tables import cell, paragraph
 from capvar_cli.statistics.inference import too_few
 
 # Groups are far apart in length where the longest has this many times the shortest's words.

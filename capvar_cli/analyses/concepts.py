@@ -11,13 +11,13 @@ from capvar_cli.analyses import ANALYSES, Analysis
 from capvar_cli.analyses.shared.unions import require_two_groups, unit_of
 from capvar_cli.graphs.graph import PARTS
 from capvar_cli.graphs.store import Element, ImageStore, read_unions
-from capvar_cli.output.cells import Lines, formatted, grids, p_value, page
-from capvar_cli.output.sections import MOST_DOTS, Point, Section, figure, ranked, split_by
-from capvar_cli.output.tables import cell
+from capvar_cli.records import log
 from capvar_cli.records.kinds import Row
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
+from capvar_cli.render.cells import Lines, formatted, grids, p_value, page
+from capvar_cli.render.sections import MOST_DOTS, Point, Section, figure, ranked, split_by
+from capvar_cli.render.tables import cell
 from capvar_cli.statistics.inference import Array, divide
 
 # Rarer concepts cannot become discoveries, and would only add to the number of tests.
@@ -143,17 +143,12 @@ def _part_rows(store: ImageStore, part: str) -> Iterator[Record]:
 
 
 def distinctive_concepts(
-    records: Iterable[Record],
-    group: str = "lang",
-    *,
-    fdr: float = 0.05,
-    top: int | None = None,
-    reporter: Reporter = SILENT,
+    records: Iterable[Record], group: str = "lang", *, fdr: float = 0.05, top: int | None = None
 ) -> list[Record]:
     """The discoveries of each group and measure, the clearest first."""
     from scipy.stats import false_discovery_control
 
-    with read_unions(records, group, reporter) as store:
+    with read_unions(records, group) as store:
         if not store.ids:
             return []
         require_two_groups(store)
@@ -163,10 +158,10 @@ def distinctive_concepts(
         row | {"q": float(q)} for row, q in zip(tested, adjusted, strict=True) if q <= fdr
     ]
     found.sort(key=lambda row: (PARTS.index(row["measure"]), row["group"], -row["z"]))
-    reporter.count("tests", len(tested))
-    reporter.count("discoveries", len(found))
+    log.count("tests", len(tested))
+    log.count("discoveries", len(found))
     if not found:
-        reporter.say(f"no group mentions anything clearly more than the others, at --fdr {fdr:g}.")
+        log.say(f"no group mentions anything clearly more than the others, at --fdr {fdr:g}.")
     signed = signature(group=group, test="exact-stratified", fdr=fdr, tests=len(tested), top=top)
     ranks: Counter[tuple[str, str]] = Counter()
     for row in found:

@@ -20,12 +20,12 @@ from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.graphs.graph import Part
 from capvar_cli.graphs.kinds import OTHER, broad_kind
 from capvar_cli.graphs.store import read_unions
-from capvar_cli.output.cells import Lines, estimate, formatted, grids, page
-from capvar_cli.output.sections import MOST_DOTS, Card, Gallery, Section, figure, point, split_by
-from capvar_cli.output.tables import cell
+from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
+from capvar_cli.render.cells import Lines, estimate, formatted, grids, page
+from capvar_cli.render.sections import MOST_DOTS, Card, Gallery, Section, figure, point, split_by
+from capvar_cli.render.tables import cell
 from capvar_cli.statistics.inference import Array, t_margin, too_few
 
 ALL_PAIRS, OTHERS, REST = "mixed", "others", "(the rest)"
@@ -156,9 +156,7 @@ class _Split:
         return self._amount(gains) | unknown | {"rates": {}, "examples": []}
 
 
-def _rows(
-    gains: PairGains, part: Part, against: str | None, top: int, reporter: Reporter
-) -> Iterator[Record]:
+def _rows(gains: PairGains, part: Part, against: str | None, top: int) -> Iterator[Record]:
     names = [concept_name(part, element) for element in gains.elements]
     kinds = [broad_kind(concept_name("objects", element[:1])) for element in gains.elements]
     kind_of = dict(zip(names, kinds, strict=True))
@@ -168,7 +166,7 @@ def _rows(
     }
     for subject in _subjects(gains, against):
         if not subject.is_filled.any():
-            reporter.count("sets that no image fills")
+            log.count("sets that no image fills")
             continue
         for level, (distinct, labels) in labelled.items():
             split = _Split(gains, subject, labels, len(distinct))
@@ -188,10 +186,9 @@ def split_gains(
     measure: Part = "objects",
     against: str | None = None,
     top: int = TOP,
-    reporter: Reporter = SILENT,
 ) -> list[Record]:
     """For sets of two captions. `top` concepts are listed for each side, and then the rest."""
-    with read_unions(records, settings.group, reporter) as store:
+    with read_unions(records, settings.group) as store:
         if not store.ids:
             return []
         require_two_groups(store)
@@ -201,7 +198,7 @@ def split_gains(
             )
         against = against and store.resolve(against, "--against")
         gains = PairGains(store, measure, settings.seed)
-    rows = list(_rows(gains, measure, against, top, reporter))
+    rows = list(_rows(gains, measure, against, top))
     if not rows and gains.elements:
         raise CapvarError(
             "a gain needs two captions of an image in each of two groups, and no image has them. "

@@ -13,11 +13,10 @@ from capvar_cli.errors import CapvarError
 from capvar_cli.graphs.graph import PARTS, Part
 from capvar_cli.graphs.store import read_unions
 from capvar_cli.measures.draws import GroupSet, set_name
-from capvar_cli.output.cells import INTERVALS, Lines, estimate, grids, page
-from capvar_cli.output.sections import Point, Section, ends, figure, point, ranked, split_by
-from capvar_cli.output.tables import cell
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.render.cells import INTERVALS, Lines, estimate, grids, page
+from capvar_cli.render.sections import Point, Section, ends, figure, point, ranked, split_by
+from capvar_cli.render.tables import cell
 from capvar_cli.statistics.inference import mean_rows, present_mean
 
 
@@ -76,14 +75,13 @@ def growth_curves(
     order: Sequence[str] = (),
     size: int = 1,
     measure: Part = "objects",
-    reporter: Reporter = SILENT,
 ) -> list[Record]:
     """A row for each point of the `mixed` curve, and of each group's `single` one."""
-    with read_unions(records, settings.group, reporter) as store:
+    with read_unions(records, settings.group) as store:
         if not store.ids:
             return []
         order = [store.resolve(name, "--order") for name in order]
-        sizes = complete_images(store, order or store.groups, settings.seed, reporter)
+        sizes = complete_images(store, order or store.groups, settings.seed)
     if not sizes.fills(tuple(order or sizes.groups) * size).any():
         raise CapvarError("no image has that many captions in every group. Lower --size.")
     chosen = "given" if order else f"best-for-{measure}"

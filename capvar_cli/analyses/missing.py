@@ -11,14 +11,14 @@ from capvar_cli.analyses.shared.unions import ContentSettings, signed
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.graphs.store import Image, ImageStore, read_unions
 from capvar_cli.graphs.vocabulary import SYNSET, Vocabulary, is_known_synset
-from capvar_cli.output.cells import INTERVALS, Lines, estimate, grids, page
-from capvar_cli.output.sections import Section, figure, point, ranked
-from capvar_cli.output.tables import cell, paragraph
+from capvar_cli.records import log
 from capvar_cli.records.fields import image_of
 from capvar_cli.records.kinds import Row
 from capvar_cli.records.record import Record, where
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
+from capvar_cli.render.cells import INTERVALS, Lines, estimate, grids, page
+from capvar_cli.render.sections import Section, figure, point, ranked
+from capvar_cli.render.tables import cell, paragraph
 from capvar_cli.statistics.ratios import Ratios
 
 LISTED = 10
@@ -49,7 +49,7 @@ def _names(record: Record, field: str) -> set[str]:
     return {name.strip() for name in names} - {""}
 
 
-def _read_reference(records: Iterable[Record], reporter: Reporter) -> dict[str, Reference]:
+def _read_reference(records: Iterable[Record]) -> dict[str, Reference]:
     found: dict[str, Reference] = {}
     for record in records:
         if "objects" not in record and "synsets" not in record:
@@ -61,11 +61,11 @@ def _read_reference(records: Iterable[Record], reporter: Reporter) -> dict[str, 
             image, synsets = image_of(record), _names(record, "synsets")
             objects = _names(record, "objects") or synsets
         except BadRecordError as error:
-            reporter.bad_line(f"{where(record)}: {error}")
+            log.bad_line(f"{where(record)}: {error}")
             continue
         for name in objects:
             if SYNSET.fullmatch(name) and not is_known_synset(name):
-                reporter.warn(f"{name} is no noun of WordNet 3.0, so nothing matches it.", "synset")
+                log.warn(f"{name} is no noun of WordNet 3.0, so nothing matches it.", "synset")
         reference = found.setdefault(image, Reference(set(), set()))
         reference.objects.update(objects)
         reference.synsets.update(synsets)
@@ -94,23 +94,21 @@ def _image_rows(image: Image, reference: Reference, known: Vocabulary | None) ->
         }
 
 
-def _matched(
-    store: ImageStore, references: dict[str, Reference], closed: bool, reporter: Reporter
-) -> Iterator[Record]:
+def _matched(store: ImageStore, references: dict[str, Reference], closed: bool) -> Iterator[Record]:
     if store.ids and store.ids.isdisjoint(references):
         theirs = f"such as {min(references)}" if references else "none"
         raise CapvarError(
             f"the captions' images (such as {min(store.ids)}) and the reference's ({theirs}) have "
             "no id in common. Give both the same `image`."
         )
-    reporter.count("of them without a reference", len(store.ids - references.keys()))
-    reporter.count("references without captions", len(references.keys() - store.ids))
+    log.count("of them without a reference", len(store.ids - references.keys()))
+    log.count("references without captions", len(references.keys() - store.ids))
     known = None
     if closed:
         known = Vocabulary(
             {name for listed in references.values() for part in listed for name in part}
         )
-    for image in reporter.progress(store, unit="images"):
+    for image in log.progress(store, unit="images"):
         if image.id in references and image.captions:
             yield from _image_rows(image, references[image.id], known)
 
@@ -121,13 +119,12 @@ def missing_by_image(
     group: str = "lang",
     *,
     closed: bool = False,
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
-    references = _read_reference(reference, reporter)
-    with read_unions(records, group, reporter) as store:
+    references = _read_reference(reference)
+    with read_unions(records, group) as store:
         signed = signature(group=group, categories="closed" if closed else "open")
         made_by = store.provenance.made_by("missing", signed)
-        for row in _matched(store, references, closed, reporter):
+        for row in _matched(store, references, closed):
             yield {**row, "group_field": group, "made_by": made_by}
 
 
@@ -141,15 +138,14 @@ def summarise_missing(
     settings: ContentSettings = ContentSettings(),
     *,
     closed: bool = False,
-    reporter: Reporter = SILENT,
 ) -> list[Record]:
     """A row for each group, and `all` for every caption together."""
-    references = _read_reference(reference, reporter)
+    references = _read_reference(reference)
     counts: defaultdict[str | None, dict[str, list[int]]] = defaultdict(dict)
     lacking: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     unsaid: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    with read_unions(records, settings.group, reporter) as store:
-        for row in _matched(store, references, closed, reporter):
+    with read_unions(records, settings.group) as store:
+        for row in _matched(store, references, closed):
             counts[row["group"]][row["image"]] = [*(len(row[n]) for n in _COUNTED), row["captions"]]
             lacking[row["group"]].update(row["missing"])
             unsaid[row["group"]].update(set(row["reference"]) - set(row["covered"]))
@@ -167,7 +163,7 @@ def summarise_missing(
         )
     captions = [row["captions"] for row in rows[:-1]]
     if captions and max(captions) > UNEVEN_CAPTIONS * min(captions):
-        reporter.warn(
+        log.warn(
             "some groups have more captions an image than others, and cover more for that alone. "
             f"`capvar sample --balance {settings.group}` evens them out."
         )

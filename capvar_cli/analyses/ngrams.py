@@ -16,13 +16,13 @@ from capvar_cli.analyses import ANALYSES, Analysis
 from capvar_cli.analyses.shared.corpus import Corpus, CorpusSettings, Group, Text, difference_fields
 from capvar_cli.analyses.shared.rows import Difference, Interval
 from capvar_cli.measures.word_classes import function_words
-from capvar_cli.output.cells import Lines, estimate, formatted, grids, p_value, page
-from capvar_cli.output.sections import Section, figure, point, split_by
-from capvar_cli.output.tables import cell
+from capvar_cli.records import log
 from capvar_cli.records.fields import language_of
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.spool import Spool
+from capvar_cli.render.cells import Lines, estimate, formatted, grids, p_value, page
+from capvar_cli.render.sections import Section, figure, point, split_by
+from capvar_cli.render.tables import cell
 from capvar_cli.statistics.ratios import Ratios
 from capvar_cli.text.languages import primary
 from capvar_cli.text.words import is_word, segments
@@ -143,11 +143,11 @@ class _Rates:
                 row["p"] = row["p"] and min(1.0, row["p"] * tests)
 
 
-def _stop_words_for(text: Text, settings: CorpusSettings, reporter: Reporter) -> frozenset[str]:
+def _stop_words_for(text: Text, settings: CorpusSettings) -> frozenset[str]:
     is_english = settings.field in (None, "text_en")
     language = "en" if is_english else primary(language_of(text.record))
     if (stop := stop_words(language)) is None:
-        reporter.warn(f"there is no list of stop words for `{language}`, so all its words count.")
+        log.warn(f"there is no list of stop words for `{language}`, so all its words count.")
     return stop or frozenset()
 
 
@@ -157,15 +157,14 @@ def top_ngrams(
     *,
     sizes: Sequence[int] = (2, 3),
     top: int = 10,
-    reporter: Reporter = SILENT,
 ) -> list[Record]:
-    corpus, sizes = Corpus(records, settings, reporter), sorted(set(sizes))
+    corpus, sizes = Corpus(records, settings), sorted(set(sizes))
     counts: defaultdict[tuple[Group, int], Counts] = defaultdict(Counter)
     pooled: defaultdict[int, Counts] = defaultdict(Counter)
     seen = set()
     with Spool() as spool:
         for text in corpus:
-            stop, found = _stop_words_for(text, settings, reporter), []
+            stop, found = _stop_words_for(text, settings), []
             for size in sizes:
                 of_size = list(ngrams_of(text.text, size, stop))
                 counts[text.group, size].update(of_size)

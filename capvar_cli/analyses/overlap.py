@@ -15,8 +15,11 @@ from capvar_cli.graphs.graph import PARTS
 from capvar_cli.graphs.store import Image, ImageStore, read_unions
 from capvar_cli.measures.coverage import LARGEST_DEFAULT_SIZE
 from capvar_cli.measures.draws import Drawer, GroupSet
-from capvar_cli.output.cells import INTERVALS, Lines, estimate, formatted, grids, p_value, page
-from capvar_cli.output.sections import (
+from capvar_cli.records import log
+from capvar_cli.records.kinds import Row
+from capvar_cli.records.record import Record
+from capvar_cli.render.cells import INTERVALS, Lines, estimate, formatted, grids, p_value, page
+from capvar_cli.render.sections import (
     MOST_DOTS,
     Point,
     Section,
@@ -26,10 +29,7 @@ from capvar_cli.output.sections import (
     ranked,
     split_by,
 )
-from capvar_cli.output.tables import cell
-from capvar_cli.records.kinds import Row
-from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.render.tables import cell
 from capvar_cli.statistics.inference import (
     Array,
     Correction,
@@ -139,10 +139,9 @@ def measure_overlap(
     against: str | None = None,
     tests: bool = False,
     correction: Correction = "holm",
-    reporter: Reporter = SILENT,
 ) -> list[Record]:
     """A row for each measure and pair of groups, or with `tests` for each two such pairs."""
-    with read_unions(records, settings.group, reporter) as store:
+    with read_unions(records, settings.group) as store:
         if not store.ids:
             return []
         require_two_groups(store)
@@ -157,10 +156,10 @@ def measure_overlap(
         first, second = np.array([[list(sides).index(name) for name in pair] for pair in pairs]).T
         places = {image: at for at, image in enumerate(sorted(store.ids))}
         values = np.empty((len(PARTS), 2, len(places), len(pairs)))
-        for image in reporter.progress(store, unit="images"):
+        for image in log.progress(store, unit="images"):
             measured, is_sample = _shared_and_union(image, drawers)
             values[:, :, places[image.id]] = measured[..., first, second].swapaxes(0, 1)
-            reporter.count("from sampled draws", is_sample)
+            log.count("from sampled draws", is_sample)
     # A group's overlap with itself takes twice the captions, which few images may have.
     is_common = (~np.isnan(values[0, 0])).mean(0) > 0.5
     kept = [at for at, (a, b) in enumerate(pairs) if a != b or is_common[at]]
@@ -173,7 +172,7 @@ def measure_overlap(
             found = _pair_rows(pairs, measured, correction, settings)
         rows += [{"measure": part, **row, "size": size} for row in found]
     if not rows:
-        reporter.warn("two groups make one pair, so there is no other to test it against.")
+        log.warn("two groups make one pair, so there is no other to test it against.")
     return signed(
         "overlap-tests" if tests else "overlap",
         rows,

@@ -17,13 +17,13 @@ from capvar_cli.errors import BadRecordError, CapvarError, check_choice
 from capvar_cli.measures.word_classes import function_words
 from capvar_cli.models.names import check_model_name
 from capvar_cli.models.tagger import fetch_tagger
-from capvar_cli.output.cells import INTERVALS, Lines, estimate, grids, p_value, page
-from capvar_cli.output.sections import Section, figure, point, ranked, split_by
-from capvar_cli.output.tables import cell
+from capvar_cli.records import log
 from capvar_cli.records.fields import english_text, stated_language, string_field, text_of
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
+from capvar_cli.render.cells import INTERVALS, Lines, estimate, grids, p_value, page
+from capvar_cli.render.sections import Section, figure, point, ranked, split_by
+from capvar_cli.render.tables import cell
 from capvar_cli.statistics.inference import correct_rows
 from capvar_cli.statistics.ratios import Ratios
 from capvar_cli.text.languages import primary
@@ -68,21 +68,17 @@ class PosStage(Stage[str]):
     batch_size = 1024
 
     def __init__(
-        self,
-        tagset: Tagset = "universal",
-        model: str | None = None,
-        field: str | None = None,
-        reporter: Reporter = SILENT,
+        self, tagset: Tagset = "universal", model: str | None = None, field: str | None = None
     ) -> None:
         check_choice(tagset, get_args(Tagset), "--tagset")
         if model:
             check_model_name(model)
-        self._tagset, self._model, self._field, self._reporter = tagset, model, field, reporter
+        self._tagset, self._model, self._field = tagset, model, field
         self.tags = UNIVERSAL if tagset == "universal" else list(PENN_GROUPS)
 
     @cached_property
     def _nlp(self) -> Any:
-        model = self._model or fetch_tagger(self._reporter)
+        model = self._model or fetch_tagger()
         import spacy
 
         try:
@@ -101,11 +97,11 @@ class PosStage(Stage[str]):
         name = f"{meta['lang']}_{meta['name']}@{meta['version']}"
         return signature(model=name, tagset=self._tagset, text=self._field)
 
-    def task(self, record: Record, reporter: Reporter) -> str:
+    def task(self, record: Record) -> str:
         if self._field:
             text = string_field(record, self._field)
         elif not self._model or self._nlp.lang == "en":
-            text = english_text(record, reporter)
+            text = english_text(record)
         else:
             text, language = text_of(record), stated_language(record)
             if language and self._nlp.lang not in ("xx", primary(language)):
@@ -115,8 +111,8 @@ class PosStage(Stage[str]):
                 )
         text = " ".join(text.split())
         if self._nlp.lang == "en" and is_title_case(text):
-            reporter.count("in title case or capitals")
-            reporter.warn(
+            log.count("in title case or capitals")
+            log.warn(
                 "some texts are in title case or capitals, where nearly every word looks like a "
                 "proper noun. They are tagged as in lower case, which misses some real names."
             )
@@ -144,9 +140,8 @@ def tag_texts(
     model: str | None = None,
     field: str | None = None,
     engine: Engine = LOCAL,
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
-    return run_on(engine, partial(PosStage, tagset, model, field), records, reporter)
+    return run_on(engine, partial(PosStage, tagset, model, field), records)
 
 
 def tag_shares(
@@ -156,22 +151,16 @@ def tag_shares(
     tagset: Tagset = "universal",
     model: str | None = None,
     engine: Engine = LOCAL,
-    reporter: Reporter = SILENT,
 ) -> list[Record]:
     """One row for each group and tag."""
     make = partial(PosStage, tagset, model, settings.field)
-    return shares_of(
-        run_on(engine, make, records, reporter), make(reporter).tags, settings, reporter
-    )
+    return shares_of(run_on(engine, make, records), make().tags, settings)
 
 
 def shares_of(
-    tagged: Iterable[Record],
-    tags: Sequence[str],
-    settings: CorpusSettings,
-    reporter: Reporter = SILENT,
+    tagged: Iterable[Record], tags: Sequence[str], settings: CorpusSettings
 ) -> list[Record]:
-    corpus = Corpus(tagged, settings, reporter, read=lambda record: str(record["pos"]))
+    corpus = Corpus(tagged, settings, read=lambda record: str(record["pos"]))
     tally = Tally(len(tags) + 1)
     for text in corpus:
         counts = text.record["pos"]

@@ -12,11 +12,10 @@ from capvar_cli.analyses.shared.rows import Interval
 from capvar_cli.errors import CapvarError
 from capvar_cli.models.embedders import embed_all, load_embedder
 from capvar_cli.models.names import check_model_name
-from capvar_cli.output.cells import INTERVALS, Lines, estimate, grids, p_value, page
-from capvar_cli.output.sections import Point, Section, figure
-from capvar_cli.output.tables import cell, paragraph
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.render.cells import INTERVALS, Lines, estimate, grids, p_value, page
+from capvar_cli.render.sections import Point, Section, figure
+from capvar_cli.render.tables import cell, paragraph
 from capvar_cli.statistics.inference import FEWEST_IMAGES, Array, t_margin, too_few
 from capvar_cli.statistics.ratios import Ratios
 
@@ -67,7 +66,6 @@ def probe_groups(
     folds: int = 5,
     model: str = defaults.ENGLISH_ENCODER,
     device: str = "auto",
-    reporter: Reporter = SILENT,
 ) -> list[Record]:
     """One row, with `confusion[true group][guessed group]` as counts."""
     from sklearn.linear_model import LogisticRegression
@@ -76,7 +74,7 @@ def probe_groups(
 
     require_groups(settings)
     check_model_name(model)
-    corpus, by = Corpus(records, settings, reporter), ",".join(settings.by)
+    corpus, by = Corpus(records, settings), ",".join(settings.by)
     if not (examples := sorted((t.unit, group_name(t.group), t.text) for t in corpus)):
         return []
     units, groups, texts = zip(*examples, strict=True)
@@ -91,10 +89,10 @@ def probe_groups(
                 f"Too few images: {name} has texts for {count}, too few for {folds} folds, and a "
                 f"test needs {FEWEST_IMAGES}. Add images, leave that group out, or lower --folds."
             )
-    embedder = load_embedder(model, device, reporter, use_cache=True)
+    embedder = load_embedder(model, device, use_cache=True)
     guesses = cross_val_predict(
         LogisticRegression(class_weight="balanced", max_iter=1000),
-        embed_all(embedder, texts, reporter),
+        embed_all(embedder, texts),
         truth,
         groups=images,
         cv=GroupKFold(folds, shuffle=True, random_state=settings.seed % 2**32),

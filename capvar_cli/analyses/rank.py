@@ -14,8 +14,8 @@ from capvar_cli.errors import CapvarError
 from capvar_cli.graphs.graph import bare_name
 from capvar_cli.graphs.names import object_lemma
 from capvar_cli.graphs.store import ImageStore, read_unions
+from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.statistics.inference import (
     CONFIDENCE,
     Array,
@@ -143,15 +143,13 @@ class _Entrant:
         return row | {"unchecked": is_trusted}
 
 
-def _measure(
-    store: ImageStore, reference: str | None, min_support: float, reporter: Reporter
-) -> dict[str, _Entrant]:
+def _measure(store: ImageStore, reference: str | None, min_support: float) -> dict[str, _Entrant]:
     # In the order of their ids, so that the order of the input changes no interval.
     places = {image: at for at, image in enumerate(sorted(store.ids))}
     entrants = {group: _Entrant(group, len(places), min_support) for group in store.groups}
 
     def entries(title: str) -> Iterator[tuple[_Entrant, Scene, int]]:
-        for image in reporter.progress((i for i in store if i.captions), title, "images"):
+        for image in log.progress((i for i in store if i.captions), title, "images"):
             scene = Scene(image, reference)
             yield from ((entrants[group], scene, places[image.id]) for group in image.members)
 
@@ -200,35 +198,31 @@ def _with_ranks(rows: list[Record], scores: dict[str, Array], settings: RankSett
             row["p"] = p[leader, row["group"]]
 
 
-def _warn(rows: list[Record], store: ImageStore, counted: int, reporter: Reporter) -> None:
+def _warn(rows: list[Record], store: ImageStore, counted: int) -> None:
     if (reason := too_few(counted)) and counted < len(store.ids):
-        reporter.warn(f"only some images have anything to recall. {reason}")
+        log.warn(f"only some images have anything to recall. {reason}")
     for doubt in unchecked_doubts(rows):
-        reporter.warn(doubt)
+        log.warn(doubt)
     if partial := [row["group"] for row in rows if row["images"] < 0.9 * len(store.ids)]:
-        reporter.warn(
+        log.warn(
             f"many images lack a text of {', '.join(partial)}. Each row's figures are of its own "
             "images; ranks and differences are of those that two groups share."
         )
     ungrounded = [row["group"] for row in rows if row["supported"] is None and row["objects"]]
     if ungrounded and any(row["supported"] is not None for row in rows):
-        reporter.warn(
-            f"the texts of {', '.join(ungrounded)} have not been through `capvar ground`."
-        )
+        log.warn(f"the texts of {', '.join(ungrounded)} have not been through `capvar ground`.")
     if store.provenance.values("support", "union"):
-        reporter.warn("`union --min-support` has left out the objects that `supported` would miss.")
+        log.warn("`union --min-support` has left out the objects that `supported` would miss.")
 
 
-def rank_groups(
-    records: Iterable[Record], settings: RankSettings = RankSettings(), reporter: Reporter = SILENT
-) -> list[Record]:
+def rank_groups(records: Iterable[Record], settings: RankSettings = RankSettings()) -> list[Record]:
     """A row for each group: the best first, and the reference last."""
-    with read_unions(records, settings.group, reporter) as store:
+    with read_unions(records, settings.group) as store:
         if not store.ids:
             return []
         require_two_groups(store)
         reference = store.resolve(settings.reference, "--reference") if settings.reference else None
-        entrants = _measure(store, reference, settings.min_support, reporter)
+        entrants = _measure(store, reference, settings.min_support)
     scores = {group: entrant.figures["net_recall"] for group, entrant in entrants.items()}
     counted = int(np.isfinite([s for g, s in scores.items() if g != reference]).any(0).sum())
     if not counted:
@@ -236,12 +230,12 @@ def rank_groups(
             f"no image has objects from {reference or 'one group'} and a text of another group, so "
             "there is nothing to rank. Check that all files use the same image ids."
         )
-    reporter.count("of them with nothing to recall", len(store.ids) - counted)
+    log.count("of them with nothing to recall", len(store.ids) - counted)
     rows = [
         {**entrant.row(settings), "is_reference": group == reference}
         for group, entrant in entrants.items()
     ]
     _with_ranks(rows, scores, settings)
-    _warn(rows, store, counted, reporter)
+    _warn(rows, store, counted)
     support = settings.min_support if any(r["supported"] is not None for r in rows) else None
     return signed("rank", rows, store, settings, reference=reference, supported=support)

@@ -5,11 +5,11 @@ from typing import NotRequired
 
 from capvar_cli.analyses import ANALYSES, Analysis
 from capvar_cli.analyses.shared.rows import Difference
-from capvar_cli.output.cells import NOTHING, Lines, estimate, formatted, grids, p_value
-from capvar_cli.output.sections import Card, Gallery, Point, Section, figure, point
-from capvar_cli.output.tables import cell, page, paragraph
 from capvar_cli.records.kinds import Row
 from capvar_cli.records.record import Record
+from capvar_cli.render.cells import NOTHING, Lines, estimate, formatted, grids, p_value
+from capvar_cli.render.sections import Card, Gallery, Point, Section, figure, point
+from capvar_cli.render.tables import cell, page, paragraph
 
 UNCHECKED = (
     "No third group can check what {groups} alone named, so it is taken on trust, and invention "

@@ -13,13 +13,13 @@ from capvar_cli.analyses.shared.examples import Examples
 from capvar_cli.analyses.shared.methods import methods
 from capvar_cli.analyses.shared.naming import with_languages_in_words
 from capvar_cli.errors import CapvarError
-from capvar_cli.output.sections import Section
+from capvar_cli.records import log
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.kinds import KIND_FIELD, is_audited, kind_of
 from capvar_cli.records.record import Record, file_of, where
-from capvar_cli.records.reporter import SILENT, Reporter
-from capvar_cli.records.sources import source_name
+from capvar_cli.records.sources import Place, name_of
 from capvar_cli.records.spool import Spool
+from capvar_cli.render.sections import Section
 
 _REMEDIES = {
     "score": "Run `capvar score` with --summary or --by.",
@@ -49,11 +49,7 @@ class Intake:
     """Holds the rows of each run of an analysis, and the first unions. A spool gets them all."""
 
     def __init__(
-        self,
-        records: Iterable[Record],
-        most_unions: int,
-        reporter: Reporter,
-        spool: Spool | None = None,
+        self, records: Iterable[Record], most_unions: int, spool: Spool | None = None
     ) -> None:
         self.unions: list[Record] = []
         self.union_count = 0
@@ -63,7 +59,7 @@ class Intake:
         self._restarts: Counter[Hashable] = Counter()
         for record in records:
             self.files.add(file_of(record))
-            if has_failed(record, reporter):
+            if has_failed(record):
                 continue
             kind = "audit" if is_audited(record) else kind_of(record)
             if kind == "union":
@@ -73,7 +69,7 @@ class Intake:
                     spool.add(record)
             elif kind in ANALYSES and ANALYSES[kind].section:
                 self.add(kind, record)
-                reporter.count("rows")
+                log.count("rows")
             else:
                 made_by = record.get("made_by")
                 raise _refusal(record, made_by if isinstance(made_by, dict) else ())
@@ -151,31 +147,30 @@ def make_report(
     browsed: int = 20,
     figures: Path | None = None,
     analyse: bool = False,
-    inputs: Sequence[Path] = (),
-    reporter: Reporter = SILENT,
+    inputs: Sequence[Place] = (),
 ) -> str:
     """With `figures`, each chart is also saved there. `inputs` without rows are named."""
     from capvar_cli.analyses.shared.usual import usual_analyses
-    from capvar_cli.output.page import render_page
+    from capvar_cli.render.page import render_page
 
     with Spool() as unions:
-        intake = Intake(records, browsed, reporter, unions)
+        intake = Intake(records, browsed, unions)
         firsts = (rows[0] for rows in intake.runs.values())
         group = group or next(
             (row["group_field"] for row in firsts if "group_field" in row), "lang"
         )
         if analyse and not intake.union_count:
             raise CapvarError("--analyse needs unions. Run `capvar parse-sg | capvar union` first.")
-        rows, unanswered = usual_analyses(unions, group, reporter) if analyse else ([], [])
+        rows, unanswered = usual_analyses(unions, group) if analyse else ([], [])
         for row in rows:
             intake.add(kind_of(row), row)
-        names = ("stdin" if str(path) == "-" else source_name(path) for path in inputs)
+        names = map(name_of, inputs)
         empty = [Path(name).name for name in names if name not in intake.files]
         empty = empty or ["the input"] * (not intake.files)
         if empty:
-            reporter.warn(f"there are no rows in {', '.join(empty)}, and the page says so.")
+            log.warn(f"there are no rows in {', '.join(empty)}, and the page says so.")
         sections = [*intake.sections(), *unanswered, *map(_nothing_in, empty)]
-        examples = Examples(sections, unions, group, images, reporter)
+        examples = Examples(sections, unions, group, images)
         paragraph, signatures = methods(chain(intake.unions, *intake.runs.values()))
     advice = examples.advice
     if intake.union_count and not intake.runs and not analyse:
@@ -183,11 +178,10 @@ def make_report(
     return render_page(
         sections,
         figures,
-        reporter,
         title=title,
         advice=advice,
         example=examples.of,
-        images=browse(intake.unions, group, images, reporter),
+        images=browse(intake.unions, group, images),
         image_count=intake.union_count,
         methods=paragraph,
         signatures=signatures,

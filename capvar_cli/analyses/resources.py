@@ -16,9 +16,9 @@ from capvar_cli.measures.sets.concreteness import packaged_norms
 from capvar_cli.models.embedders import fetch_encoder
 from capvar_cli.models.names import converted_folder
 from capvar_cli.models.tagger import fetch_tagger, tagger_folder
+from capvar_cli.records import log
 from capvar_cli.records.kinds import KIND_FIELD
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.text import wordnet
 
 
@@ -38,7 +38,7 @@ class Resource:
     used_by: str
     source: str
     locate: Callable[[], Path | None]
-    fetch: Callable[[Reporter], object] | None = None
+    fetch: Callable[[], object] | None = None
 
 
 def _encoder(model: str, used_by: str) -> Resource:
@@ -54,13 +54,13 @@ def _siglip_path() -> Path:
     return Path(weights) if isinstance(weights, str) and not converted.is_dir() else converted
 
 
-def _fetch_siglip(reporter: Reporter) -> None:
+def _fetch_siglip() -> None:
     from PIL import Image
 
     from capvar_cli.models.siglip import Siglip
 
     # Each part is fetched when it is first used.
-    towers = Siglip(device="cpu", reporter=reporter).towers
+    towers = Siglip(device="cpu").towers
     towers.tokens("")
     towers.image(Image.new("RGB", (1, 1)))
 
@@ -85,19 +85,17 @@ def _megabytes(path: Path) -> float:
     return round(sum(file.stat().st_size for file in files) / 1e6, 1)
 
 
-def list_resources(
-    names: Sequence[str] = (), *, fetch: bool = False, reporter: Reporter = SILENT
-) -> list[Record]:
+def list_resources(names: Sequence[str] = (), *, fetch: bool = False) -> list[Record]:
     for name in names:
         check_choice(name, RESOURCES, "the resource")
     rows = []
     for name in names or RESOURCES:
         resource = RESOURCES[name]
         if fetch and resource.fetch:
-            resource.fetch(reporter)
+            resource.fetch()
         path = resource.locate()
         is_present = path is not None and path.exists()
-        reporter.count("present" if is_present else "missing")
+        log.count("present" if is_present else "missing")
         rows.append(
             {
                 "name": name,
@@ -110,7 +108,7 @@ def list_resources(
             }
         )
         if name == "result-cache":
-            rows[-1]["entries"] = len(ResultCache(reporter)) if is_present else 0
+            rows[-1]["entries"] = len(ResultCache()) if is_present else 0
     return rows
 
 

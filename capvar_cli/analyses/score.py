@@ -11,13 +11,12 @@ from capvar_cli.analyses.shared.rows import Difference, Interval
 from capvar_cli.measures.metrics import METRICS, Case
 from capvar_cli.measures.score import Corpora, ScoreSettings
 from capvar_cli.measures.scorer import from_counts
-from capvar_cli.output.cells import INTERVALS, Lines, estimate, grids, p_value, page
-from capvar_cli.output.sections import Point, Section, ends, figure, point, ranked, split_by
-from capvar_cli.output.tables import cell
 from capvar_cli.records import fields
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import Provenance
+from capvar_cli.render.cells import INTERVALS, Lines, estimate, grids, p_value, page
+from capvar_cli.render.sections import Point, Section, ends, figure, point, ranked, split_by
+from capvar_cli.render.tables import cell
 from capvar_cli.statistics.inference import (
     Array,
     corrected,
@@ -119,10 +118,9 @@ def score_systems(
     *,
     references: Iterable[Record] | None = None,
     device: str = "auto",
-    reporter: Reporter = SILENT,
 ) -> list[Record]:
     """A row for each group of references, system and metric."""
-    corpora, rows = Corpora(records, references, settings, device, reporter), []
+    corpora, rows = Corpora(records, references, settings, device), []
     corpora.require_cases()
     for group in sorted({group for group, _ in corpora.cases}):
         keyed = _systems(corpora, group)

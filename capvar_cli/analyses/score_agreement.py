@@ -13,13 +13,12 @@ from capvar_cli.errors import BadRecordError, CapvarError, check_choice
 from capvar_cli.measures.metrics import Case
 from capvar_cli.measures.score import Corpora, ScoreSettings
 from capvar_cli.measures.scorer import from_counts
-from capvar_cli.output.cells import Lines, estimate, grids, p_value
-from capvar_cli.output.sections import Section, figure, point, ranked, split_by
-from capvar_cli.output.tables import cell, page
-from capvar_cli.records import fields
+from capvar_cli.records import fields, log
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.render.cells import Lines, estimate, grids, p_value
+from capvar_cli.render.sections import Section, figure, point, ranked, split_by
+from capvar_cli.render.tables import cell, page
 from capvar_cli.statistics.agreement import numbered
 from capvar_cli.statistics.correlation import Jackknife, kendall, pair_accuracy, pearson
 from capvar_cli.statistics.inference import Array, correct_rows
@@ -65,9 +64,9 @@ def _pair(record: Record) -> str:
     return "" if fields.lookup(record, "pair") in (None, "") else fields.identifier(record, "pair")
 
 
-def _rated(records: Iterable[Record], field: str, reporter: Reporter) -> Iterator[Record]:
+def _rated(records: Iterable[Record], field: str) -> Iterator[Record]:
     unrated, has_any = None, False
-    for record in (record for record in records if not has_failed(record, reporter)):
+    for record in (record for record in records if not has_failed(record)):
         try:
             _pair(record)
             if _ratings(record, field):
@@ -75,10 +74,10 @@ def _rated(records: Iterable[Record], field: str, reporter: Reporter) -> Iterato
                 yield record
             else:
                 unrated = unrated or record
-                reporter.count("without a rating")
+                log.count("without a rating")
         except BadRecordError as error:
             unrated = unrated or record
-            reporter.failed(record, error)
+            log.failed(record, error)
     if unrated and not has_any:
         raise CapvarError(
             f"--against: no record has a number in `{field}` (the fields are: "
@@ -129,12 +128,11 @@ def score_agreement(
     *,
     references: Iterable[Record] | None = None,
     device: str = "auto",
-    reporter: Reporter = SILENT,
 ) -> list[Record]:
     """A row for each statistic and metric, and for each group of `by` and of references."""
     baseline = settings.baseline or settings.metrics[0]
     check_choice(baseline, settings.metrics, "--baseline")
-    corpora = Corpora(_rated(records, field, reporter), references, settings, device, reporter)
+    corpora = Corpora(_rated(records, field), references, settings, device)
     corpora.require_cases()
     rows: list[Record] = []
     for (against, group), cases in sorted(corpora.cases.items()):
@@ -142,7 +140,7 @@ def score_agreement(
         scope = {name: value for name, value in scope.items() if value}
         rows += [scope | row for row in _rows(corpora, cases, field, baseline)]
     if any(row["value"] is None for row in rows):
-        reporter.warn("where all scores or all ratings are the same, there is no correlation.")
+        log.warn("where all scores or all ratings are the same, there is no correlation.")
     return signed_scores("score-agreement", rows, corpora, against=field)
 
 

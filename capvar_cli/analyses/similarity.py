@@ -21,13 +21,13 @@ from capvar_cli.analyses.shared.rows import Difference
 from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.models.embedders import embed_all, load_embedder
 from capvar_cli.models.names import check_model_name
-from capvar_cli.output.cells import INTERVALS, Lines, estimate, formatted, grids, p_value, page
-from capvar_cli.output.sections import Point, Section, ends, figure, ranked, split_by
-from capvar_cli.output.tables import cell
+from capvar_cli.records import log
 from capvar_cli.records.fields import resolve_group
 from capvar_cli.records.kinds import Row
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.render.cells import INTERVALS, Lines, estimate, formatted, grids, p_value, page
+from capvar_cli.render.sections import Point, Section, ends, figure, ranked, split_by
+from capvar_cli.render.tables import cell
 from capvar_cli.statistics.inference import Array, too_few
 from capvar_cli.statistics.ratios import Ratios
 from capvar_cli.text.words import words_of
@@ -116,13 +116,13 @@ def _measures(texts: Sequence[str], vectors: Array) -> dict[str, Measure]:
     return {"cosine": cosine, "jaccard": jaccard}
 
 
-def _read(corpus: Corpus, reporter: Reporter) -> dict[str, dict[Use, list[str]]]:
+def _read(corpus: Corpus) -> dict[str, dict[Use, list[str]]]:
     sides: defaultdict[str, defaultdict[Use, list[str]]] = defaultdict(lambda: defaultdict(list))
     for group, unit, text, record in corpus:
         pair = str(record.get("pair") or "")
         image = optional_id(record, "image") or pair
         if not image:
-            reporter.count("left out, with neither `image` nor `pair`")
+            log.count("left out, with neither `image` nor `pair`")
         of_use = sides[group_name(group)][image or unit, pair]
         of_use.append(text)
         if len(of_use) > limits.CAPTIONS_PER_IMAGE:
@@ -142,15 +142,14 @@ def text_similarity(
     groups: Sequence[str] = (),
     model: str = defaults.ENGLISH_ENCODER,
     device: str = "auto",
-    reporter: Reporter = SILENT,
 ) -> list[Record]:
     """A row for each pair of groups and each measure."""
     require_groups(settings)
     check_model_name(model)
     if len(set(groups)) == 1:
         raise UsageError("--groups takes two or more, such as en,de.")
-    corpus, by = Corpus(records, settings, reporter), ",".join(settings.by)
-    if not (sides := _read(corpus, reporter)):
+    corpus, by = Corpus(records, settings), ",".join(settings.by)
+    if not (sides := _read(corpus)):
         return []
     names = sorted({resolve_group(name, sides, by, "--groups") for name in groups} or sides)
     if not 2 <= len(names) <= MOST_GROUPS:
@@ -164,17 +163,17 @@ def text_similarity(
         message = f"{first} and {second} have texts for fewer than two of the same images."
         if not usable:
             raise CapvarError(f"{message} Texts are matched by `image` and `pair`: check those.")
-        reporter.warn(message)
+        log.warn(message)
     texts = sorted(
         {t for pair, uses in usable.items() for n in pair for u in uses for t in sides[n][u]}
     )
-    embedder = load_embedder(model, device, reporter, use_cache=True)
-    measures = _measures(texts, embed_all(embedder, texts, reporter))
+    embedder = load_embedder(model, device, use_cache=True)
+    measures = _measures(texts, embed_all(embedder, texts))
     rows = []
     for pair, uses in usable.items():
         side, other = ([sides[name][use] for use in uses] for name in pair)
         strangers = [other[index] for index in _strangers(uses, settings.seed)]
-        reporter.count("without a partner", sum(len(sides[name]) - len(uses) for name in pair))
+        log.count("without a partner", sum(len(sides[name]) - len(uses) for name in pair))
         for name, measure in measures.items():
             matched, random = (np.array(list(map(measure, side, s))) for s in (other, strangers))
             summary = _summary(matched, random, uses, settings)

@@ -14,12 +14,12 @@ from capvar_cli.analyses.shared.corpus import (
     optional_id,
 )
 from capvar_cli.errors import BadRecordError
-from capvar_cli.output.cells import INTERVALS, Lines, estimate, formatted, grids, p_value, page
-from capvar_cli.output.sections import Section, ends, figure, point, ranked
-from capvar_cli.output.tables import cell
+from capvar_cli.records import log
 from capvar_cli.records.kinds import Row
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.render.cells import INTERVALS, Lines, estimate, formatted, grids, p_value, page
+from capvar_cli.render.sections import Section, ends, figure, point, ranked
+from capvar_cli.render.tables import cell
 from capvar_cli.statistics.ratios import Ratios
 from capvar_cli.text.words import words_of
 
@@ -37,15 +37,12 @@ class StatsRow(Row):
 
 
 def corpus_stats(
-    records: Iterable[Record],
-    settings: CorpusSettings = CorpusSettings(),
-    *,
-    reporter: Reporter = SILENT,
+    records: Iterable[Record], settings: CorpusSettings = CorpusSettings()
 ) -> list[Record]:
     """One row a group: by default for each split and kind, as far as the records have those."""
     is_default = not settings.by
     settings = replace(settings, by=settings.by or USUAL_GROUPS, field=settings.field or "text")
-    corpus, tally = Corpus(records, settings, reporter, optional_fields=is_default), Tally(3)
+    corpus, tally = Corpus(records, settings, optional_fields=is_default), Tally(3)
     distinct: defaultdict[tuple[Group, str], set[str | None]] = defaultdict(set)
     for group, unit, text, record in corpus:
         words = words_of(text)
@@ -55,7 +52,7 @@ def corpus_stats(
         try:
             distinct[group, "articles"].add(optional_id(record, "article"))
         except BadRecordError:
-            reporter.warn("some `article` fields are not ids, and are not counted.")
+            log.warn("some `article` fields are not ids, and are not counted.")
     rows = []
     for groups, table in tally.tables(corpus.groups):
         tops, bottoms = (table[..., part].reshape(len(table), -1) for part in ([1, 2], [0, 1]))

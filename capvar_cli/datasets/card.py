@@ -8,9 +8,9 @@ from pathlib import Path
 from capvar_cli import __version__
 from capvar_cli.datasets.training_set import TrainingSet
 from capvar_cli.errors import CapvarError
-from capvar_cli.output.tables import to_markdown
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import Provenance
+from capvar_cli.render.tables import to_markdown
 
 FORMAT_VERSION = 1
 NAME = "README.md"

@@ -14,10 +14,10 @@ from capvar_cli.datasets.request import Input
 from capvar_cli.datasets.training_set import Picture, TrainingSet
 from capvar_cli.datasets.values import HUMAN, converted, id_in, other_fields
 from capvar_cli.errors import BadRecordError
+from capvar_cli.records import log
 from capvar_cli.records.diskmap import disk_map
 from capvar_cli.records.fields import string_field
 from capvar_cli.records.record import Located, Record
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.text.languages import normalise_language, not_english_among
 
 # COCO's ids are numbers, so `export` keeps the records' own beside them.
@@ -47,7 +47,7 @@ def _image_key(row: Record, own_name: str) -> str:
 def _annotations(given: Input) -> Iterator[Record]:
     def convert(row: Record, path: str | None) -> Iterator[Record]:
         if _is_no_caption(row):
-            given.reporter.count("canned or rejected captions left out")
+            log.count("canned or rejected captions left out")
         else:
             yield {"source": HUMAN, "path": path, **_coco_caption(row)}
 
@@ -86,7 +86,7 @@ def _annotations(given: Input) -> Iterator[Record]:
                 else:
                     place = place_of(given, "annotations", first + at)
                     read = partial(convert, path=path)
-                    yield from converted([Located(row, place)], read, given.reporter)
+                    yield from converted([Located(row, place)], read)
 
 
 def _exported(given: Input) -> Iterator[Record]:
@@ -102,7 +102,7 @@ def coco(given: Input) -> Iterator[Record]:
     return _exported(given) if given.path.is_dir() else _annotations(given)
 
 
-def _write(data: TrainingSet, out: Path, reporter: Reporter) -> dict[str, str]:
+def _write(data: TrainingSet, out: Path) -> dict[str, str]:
     def number(picture: Picture) -> int:
         return int(picture.id) if data.has_integer_ids else picture.number
 
@@ -117,7 +117,7 @@ def _write(data: TrainingSet, out: Path, reporter: Reporter) -> dict[str, str]:
             yield entry
 
     def annotations(split: str) -> Iterator[Record]:
-        for picture, _, _, row in reporter.progress(data.items(split, has_nulls=True), split):
+        for picture, _, _, row in log.progress(data.items(split, has_nulls=True), split):
             own = {_OWN_IMAGE: row.pop("image_id"), _OWN_ID: row.pop("id", None)}
             standard = {"id": next(ids), "image_id": number(picture), "caption": row.pop("text")}
             # Without a `source` of its own, even a null one, a caption is read as a person's.
@@ -142,7 +142,7 @@ def coco_results(given: Input) -> Iterator[Record]:
     """The file's name stands for the model."""
     source = given.own_name
     rows = members(given)
-    return converted(rows, lambda row: [{"source": source, **_coco_caption(row)}], given.reporter)
+    return converted(rows, lambda row: [{"source": source, **_coco_caption(row)}])
 
 
 def _is_results(glimpse: Glimpse) -> bool:

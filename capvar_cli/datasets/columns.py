@@ -10,6 +10,7 @@ from capvar_cli.datasets.formats import FORMATS, RowReader
 from capvar_cli.datasets.request import ImportSettings, Input
 from capvar_cli.datasets.values import converted, id_in, plain, split_name
 from capvar_cli.errors import BadRecordError, CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.fields import string_field
 from capvar_cli.records.record import Record
 from capvar_cli.records.sheets import column_name
@@ -158,7 +159,7 @@ class Layout:
                 kind = ("caption" if name in captions else "description") if is_paired else None
                 self.texts.append(TextColumn(self._free.pop(name), kind=kind))
             if others := [name for name in languages if name not in SYNONYMS["text_en"]]:
-                self._given.reporter.warn(
+                log.warn(
                     f"{self._given.name}: `{others[0]}` is kept as a field. If it holds more "
                     f"texts, name all text columns, as in "
                     f"--map text:{languages[others[0]]}={others[0]}."
@@ -198,14 +199,14 @@ class Layout:
         elif is_an_image:
             raise self._refuse("no column is plainly the image", "Name it with --map image=COLUMN.")
         else:
-            self._given.reporter.warn(
+            log.warn(
                 f"{self._given.name}: no column is plainly the image (the columns are: "
                 f"{self._listing}). To group by image, name it with --map image=COLUMN."
             )
 
     def records(self, row: Record) -> Iterator[Record]:
         if self._lists_downloads and str(row.get("status")).startswith("failed_to_"):
-            self._given.reporter.count("rows left out, whose download failed")
+            log.count("rows left out, whose download failed")
             return
         shared = {
             key: plain(value)
@@ -241,7 +242,7 @@ class Layout:
             value = row.get(column.name)
             for text in value if isinstance(value, list) else [value]:
                 if _is_blank(text):
-                    self._given.reporter.count("empty cells")
+                    log.count("empty cells")
                 if not _is_blank(text) or len(self.texts) == 1:
                     yield (
                         column,
@@ -279,7 +280,7 @@ def table_records(rows: Iterable[Record], given: Input) -> Iterator[Record]:
     layout = Layout(sample, given)
     is_paired = len({text.kind for text in layout.texts}) > 1
     for number, row in enumerate(chain(sample, rows), 1):
-        for record in converted([row], layout.records, given.reporter):
+        for record in converted([row], layout.records):
             if is_paired:  # an image can recur, with another caption and description
                 record.setdefault("pair", f"{record.get('image', '')}#{number}")
             yield record

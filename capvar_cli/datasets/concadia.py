@@ -13,6 +13,7 @@ from capvar_cli.datasets.values import (
     raw_or_tokens,
     split_name,
 )
+from capvar_cli.records import log
 from capvar_cli.records.fields import string_field
 from capvar_cli.records.record import Record
 from capvar_cli.text.typography import untokenised
@@ -43,14 +44,14 @@ def concadia(given: Input) -> Iterator[Record]:
             yield other_fields(row, *used) | standard | shared
         for kind, field in _GENERATED_FIELDS.items():
             if row.get(field) and (written := untokenised(text(row, field))):
-                given.reporter.warn(
+                log.warn(
                     f"{given.name} also has a model's texts, with the `source` {GENERATED}. To "
                     "keep them apart from people's in a figure, add `source` to --by."
                 )
                 standard = {"image": name, "kind": kind, "text": written, "source": GENERATED}
                 yield other_fields(row, *used, *_GENERATED_FIELDS.values()) | shared | standard
 
-    return converted(members(given, "images"), convert, given.reporter)
+    return converted(members(given, "images"), convert)
 
 
 _KEYS = [["images.item.description.raw"], ["images.item.caption.raw"]]

@@ -12,8 +12,8 @@ from capvar_cli.datasets.columns import is_known, table_records
 from capvar_cli.datasets.formats import FORMATS, MARKUP, Format, Glimpse
 from capvar_cli.datasets.request import Input
 from capvar_cli.datasets.training_set import TrainingSet, without_controls
+from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.records.sheets import read_delimited
 
 # A spreadsheet would run such a cell, or take it for an error, unless an apostrophe is before it.
@@ -31,19 +31,19 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
-def _write(data: TrainingSet, out: Path, reporter: Reporter) -> dict[str, str]:
+def _write(data: TrainingSet, out: Path) -> dict[str, str]:
     for split in data.texts:
         if data.has_images:
             (out / split).mkdir()
         with (out / f"{split}.csv").open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(map(_guarded, [*["file_name"] * data.has_images, *data.columns()]))
-            for picture, is_first, _, row in reporter.progress(data.items(split), split):
+            for picture, is_first, _, row in log.progress(data.items(split), split):
                 if picture.file and is_first:
                     picture.copy_to(out / split)
                 name = [f"{split}/{picture.name}"] if picture.file else []
                 writer.writerow(map(_guarded, [*name, *row.values()]))
-                reporter.count("texts guarded with '", bool(_FORMULA.match(row["text"])))
+                log.count("texts guarded with '", bool(_FORMULA.match(row["text"])))
     return {split: f"{split}.csv" for split in data.texts}
 
 
@@ -64,7 +64,6 @@ def _rows(given: Input, is_exported: bool) -> Iterator[Record]:
         delimiter=settings.delimiter or ("\t" if settings.format == "tsv" else None),
         encoding=settings.encoding,
         has_header=settings.has_header,
-        reporter=given.reporter,
     )
     for row in rows:
         if is_exported:

@@ -4,14 +4,14 @@ import hashlib
 import os
 from pathlib import Path, PurePosixPath
 
+from capvar_cli.records import log
 from capvar_cli.records.diskmap import DiskMap
 from capvar_cli.records.imagefiles import ending_of, file_stem
-from capvar_cli.records.reporter import Reporter
 
 
 class Embedded:
-    def __init__(self, folder: Path | None, owners: DiskMap, reporter: Reporter) -> None:
-        self.folder, self._owners, self._reporter = folder, owners, reporter
+    def __init__(self, folder: Path | None, owners: DiskMap) -> None:
+        self.folder, self._owners = folder, owners
         self.has_seen_images = False
 
     def id_for(self, name: str | None, content: bytes) -> str:
@@ -19,7 +19,7 @@ class Embedded:
         digest = hashlib.sha256(content).hexdigest()[:16]
         if not name or self._owners.setdefault(name, digest) == digest:
             return name or digest
-        self._reporter.warn(
+        log.warn(
             f"different images are called {name}, so the later ones get longer ids.",
             kind="one name, two images",
         )
@@ -45,5 +45,5 @@ class Embedded:
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
-        self._reporter.count("images extracted")
+        log.count("images extracted")
         return target.as_posix()

@@ -14,13 +14,12 @@ from capvar_cli.datasets.pictures import Pictures, is_at_hand
 from capvar_cli.datasets.training_set import TrainingSet, split_folder
 from capvar_cli.datasets.values import split_name
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError, check_choice
-from capvar_cli.records import fields
+from capvar_cli.records import fields, log
 from capvar_cli.records.diskmap import DiskMap, disk_map
 from capvar_cli.records.files import atomic_folder
-from capvar_cli.records.inclusion import EXCLUDING_FLAGS, has_failed, is_included
+from capvar_cli.records.inclusion import EXCLUDING_FLAGS, has_error, is_included
 from capvar_cli.records.kinds import kind_of, require_kind
 from capvar_cli.records.record import Record, where
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.sheets import column_name
 from capvar_cli.records.signatures import signature
 from capvar_cli.text.languages import normalise_language, primary
@@ -78,10 +77,8 @@ def _row(record: Record, field: str) -> Record:
 
 
 class _Intake:
-    def __init__(
-        self, settings: ExportSettings, data: TrainingSet, known: DiskMap, reporter: Reporter
-    ) -> None:
-        self._settings, self._data, self._known, self._reporter = settings, data, known, reporter
+    def __init__(self, settings: ExportSettings, data: TrainingSet, known: DiskMap) -> None:
+        self._settings, self._data, self._known = settings, data, known
         self._pictures: Pictures | None = None
         self._is_split: set[bool] = set()
         self.card = Card(settings.layout, signature(layout=settings.layout, field=settings.field))
@@ -96,19 +93,19 @@ class _Intake:
                 "found. Give their folder with --images."
             )
         if not has_files:
-            self._reporter.warn("only texts are written. For their images too, give --images.")
+            log.warn("only texts are written. For their images too, give --images.")
         return Pictures(self._known, settings.images, has_files)
 
     def add(self, record: Record) -> None:
         if kind_of(record) == "union":
             raise CapvarError(f"{where(record)}: this is a union. Run `capvar select` first.")
         require_kind(record, "text")
-        if not is_included(record, self._settings.keep_flagged, self._reporter):
-            is_flagged = not has_failed(record) and EXCLUDING_FLAGS & {*fields.flags_of(record)}
+        if not is_included(record, self._settings.keep_flagged):
+            is_flagged = not has_error(record) and EXCLUDING_FLAGS & {*fields.flags_of(record)}
             self.card.left_out["flagged" if is_flagged else "with an error or no text"] += 1
             return
         if not (row := _row(record, self._settings.field))["text"]:
-            self._reporter.count("empty texts left out")
+            log.count("empty texts left out")
             self.card.left_out["empty"] += 1
             return
         self._pictures = self._pictures or self._pictures_for(record)
@@ -118,14 +115,14 @@ class _Intake:
             self._data.has_integer_ids &= bool(re.fullmatch("0|[1-9][0-9]{0,14}", picture.id))
             self._data.has_integer_ids &= not self._pictures.has_namesakes
             if not self._known.add(f"use {picture.number}"):
-                self._reporter.warn(
+                log.warn(
                     f"{where(record)}: this image is in two splits, so a test on it would be "
                     "unfair. `capvar split` keeps each image on one side.",
                     kind="leak",
                 )
         self._is_split.add("split" in row)
         if len(self._is_split) == 2:
-            self._reporter.warn("some records have no `split`, and go to train.")
+            log.warn("some records have no `split`, and go to train.")
         self._data.add(split, picture, is_first, row)
         self.card.add(record, row)
 
@@ -135,9 +132,7 @@ def _check_free(out: Path) -> None:
         raise UsageError(f"--out {out} is there already, and not empty. Name a new folder.")
 
 
-def export_records(
-    records: Iterable[Record], settings: ExportSettings, *, reporter: Reporter = SILENT
-) -> Iterator[Record]:
+def export_records(records: Iterable[Record], settings: ExportSettings) -> Iterator[Record]:
     """Yields the records that failed, with `error`. The folder appears after the last."""
     check_choice(settings.layout, writable_formats(), "--to")
     write, out = FORMATS[settings.layout].write, settings.out.resolve()
@@ -147,16 +142,16 @@ def export_records(
         raise UsageError("--out is the current folder, which cannot be replaced. Name a new one.")
     with ExitStack() as open_files:
         data = TrainingSet(open_files)
-        intake = _Intake(settings, data, open_files.enter_context(disk_map()), reporter)
-        for record in reporter.progress(records):
+        intake = _Intake(settings, data, open_files.enter_context(disk_map()))
+        for record in log.progress(records):
             try:
                 intake.add(record)
             except BadRecordError as error:
                 intake.card.left_out["that could not be exported"] += 1
-                yield from reporter.failed(record, error)
+                yield from log.failed(record, error)
         if not data.texts:
             raise CapvarError(f"no record can be exported, so {settings.out} is not written.")
         with atomic_folder(out, is_shared=False) as folder:
-            intake.card.write(folder, data, write(data, folder, reporter))
+            intake.card.write(folder, data, write(data, folder))
     for split, count in data.texts.items():
-        reporter.count(f"texts of {data.images[split]:,} images in {split}", count)
+        log.count(f"texts of {data.images[split]:,} images in {split}", count)

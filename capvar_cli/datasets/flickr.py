@@ -7,6 +7,7 @@ from capvar_cli.datasets.formats import FORMATS, Format, Glimpse
 from capvar_cli.datasets.plain_text import numbered_lines
 from capvar_cli.datasets.request import Input
 from capvar_cli.datasets.values import HUMAN
+from capvar_cli.records import log
 from capvar_cli.records.record import Located, Record
 
 # A spreadsheet may have quoted the two cells, or put a comma or a semicolon between them.
@@ -34,7 +35,7 @@ def flickr(given: Input) -> Iterator[Record]:
             record = {"image": match["image"], "text": text, "source": HUMAN}
             yield Located(record | _FLICKR_CN.get(match["mark"], {}), place)
         elif line:
-            given.reporter.bad_line(
+            log.bad_line(
                 f"{place}: this is not `name.jpg#0`, a tab and a caption. Mend the line; "
                 "if the file has no image names, use --from text."
             )

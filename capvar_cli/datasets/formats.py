@@ -13,16 +13,16 @@ from capvar_cli.datasets.jsonstream import key_paths
 from capvar_cli.datasets.request import Input
 from capvar_cli.datasets.training_set import TrainingSet
 from capvar_cli.errors import CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.encodings import decoded
 from capvar_cli.records.imagefiles import is_image
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.sheets import column_name
 from capvar_cli.registry import Registry
 
 RowReader = Callable[[Iterable[Record], Input], Iterable[Record]]
 # Fills a folder. Returns each split's files as a pattern, where Hugging Face can load them.
-Writer = Callable[[TrainingSet, Path, Reporter], dict[str, str]]
+Writer = Callable[[TrainingSet, Path], dict[str, str]]
 
 MARKUP = re.compile(r"<(\?xml|!doctype|html|mediawiki)", re.IGNORECASE)
 
@@ -49,8 +49,8 @@ class Glimpse:
     @cached_property
     def text(self) -> str:
         chunks, parts = self.given.source().raw_chunks() if self.magic else iter(()), list[str]()
-        with suppress(UnicodeError):  # the reader will name the line
-            parts.extend(islice(decoded(chunks, "", self.given.settings.encoding, SILENT), 2))
+        with suppress(UnicodeError), log.muted():  # the reader will name the line
+            parts.extend(islice(decoded(chunks, "", self.given.settings.encoding), 2))
         return "".join(parts).lstrip("\ufeff \t\r\n")
 
     @cached_property

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import PurePath
 
@@ -10,9 +9,9 @@ from capvar_cli.datasets.formats import FORMATS, Format, Glimpse
 from capvar_cli.datasets.request import Input
 from capvar_cli.datasets.shards import split_in
 from capvar_cli.errors import CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.imagefiles import IMAGE_ENDINGS
 from capvar_cli.records.record import Located, Record, where
-from capvar_cli.records.reporter import SILENT
 from capvar_cli.records.sheets import read_delimited
 
 SAMPLE_ROWS = 30
@@ -32,11 +31,7 @@ def _is_file(cell: str) -> bool:
 def _rows(given: Input) -> Iterator[Record]:
     settings = given.settings
     return read_delimited(
-        given.source(),
-        delimiter=settings.delimiter,
-        encoding=settings.encoding,
-        has_header=False,
-        reporter=given.reporter,
+        given.source(), delimiter=settings.delimiter, encoding=settings.encoding, has_header=False
     )
 
 
@@ -62,7 +57,7 @@ def _records(given: Input, is_image: IsImage) -> Iterator[Record]:
     for row in chain(sample, rows):
         image, text = row.pop(column), row.pop("2" if column == "1" else "1", "")
         if not image or (is_image(text) and not is_image(image)):
-            given.reporter.bad_line(f"{where(row)}: column {column} names no image. Mend the row.")
+            log.bad_line(f"{where(row)}: column {column} names no image. Mend the row.")
             continue
         others = {_LABELLED.get(key, f"column_{key}"): cell for key, cell in row.items() if cell}
         yield Located({"image": image, "text": text, **others}, where(row))
@@ -81,7 +76,8 @@ def _fits(glimpse: Glimpse, is_image: IsImage, widths: tuple[int, ...]) -> bool:
     if settings.mappings or glimpse.is_json or not glimpse.lines:
         return False
     try:
-        sample = list(islice(_rows(replace(glimpse.given, reporter=SILENT)), SAMPLE_ROWS))
+        with log.muted():
+            sample = list(islice(_rows(glimpse.given), SAMPLE_ROWS))
     except CapvarError:  # then it is no such table, or the reader of tables will say why
         return False
     width = max((int(key) for row in sample for key, cell in row.items() if cell), default=0)

@@ -15,11 +15,11 @@ from capvar_cli.datasets.request import Input
 from capvar_cli.datasets.training_set import TrainingSet, without_controls
 from capvar_cli.datasets.values import SPLITS, id_in, split_name
 from capvar_cli.errors import BadRecordError, CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.encodings import text_lines
 from capvar_cli.records.imagefiles import file_id, files_below, is_image
 from capvar_cli.records.jsontext import BadJsonError, dumps, loads
 from capvar_cli.records.record import Located, Record
-from capvar_cli.records.reporter import Reporter
 
 METADATA = {
     "metadata.jsonl": json_rows,
@@ -76,13 +76,13 @@ def _folder_records(folder: Path, names: list[str], given: Input) -> Iterator[Re
                 record |= _described(image.with_suffix(".json"))
             is_own = "lang" in record
             encoding = given.settings.encoding or ("utf-8" if is_own else None)
-            lines = text_lines(folder / text_file, encoding, given.reporter)
+            lines = text_lines(folder / text_file, encoding)
             record["text"] = "\n".join(x.rstrip("\r\n") if is_own else x.strip() for x in lines)
-        given.reporter.count("images without a text", "text" not in record)
+        log.count("images without a text", "text" not in record)
         yield Located({**record, "path": image.as_posix()}, str(image))
     if unused:
-        given.reporter.count("text files without an image", len(unused))
-        given.reporter.warn(
+        log.count("text files without an image", len(unused))
+        log.warn(
             f"some text files have no image of their name, as {folder / min(unused)}.",
             kind=f"text files in {given.name}",
         )
@@ -95,22 +95,22 @@ def image_folder(given: Input) -> Iterator[Record]:
         yield from _folder_records(folder, [file.name for file in files], given)
 
 
-def _write_hugging_face(data: TrainingSet, out: Path, reporter: Reporter) -> dict[str, str]:
+def _write_hugging_face(data: TrainingSet, out: Path) -> dict[str, str]:
     for split in data.texts:
         (folder := out / split).mkdir()
         with (folder / "metadata.jsonl").open("wb") as metadata:
-            for item in reporter.progress(data.items(split), split):
+            for item in log.progress(data.items(split), split):
                 if item.is_first:
                     item.picture.copy_to(folder)
                 metadata.write(dumps({"file_name": item.picture.name, **item.row}) + b"\n")
     return {split: f"{split}/*" for split in data.texts}
 
 
-def _write_sidecars(data: TrainingSet, out: Path, reporter: Reporter) -> dict[str, str]:
+def _write_sidecars(data: TrainingSet, out: Path) -> dict[str, str]:
     """Trainers read one text beside each file, so an image is there once for each of its texts."""
     for split in data.texts:
         (folder := out / split).mkdir()
-        for item in reporter.progress(data.items(split), split):
+        for item in log.progress(data.items(split), split):
             picture = item.picture._replace(stem=item.key)
             try:
                 (folder / picture.name).hardlink_to(folder / item.picture.name)

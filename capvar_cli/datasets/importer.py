@@ -1,10 +1,8 @@
 """Read each input in its format, and give every record the same finish."""
 
-import shutil
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from capvar_cli.datasets.archives import unpacked
@@ -14,12 +12,12 @@ from capvar_cli.datasets.formats import FORMATS, detect_format
 from capvar_cli.datasets.request import ImportSettings, Input, labels_for
 from capvar_cli.datasets.shards import is_shard
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError, check_choice
+from capvar_cli.records import log
 from capvar_cli.records.diskmap import disk_map
 from capvar_cli.records.fields import stated_language
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records.inclusion import has_error
 from capvar_cli.records.record import Located, Record, where
-from capvar_cli.records.reporter import SILENT, Reporter
-from capvar_cli.records.sources import Source, source_name
+from capvar_cli.records.sources import Place, check_not_output, name_of, opened
 from capvar_cli.text.languages import normalise_language, plainly_not_english
 
 FIELD_ORDER = ("image", "path", "lang", "kind", "text", "text_en", "source", "split")
@@ -27,20 +25,20 @@ _UNSET: Record = dict.fromkeys(FIELD_ORDER)
 
 
 @contextmanager
-def _rereadable(path: Path, reporter: Reporter) -> Iterator[tuple[Path, str]]:
+def _rereadable(path: Place) -> Iterator[tuple[Path, str]]:
     """Recognising a format reads the start twice, so a pipe's content is kept in a file."""
-    if str(path) != "-" and (path.is_file() or path.is_dir()):
-        yield path, source_name(path)
+    if isinstance(path, Path) and str(path) != "-" and (path.is_file() or path.is_dir()):
+        check_not_output(path)
+        yield path, str(path)
         return
-    source = Source(path)
+    source = opened(path)
     if source.is_terminal():
-        reporter.say("waiting for input on stdin (Ctrl-D ends). To read a file, name it.")
+        log.say("waiting for input on stdin (Ctrl-D ends). To read a file, name it.")
     # Windows cannot delete a file that a reader which failed still has open.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         copy = Path(folder, "input")
         with copy.open("wb") as file:
-            shutil.copyfileobj(source.file, file)
-        source.check_writer()
+            file.writelines(source.raw_chunks())
         yield copy, source.name
 
 
@@ -56,13 +54,11 @@ class _Finish:
     def _language(self, record: Record, text: object) -> str | None:
         stated = stated_language(record) if "lang" in record else None
         if stated and self._asked and stated != self._asked:
-            self._given.reporter.warn(
-                f"{self._given.name} states languages of its own; --lang fills only the gaps."
-            )
+            log.warn(f"{self._given.name} states languages of its own; --lang fills only the gaps.")
         if stated or self._asked or not isinstance(text, str):
             return stated or self._asked
         if plainly_not_english(text):
-            self._given.reporter.warn(
+            log.warn(
                 f"{where(record)}: this does not look English. Give its language with --lang.",
                 kind=f"language of {self._given.name}",
             )
@@ -91,18 +87,18 @@ def _read(given: Input, format: str) -> Generator[Record, None, int]:
     for record in FORMATS[format].read(given):
         count += 1
         try:
-            yield record if type(record) is ready or has_failed(record) else finished(record)
+            yield record if type(record) is ready or has_error(record) else finished(record)
         except BadRecordError as error:
-            yield from given.reporter.failed(record, error)
-    given.reporter.count(f"records from {format}", count)
+            yield from log.failed(record, error)
+    log.count(f"records from {format}", count)
     return count
 
 
 def _has_rows(given: Input) -> bool:
     """Plain JSON rows can have a key that is some dataset's sign."""
-    with suppress(CapvarError):
-        first = next(iter(FORMATS["json"].read(replace(given, reporter=SILENT))), None)
-        return bool(first and not has_failed(first))
+    with suppress(CapvarError), log.muted():
+        first = next(iter(FORMATS["json"].read(given)), None)
+        return bool(first and not has_error(first))
     return False
 
 
@@ -115,24 +111,21 @@ def _import_one(given: Input) -> Iterator[Record]:
     if not given.settings.format and FORMATS[format].json_keys and _has_rows(given):
         yield from _read(given, "json")
     else:
-        given.reporter.warn(f"{given.name}, read as {format}, has no records.")
+        log.warn(f"{given.name}, read as {format}, has no records.")
 
 
 def import_files(
-    paths: Iterable[Path | str],
-    settings: ImportSettings = ImportSettings(),
-    *,
-    reporter: Reporter = SILENT,
+    paths: Iterable[Place], settings: ImportSettings = ImportSettings()
 ) -> Iterator[Record]:
     if settings.format:
         check_choice(settings.format, FORMATS, "--from")
     paths = list(paths)
-    labels = labels_for(["stdin" if str(path) == "-" else str(path) for path in paths])
+    labels = labels_for(list(map(name_of, paths)))
     with disk_map() as owners:
-        embedded = Embedded(settings.extract_images, owners, reporter)
+        embedded = Embedded(settings.extract_images, owners)
         for path, label in zip(paths, labels, strict=True):
-            with _rereadable(Path(path), reporter) as (readable, name):
-                for given in unpacked(Input(readable, name, settings, reporter, label, embedded)):
-                    yield from reporter.progress(_import_one(given))
+            with _rereadable(path) as (readable, name):
+                for given in unpacked(Input(readable, name, settings, label, embedded)):
+                    yield from log.progress(_import_one(given))
     if settings.extract_images and not embedded.has_seen_images:
-        reporter.warn("--extract-images: the input holds no images.")
+        log.warn("--extract-images: the input holds no images.")

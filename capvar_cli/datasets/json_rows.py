@@ -10,7 +10,7 @@ from capvar_cli.records.record import Record
 
 
 def json_rows(given: Input) -> Iterator[Record]:
-    return table_records(RecordReader([given.source()], given.reporter), given)
+    return table_records(RecordReader([given.source()]), given)
 
 
 FORMATS.add(Format("json", json_rows, lambda g: g.is_json, order=39, takes_mappings=True))

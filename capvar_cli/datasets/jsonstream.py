@@ -14,6 +14,7 @@ import orjson
 from capvar_cli import limits
 from capvar_cli.datasets.request import Input
 from capvar_cli.errors import CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.encodings import json_chunks
 from capvar_cli.records.jsontext import BadJsonError, Window, dumps
 from capvar_cli.records.reader import type_name
@@ -184,7 +185,7 @@ def member_batches(given: Input, key: str = "") -> Iterator[tuple[list[Record], 
                     yield [item], number
                 else:
                     place = place_of(given, key, number)
-                    given.reporter.bad_line(f"{place}: this is {type_name(item)}, not an object.")
+                    log.bad_line(f"{place}: this is {type_name(item)}, not an object.")
         first += len(items)
 
 

@@ -31,7 +31,7 @@ def karpathy(given: Input) -> Iterator[Record]:
                 "split": split_name(plain(row.get("split"))),
             }
 
-    return converted(members(given, "images"), convert, given.reporter)
+    return converted(members(given, "images"), convert)
 
 
 _KEYS = [["images.item.sentences"]]

@@ -11,9 +11,9 @@ from capvar_cli.datasets.request import Input
 from capvar_cli.datasets.shards import PARQUET, SHARD_BYTES, holds_shards, read_shards
 from capvar_cli.datasets.training_set import Item, TrainingSet
 from capvar_cli.errors import CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.record import Located, Record
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.records.sheets import column_name
 
 OWN_MARK = b"capvar"
@@ -125,7 +125,7 @@ def _row_groups(items: Iterable[Item]) -> Iterator[tuple[int, list[Record]]]:
         yield total // SHARD_BYTES, rows
 
 
-def _write(data: TrainingSet, out: Path, reporter: Reporter) -> dict[str, str]:
+def _write(data: TrainingSet, out: Path) -> dict[str, str]:
     import pyarrow
     from pyarrow import parquet
 
@@ -133,7 +133,7 @@ def _write(data: TrainingSet, out: Path, reporter: Reporter) -> dict[str, str]:
     schema = _schema(data)
     for split in data.texts:
         files = list[Path]()
-        groups = _row_groups(reporter.progress(data.items(split, has_nulls=True), split))
+        groups = _row_groups(log.progress(data.items(split, has_nulls=True), split))
         for _, of_shard in groupby(groups, lambda group: group[0]):
             files.append(folder / f"{split}-{len(files):05}")
             with parquet.ParquetWriter(files[-1], schema) as writer:

@@ -12,7 +12,7 @@ from capvar_cli.records.sources import Source
 
 
 def numbered_lines(source: Source, given: Input) -> Iterator[tuple[str, str]]:
-    for number, line in enumerate(text_lines(source, given.settings.encoding, given.reporter), 1):
+    for number, line in enumerate(text_lines(source, given.settings.encoding), 1):
         yield f"{source.name}, line {number}", line.strip()
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from capvar_cli.datasets.embedded import Embedded
 from capvar_cli.errors import UsageError
 from capvar_cli.records.encodings import check_encoding
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.records.sheets import column_name
 from capvar_cli.records.sources import Source
 from capvar_cli.records.writer import COMPRESSED_ENDINGS
@@ -63,7 +62,6 @@ class Input:
     path: Path
     name: str  # as the user knows it; a pipe's content waits in a file of another name
     settings: ImportSettings
-    reporter: Reporter
     label: str | None = None  # what tells it from the other inputs, if there are any
     embedded: Embedded | None = None
 

@@ -28,7 +28,7 @@ def _row_reader(converter: Callable[[Input], Convert]) -> RowReader:
 
     def read(rows: Iterable[Record], given: Input) -> Iterator[Record]:
         named = (Located({column_name(k): v for k, v in row.items()}, where(row)) for row in rows)
-        return converted(named, converter(given), given.reporter)
+        return converted(named, converter(given))
 
     return read
 

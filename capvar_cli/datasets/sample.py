@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import BadRecordError, UsageError
-from capvar_cli.records import fields
+from capvar_cli.records import fields, log
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.record import Record, updated
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
 from capvar_cli.records.spool import Spool
 
@@ -53,16 +52,15 @@ def sample_records(
     per_image: int | None = None,
     balance: str | None = None,
     seed: int = 0,
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
     """The chosen records, in their order."""
     if not (images or per_image or balance):
         raise UsageError("say what to draw: --images N, --per-image N or --balance FIELD.")
     by_image = defaultdict(list)
     with Spool() as spool:
-        for record in reporter.progress(records):
-            reporter.count("records")
-            if has_failed(record, reporter):
+        for record in log.progress(records):
+            log.count("records")
+            if has_failed(record):
                 continue
             try:
                 image, group = (
@@ -71,25 +69,25 @@ def sample_records(
                 )
                 fields.made_by_of(record)
             except BadRecordError as error:
-                yield from reporter.failed(record, error)
+                yield from log.failed(record, error)
                 continue
             lot = content_key(seed, image, group, repr(fields.lookup(record, "text")))[:16]
             by_image[image].append(_Entry(lot, group, spool.add(record)))
         names = sorted(by_image, key=lambda image: content_key(seed, image))[:images]
         if images and 0 < len(names) < images:
-            reporter.warn(f"there are only {len(names):,} images, so all are taken.")
+            log.warn(f"there are only {len(names):,} images, so all are taken.")
         totals: Counter[str] = Counter()
         drawn = [
             _evenly(by_image[n], per_image, totals) if per_image else by_image[n] for n in names
         ]
-        reporter.count(
+        log.count(
             "images with fewer texts than asked",
             sum(len(queue) < (per_image or 0) for queue in drawn),
         )
         chosen = [entry for queue in drawn for entry in queue]
         chosen = _equal_groups(chosen) if balance and not per_image else chosen
         for group, count in sorted(Counter(entry.group for entry in chosen).items()):
-            reporter.count(f"drawn from {group}" if group else "drawn", count)
+            log.count(f"drawn from {group}" if group else "drawn", count)
         signed = signature(images=images, per_image=per_image, balance=balance, seed=seed)
         for record in map(spool.get, sorted(entry.position for entry in chosen)):
             yield updated(record, made_by={**fields.made_by_of(record), "sample": signed})

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import BadRecordError, UsageError
-from capvar_cli.records import fields
+from capvar_cli.records import fields, log
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.record import Record, updated
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
 from capvar_cli.records.spool import Spool
 
@@ -38,20 +37,16 @@ class _Leaks:
         }
 
 
-def _sides(
-    units: set[str], forced: set[str], ratios: Sequence[float], seed: int, reporter: Reporter
-) -> dict[str, str]:
+def _sides(units: set[str], forced: set[str], ratios: Sequence[float], seed: int) -> dict[str, str]:
     free = sorted(units - forced, key=lambda unit: content_key(seed, unit))
     val, test = (round(len(units) * ratio / sum(ratios)) for ratio in ratios[1:])
     if val + test > len(free):
-        reporter.warn(
-            "so many images have to go to train that val and test are smaller than asked."
-        )
+        log.warn("so many images have to go to train that val and test are smaller than asked.")
         val, test = round(len(free) * val / (val + test)), len(free)
     elif units and any(
         ratio and not count for ratio, count in zip(ratios[1:], (val, test), strict=True)
     ):
-        reporter.warn(f"with only {len(units)} to split, val or test is empty.")
+        log.warn(f"with only {len(units)} to split, val or test is empty.")
     return dict.fromkeys(free[:val], "val") | dict.fromkeys(free[val : val + test], "test")
 
 
@@ -61,15 +56,14 @@ def split_records(
     ratios: Sequence[float] = (80, 10, 10),
     by: str = "image",
     seed: int = 0,
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
     if len(ratios) != 3 or not all(0 <= ratio < 1e9 for ratio in ratios) or not sum(ratios):
         raise UsageError("--ratios takes the shares of train, val and test, as 80,10,10.")
     leaks, units = _Leaks(), set()
     with Spool() as spool:
-        for record in reporter.progress(records):
+        for record in log.progress(records):
             try:
-                if has_failed(record, reporter):
+                if has_failed(record):
                     spool.add((None, record))
                     continue
                 fields.made_by_of(record)
@@ -77,17 +71,17 @@ def split_records(
                 units.add(unit)
                 spool.add((unit, record))
             except BadRecordError as error:
-                for failed in reporter.failed(record, error):
+                for failed in log.failed(record, error):
                     spool.add((None, failed))
         forced = leaks.units()
-        sides = _sides(units, forced, ratios, seed, reporter)
+        sides = _sides(units, forced, ratios, seed)
         signed = signature(ratios=",".join(f"{ratio:g}" for ratio in ratios), by=by, seed=seed)
         for unit, record in spool:
             if unit is not None:
                 if record.get("split"):
-                    reporter.warn("the records already have a `split`, which is replaced.")
+                    log.warn("the records already have a `split`, which is replaced.")
                 made_by = {**fields.made_by_of(record), "split": signed}
                 record = updated(record, split=sides.get(unit, "train"), made_by=made_by)
-                reporter.count(record["split"])
-                reporter.count("in train for a repeated image or text", unit in forced)
+                log.count(record["split"])
+                log.count("in train for a repeated image or text", unit in forced)
             yield record

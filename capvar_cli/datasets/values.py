@@ -8,9 +8,9 @@ from typing import Any
 
 from capvar_cli import limits
 from capvar_cli.errors import BadRecordError
+from capvar_cli.records import log
 from capvar_cli.records.fields import identifier, string_field
 from capvar_cli.records.record import Located, Record, where
-from capvar_cli.records.reporter import Reporter
 
 _ROUNDED_BY_SPREADSHEET = re.compile(r"\d(?:[.,]\d+)?E\+\d\d", re.IGNORECASE)
 SPLITS = ("train", "val", "test")
@@ -65,7 +65,7 @@ def listed(row: Record, name: str) -> list[Record]:
 
 
 def converted(
-    rows: Iterable[Record], convert: Callable[[Record], Iterable[Record]], reporter: Reporter
+    rows: Iterable[Record], convert: Callable[[Record], Iterable[Record]]
 ) -> Iterator[Record]:
     """Each row's records. A row that cannot be read passes on whole, with `error`."""
     for row in rows:
@@ -76,7 +76,7 @@ def converted(
                 whole = Located(plain(row), where(row))
             except BadRecordError:
                 whole = Located({}, where(row))
-            yield from reporter.failed(whole, error)
+            yield from log.failed(whole, error)
 
 
 HUMAN = "human"

@@ -27,7 +27,7 @@ def genome_objects(given: Input) -> Iterator[Record]:
         names, synsets = distinct(things, "names"), distinct(things, "synsets")
         yield {"image": _genome_image(row), "objects": names, "synsets": synsets}
 
-    return converted(members(given), convert, given.reporter)
+    return converted(members(given), convert)
 
 
 def genome_regions(given: Input) -> Iterator[Record]:
@@ -36,7 +36,7 @@ def genome_regions(given: Input) -> Iterator[Record]:
             standard = {"image": _genome_image(row), "text": string_field(region, "phrase")}
             yield other_fields(region, "phrase", "image_id") | standard | {"source": HUMAN}
 
-    return converted(members(given), convert, given.reporter)
+    return converted(members(given), convert)
 
 
 def _starts_without_objects(glimpse: Glimpse) -> bool:

@@ -17,11 +17,11 @@ from capvar_cli.datasets.request import Input
 from capvar_cli.datasets.shards import SHARD_BYTES, TAR, holds_shards, read_shards
 from capvar_cli.datasets.training_set import Item, Picture, TrainingSet
 from capvar_cli.errors import CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.encodings import decoded
 from capvar_cli.records.imagefiles import is_image
 from capvar_cli.records.jsontext import BadJsonError, dumps, loads
 from capvar_cli.records.record import Located, Record
-from capvar_cli.records.reporter import Reporter
 
 SHARD_SAMPLES = 10_000
 _KEY = re.compile(r"(?:.*/)?[^./]*")
@@ -105,17 +105,17 @@ def _row(key: str, files: list[_File], given: Input, is_zip: bool) -> Record | N
         if meta and isinstance(fields := loads(meta.content), dict):
             row = fields
         for file in texts if image or row else ():
-            parts = decoded(iter([file.content]), place, given.settings.encoding, given.reporter)
+            parts = decoded(iter([file.content]), place, given.settings.encoding)
             # Of several, `a.long.txt` is the field `long`.
             field = file.name.stem.partition(".")[2] if len(texts) > 1 else ""
             row[field or "text"] = "".join(parts).removeprefix("\ufeff")
     except (BadJsonError, UnicodeError) as error:
-        given.reporter.bad_line(f"{place}: a file of this sample cannot be read: {error}")
+        log.bad_line(f"{place}: a file of this sample cannot be read: {error}")
         return None
     if not row:
-        given.reporter.count("images without a text" if image else "texts without an image")
+        log.count("images without a text" if image else "texts without an image")
         if not image:
-            given.reporter.warn(
+            log.warn(
                 f"{place} has no image beside its text. A sample's files must follow each other, "
                 "as `tar --sort=name` packs them. If it is a file of captions, unpack it.",
                 kind="text without an image",
@@ -172,13 +172,13 @@ def _shards(items: Iterable[Item], ending: str) -> Iterator[tuple[int, dict[str,
             shard, samples, size = shard + 1, 0, 0
 
 
-def _write(data: TrainingSet, out: Path, reporter: Reporter) -> dict[str, str]:
+def _write(data: TrainingSet, out: Path) -> dict[str, str]:
     # The ending is the sample's key for its image, and loaders expect one key throughout.
     ending = min(data.endings) if data.endings in ({".png"}, {".webp"}) else ".jpg"
     if data.has_images and data.endings != {ending}:
-        reporter.warn("the images that are not JPEG are converted, so that all have one format.")
+        log.warn("the images that are not JPEG are converted, so that all have one format.")
     for split in data.texts:
-        samples = _shards(reporter.progress(data.items(split), split), ending)
+        samples = _shards(log.progress(data.items(split), split), ending)
         for number, of_shard in groupby(samples, lambda sample: sample[0]):
             with tarfile.open(out / f"{split}-{number:05}.tar", "w") as tar:
                 for name, content in (file for _, files in of_shard for file in files.items()):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from capvar_cli.datasets.formats import FORMATS, Format, Glimpse
 from capvar_cli.datasets.request import Input
 from capvar_cli.datasets.values import HUMAN, converted
+from capvar_cli.records import log
 from capvar_cli.records.fields import string_field
 from capvar_cli.records.record import Record
 from capvar_cli.records.sheets import read_delimited
@@ -28,7 +29,7 @@ def wit(given: Input) -> Iterator[Record]:
             "attribution": row.get("caption_attribution_description"),
         }
         kinds = [kind for kind, column in WIT_TEXTS.items() if row.get(column)]
-        given.reporter.count("rows left out, with neither caption nor alt text", not kinds)
+        log.count("rows left out, with neither caption nor alt text", not kinds)
         for kind in kinds:
             yield {"image": image, "kind": kind, "text": row[WIT_TEXTS[kind]], **shared}
 
@@ -37,9 +38,8 @@ def wit(given: Input) -> Iterator[Record]:
         {"image_url", *WIT_TEXTS.values()}.__contains__,
         delimiter=given.settings.delimiter,
         encoding=given.settings.encoding,
-        reporter=given.reporter,
     )
-    return converted(rows, convert, given.reporter)
+    return converted(rows, convert)
 
 
 def _is_wit(glimpse: Glimpse) -> bool:

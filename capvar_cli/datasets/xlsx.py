@@ -99,7 +99,7 @@ def _sheet_rows(given: Input) -> Iterator[Row]:
 
 def xlsx(given: Input) -> Iterator[Record]:
     known, has_header = partial(is_known, settings=given.settings), given.settings.has_header
-    rows = sheet_records(_sheet_rows(given), given.name, known, given.reporter, "row", has_header)
+    rows = sheet_records(_sheet_rows(given), given.name, known, "row", has_header)
     return table_records(rows, given)
 
 

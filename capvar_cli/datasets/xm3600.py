@@ -27,7 +27,7 @@ def crossmodal(given: Input) -> Iterator[Record]:
                         "locale": row.get("image/locale"),
                     }
 
-    return converted(RecordReader([given.source()], given.reporter), convert, given.reporter)
+    return converted(RecordReader([given.source()]), convert)
 
 
 def _is_crossmodal(glimpse: Glimpse) -> bool:

@@ -12,8 +12,8 @@ from pathlib import Path
 import orjson
 
 from capvar_cli.engine.machine import cache_folder, features_folder
+from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 
 # A new layout gets a new file, and has to take over the entries of the earlier ones.
 FORMAT_VERSION = 1
@@ -50,8 +50,8 @@ def _connect(path: Path) -> sqlite3.Connection:
 class ResultCache:
     """Safe for parallel runs. If it cannot be used, the run says so and goes on without it."""
 
-    def __init__(self, reporter: Reporter = SILENT) -> None:
-        self._reporter, self._is_usable = reporter, not os.environ.get("CAPVAR_NO_CACHE")
+    def __init__(self) -> None:
+        self._is_usable = not os.environ.get("CAPVAR_NO_CACHE")
         self._database: sqlite3.Connection | None = None
 
     def _execute(self, statement: str, *values: object) -> list[tuple[bytes]]:
@@ -63,7 +63,7 @@ class ResultCache:
             self._is_usable = False
             if self._database:  # an open transaction would hold up other runs
                 self._database.close()
-            self._reporter.warn(
+            log.warn(
                 f"the cache {results_file()} cannot be used ({error}), so results are not kept. "
                 "Run `capvar resources --clear-cache`, or set CAPVAR_CACHE to another folder.",
                 kind="cache",

@@ -19,7 +19,7 @@ import pyarrow
 from capvar_cli.engine.machine import cpu_count
 from capvar_cli.engine.workers import Outcome, Worker
 from capvar_cli.errors import CapvarError, UsageError
-from capvar_cli.records.reporter import without_stderr
+from capvar_cli.records.log import without_stderr
 
 CONNECT_SECONDS = 5
 FIRST_WITH_TOKENS = (2, 52)

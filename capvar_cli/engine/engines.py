@@ -2,11 +2,10 @@
 
 import multiprocessing
 import os
-import pickle
 import signal
 import sys
 import threading
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -15,10 +14,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from capvar_cli.engine.machine import cpu_count
-from capvar_cli.engine.workers import Load, Outcome, Worker, replay
+from capvar_cli.engine.workers import Load, Outcome, Worker, plan_of, replay
 from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import Reporter
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,6 @@ class Engine:
         self,
         load: Load,
         chunks: Iterable[Any],
-        reporter: Reporter,
         *,
         device: str = "cpu",
         has_more_soon: Callable[[], bool] = lambda: True,
@@ -51,20 +48,19 @@ class Engine:
         `device` is what the work asks for: `cuda`, `auto` for a GPU if there is one, or `cpu`.
         """
         if self.is_in_process:
-            work = load(reporter)
+            work = load()
             yield from (record for chunk in chunks for record in work(chunk))
             return
-        plan = pickle.dumps((load, reporter.on_error))
+        plan = plan_of(load)
         if self.name == "ray":
             from capvar_cli.engine.cluster import on_ray
 
             outcomes = on_ray(plan, chunks, self.jobs, self.ray_address, device)
         else:
             outcomes = _in_processes(plan, chunks, self.jobs or 1, has_more_soon)
-        said: Counter[str] = Counter()
         try:
             for outcome in outcomes:
-                yield from replay(outcome, reporter, said)
+                yield from replay(outcome)
         finally:
             outcomes.close()
 

@@ -9,11 +9,12 @@ from capvar_cli.engine.cache import ResultCache
 from capvar_cli.engine.engines import LOCAL, Engine
 from capvar_cli.engine.workers import Work
 from capvar_cli.errors import BadRecordError
+from capvar_cli.records import log
 from capvar_cli.records.batches import batches, has_more_soon
-from capvar_cli.records.fields import flags_of, made_by_of
-from capvar_cli.records.inclusion import has_failed, is_bare_image
-from capvar_cli.records.record import Record, updated
-from capvar_cli.records.reporter import FAILED, SILENT, Reporter
+from capvar_cli.records.fields import flags_of, lookup, made_by_of
+from capvar_cli.records.inclusion import is_bare_image
+from capvar_cli.records.log import EARLIER_ERRORS, FAILED
+from capvar_cli.records.record import ERROR_STAGE_FIELD, Record, updated
 
 Task = TypeVar("Task", bound=Hashable)
 Result = Record | BadRecordError
@@ -30,7 +31,7 @@ class Stage(ABC, Generic[Task]):
     own_flags: frozenset[str] = frozenset()
 
     @abstractmethod
-    def task(self, record: Record, reporter: Reporter) -> Task | None:
+    def task(self, record: Record) -> Task | None:
         """All that the result depends on; None passes the record on. May raise BadRecordError."""
 
     @abstractmethod
@@ -45,6 +46,10 @@ class Stage(ABC, Generic[Task]):
         """For a stage whose results show that they were made otherwise than it asked."""
         return self.signature(task)
 
+    def retries(self, stage: str | None) -> bool:
+        """Whether it takes a record with that stage's `error`. None is an unknown stage."""
+        return stage in (self.name, None)
+
     def preview(self, records: Iterable[Record]) -> None:
         """Sees records in the main process, before any work on them, to say what it will do."""
 
@@ -56,32 +61,29 @@ class Stage(ABC, Generic[Task]):
         """How many calls of a model the task takes."""
         return 1
 
-    def fields(self, task: Task, result: Record, reporter: Reporter) -> Record:
+    def fields(self, task: Task, result: Record) -> Record:
         """What a result adds to a record. This runs on cached results too."""
         return result
 
-    def finish(self, record: Record, reporter: Reporter) -> Record:
+    def finish(self, record: Record) -> Record:
         """Sees each finished record, to count what the closing line should mention."""
         return record
 
 
-def run_stage(
-    stage: Stage[Any], records: Iterable[Record], reporter: Reporter = SILENT
-) -> Iterator[Record]:
+def run_stage(stage: Stage[Any], records: Iterable[Record]) -> Iterator[Record]:
     """In this process and without the cache, for a stage that is used again."""
-    return run_on(LOCAL, lambda _: stage, records, reporter)
+    return run_on(LOCAL, lambda: stage, records)
 
 
-def _load(make: Callable[[Reporter], Stage[Any]], use_cache: bool, reporter: Reporter) -> Work:
-    cache = ResultCache(reporter) if use_cache else None
-    return partial(_run_batch, make(reporter), reporter=reporter, cache=cache)
+def _load(make: Callable[[], Stage[Any]], use_cache: bool) -> Work:
+    cache = ResultCache() if use_cache else None
+    return partial(_run_batch, make(), cache=cache)
 
 
 def run_on(
     engine: Engine,
-    make: Callable[[Reporter], Stage[Any]],
+    make: Callable[[], Stage[Any]],
     records: Iterable[Record],
-    reporter: Reporter = SILENT,
     use_cache: bool = False,
     ahead: Iterable[Record] = (),
 ) -> Iterator[Record]:
@@ -90,7 +92,7 @@ def run_on(
     Each of the engine's processes makes its own stage, so `make` is pickled. `ahead` is
     what is known of the input before it is read, for the stage's `preview`.
     """
-    stage = make(reporter)
+    stage = make()
     stage.preview(ahead)
 
     def previewed(batch: list[Record]) -> list[Record]:
@@ -100,18 +102,14 @@ def run_on(
     done = engine.map(
         partial(_load, make, use_cache),
         map(previewed, filter(None, batches(records, stage.batch_size))),
-        reporter,
         device=stage.device,
         has_more_soon=partial(has_more_soon, records),
     )
-    return iter(reporter.progress(done))
+    return iter(log.progress(done))
 
 
 def count_work(
-    stage: Stage[Any],
-    records: Iterable[Record],
-    reporter: Reporter = SILENT,
-    cache: ResultCache | None = None,
+    stage: Stage[Any], records: Iterable[Record], cache: ResultCache | None = None
 ) -> Record:
     """What a run would do, without doing it. Retries come on top."""
     counts = dict.fromkeys(("records", "requests", "cached"), 0)
@@ -121,28 +119,37 @@ def count_work(
             seen.clear()
         for record in batch:
             counts["records"] += 1
-            task = _task_for(stage, record, reporter)
+            task = _task_for(stage, record)
             if isinstance(task, BadRecordError):
-                reporter.failed(record, task)
+                log.failed(record, task)
             elif task is not None and (key := stage.cache_key(task)) not in seen:
                 seen.add(key)
                 is_cached = _cached(stage, task, cache) is not None
                 counts["cached"] += is_cached
                 counts["requests"] += 0 if is_cached else stage.requests(task)
-    reporter.count("requests would be made", counts["requests"])
-    return {**counts, FAILED: reporter.counts[FAILED]}
+    log.count("requests would be made", counts["requests"])
+    return {**counts, FAILED: log.current().counts[FAILED]}
 
 
-def _task_for(stage: Stage[Any], record: Record, reporter: Reporter) -> Any:
-    reporter.count("records")
-    if has_failed(record, reporter) or is_bare_image(record, reporter):
+def _task_for(stage: Stage[Any], record: Record) -> Any:
+    log.count("records")
+    origin, error = lookup(record, ERROR_STAGE_FIELD), lookup(record, "error")
+    if error and not stage.retries(origin):
+        log.count(EARLIER_ERRORS)
         return None
+    if is_bare_image(record):
+        return None
+    task: Any
     try:
         flags_of(record)
         made_by_of(record)
-        return stage.task(record, reporter)
-    except BadRecordError as error:
-        return error
+        task = stage.task(record)
+    except BadRecordError as fault:
+        # Another stage's error is the first cause, and this one only follows from it.
+        task = None if error and origin != stage.name else fault
+    if error:
+        log.count(EARLIER_ERRORS if task is None else "earlier errors tried again")
+    return task
 
 
 def _cached(stage: Stage[Any], task: Any, cache: ResultCache | None) -> Record | None:
@@ -150,9 +157,9 @@ def _cached(stage: Stage[Any], task: Any, cache: ResultCache | None) -> Record |
 
 
 def _run_batch(
-    stage: Stage[Any], batch: list[Record], reporter: Reporter, cache: ResultCache | None
+    stage: Stage[Any], batch: list[Record], cache: ResultCache | None
 ) -> Iterator[Record]:
-    tasks = [_task_for(stage, record, reporter) for record in batch]
+    tasks = [_task_for(stage, record) for record in batch]
     results: dict[Any, Result] = {}
     to_do = []
     for task in dict.fromkeys(task for task in tasks if task is not None):
@@ -160,7 +167,7 @@ def _run_batch(
             results[task] = task
         elif (known := _cached(stage, task, cache)) is not None:
             results[task] = known
-            reporter.count("from the cache")
+            log.count("from the cache")
         else:
             to_do.append(task)
     arriving = iter(stage.run(to_do) if to_do else ())
@@ -178,20 +185,22 @@ def _run_batch(
             ):
                 cache.put(key, result)
         try:
-            yield _with_result(stage, record, task, results[task], reporter)
+            yield _with_result(stage, record, task, results[task])
         except BadRecordError as error:
-            yield from reporter.failed(record, error)
+            yield from log.failed(record, error)
 
 
-def _with_result(
-    stage: Stage[Any], record: Record, task: Any, result: Result, reporter: Reporter
-) -> Record:
+def _with_result(stage: Stage[Any], record: Record, task: Any, result: Result) -> Record:
     if isinstance(result, BadRecordError):
         raise result
-    fields = dict(stage.fields(task, result, reporter))
+    fields = dict(stage.fields(task, result))
     flags = [flag for flag in flags_of(record) if flag not in stage.own_flags]
     flags += [flag for flag in fields.pop("flags", ()) if flag not in flags]
     if flags or "flags" in record:
         fields["flags"] = flags
     fields["made_by"] = {**made_by_of(record), stage.name: stage.signature_of(task, result)}
-    return stage.finish(updated(record, **fields), reporter)
+    finished = updated(record, **fields)
+    if lookup(record, "error"):
+        del finished["error"]
+        finished.pop(ERROR_STAGE_FIELD, None)
+    return stage.finish(finished)

@@ -20,10 +20,9 @@ from capvar_cli.generation.prompts import Prompt, load_wordings
 from capvar_cli.generation.stage import GenerationStage, RunOptions, generate
 from capvar_cli.models.images import image_digest, image_file, load_image
 from capvar_cli.models.names import check_model_name, model_identity, short_name
-from capvar_cli.records import fields
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records import fields, log
+from capvar_cli.records.inclusion import has_error
 from capvar_cli.records.record import Located, Record, where
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import Signature, signature
 from capvar_cli.text.languages import language_option, primary
 
@@ -70,13 +69,8 @@ class Job(NamedTuple):
 class CaptionStage(GenerationStage[Job]):
     name = "caption"
 
-    def __init__(
-        self,
-        settings: CaptionSettings = CaptionSettings(),
-        device: str = "auto",
-        reporter: Reporter = SILENT,
-    ) -> None:
-        self._settings, self._device, self._reporter = settings, device, reporter
+    def __init__(self, settings: CaptionSettings = CaptionSettings(), device: str = "auto") -> None:
+        self._settings, self._device = settings, device
         languages = [language_option(tag, "--lang") for tag in settings.languages or ["en"]]
         self._wordings = load_wordings(languages, settings.prompts)
         usual = defaults.SAMPLING_TEMPERATURE if settings.samples > 1 else 0.0
@@ -87,7 +81,7 @@ class CaptionStage(GenerationStage[Job]):
             )
         if settings.endpoint and not settings.models:
             raise UsageError("--endpoint needs --model, with a name that the server knows.")
-        self._endpoint = settings.endpoint and Endpoint(settings.endpoint, reporter)
+        self._endpoint = settings.endpoint and Endpoint(settings.endpoint)
         self._models = self._models_by_source(all(primary(tag) == "en" for tag in languages))
         # A reasoning model behind an endpoint spends tokens before it answers.
         self._max_tokens = settings.max_tokens or defaults.CAPTION_TOKENS * (
@@ -132,12 +126,12 @@ class CaptionStage(GenerationStage[Job]):
 
     def expand(self, record: Record) -> Iterator[Record]:
         """The records to fill with a text. Several captions of one image make them only once."""
-        if has_failed(record):
+        if has_error(record):
             yield record
             return
         is_draft = self._settings.purpose == "description"
         if is_draft and record.get("needs_alt") is False:
-            self._reporter.count("that need no alt text")
+            log.count("that need no alt text")
             return
         shared = {
             k: v for k, v in fields.without_analyses(record).items() if k not in _OF_THE_OLD_TEXT
@@ -165,7 +159,7 @@ class CaptionStage(GenerationStage[Job]):
     def identity(record: Record) -> Hashable:
         return repr(record.get("id"))
 
-    def task(self, record: Record, reporter: Reporter) -> Job:
+    def task(self, record: Record) -> Job:
         fields.image_of(record)
         path, context = image_file(record, self._settings.images), record.get("conditioned_on")
         if context and len(context) > LONGEST_CONTEXT:
@@ -258,9 +252,7 @@ class CaptionStage(GenerationStage[Job]):
 
         if model not in self._captioners:
             try:
-                captioner = LocalCaptioner(
-                    model, list(self._wordings), self._device, self._reporter
-                )
+                captioner = LocalCaptioner(model, list(self._wordings), self._device)
             except ModelUnavailableError as error:
                 if self._settings.models:
                     raise
@@ -294,10 +286,10 @@ class CaptionStage(GenerationStage[Job]):
             for job, reply in zip(requests, replies, strict=True):
                 yield job, {"reply": reply, "image_cap": captioner.image_cap}
 
-    def fields(self, task: Job, result: Record, reporter: Reporter) -> Record:
+    def fields(self, task: Job, result: Record) -> Record:
         checked = checks.check(result["reply"], task.language)
         for flag in checked.flags:
-            reporter.count(f"{flag} in {task.language}")
+            log.count(f"{flag} in {task.language}")
         detected = {"detected_lang": checked.detected_language} if checked.detected_language else {}
         return {"text": checked.text, **detected, "flags": checked.flags}
 
@@ -308,6 +300,5 @@ def caption_images(
     options: RunOptions = RunOptions(),
     *,
     device: str = "auto",
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
-    return generate(partial(CaptionStage, settings, device), records, options, reporter)
+    return generate(partial(CaptionStage, settings, device), records, options)

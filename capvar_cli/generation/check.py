@@ -10,13 +10,12 @@ from capvar_cli.engine.engines import LOCAL, Engine
 from capvar_cli.engine.stage import Stage, run_on
 from capvar_cli.errors import BadRecordError, check_choice
 from capvar_cli.generation.faults import FAULTS, unexpected_language
-from capvar_cli.records import fields
+from capvar_cli.records import fields, log
 from capvar_cli.records.batches import Expanded
 from capvar_cli.records.diskmap import DiskMap, disk_map
-from capvar_cli.records.inclusion import has_failed, is_bare_image
+from capvar_cli.records.inclusion import has_error, is_bare_image
 from capvar_cli.records.kinds import require_kind
 from capvar_cli.records.record import Record, updated, where
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
 
 WRONG_LANGUAGE, DUPLICATE = "wrong-language", "duplicate"
@@ -40,12 +39,12 @@ def _was_generated(record: Record) -> bool:
 class CheckStage(Stage[Task]):
     name, batch_size = "check", 1024
 
-    def __init__(self, wanted: Collection[str], reporter: Reporter = SILENT) -> None:
+    def __init__(self, wanted: Collection[str]) -> None:
         self._wanted = wanted
         only = None if len(wanted) == len(CHECKS) else ",".join(wanted)
         self._signature = signature(only=only)
 
-    def task(self, record: Record, reporter: Reporter) -> Task:
+    def task(self, record: Record) -> Task:
         require_kind(record, "text")
         return _text(record), fields.language_of(record)
 
@@ -77,11 +76,11 @@ def _is_duplicate(record: Record, seen: DiskMap) -> bool:
 
 
 class _Tally:
-    def __init__(self, by: Sequence[str], reporter: Reporter) -> None:
-        self._by, self._reporter, self._named = by, reporter, set[str]()
+    def __init__(self, by: Sequence[str]) -> None:
+        self._by, self._named = by, set[str]()
 
     def add(self, record: Record, flags: Sequence[str]) -> None:
-        self._reporter.count("flagged")
+        log.count("flagged")
         values = (
             fields.stated_language(record) if name == "lang" else fields.lookup(record, name)
             for name in self._by
@@ -91,9 +90,9 @@ class _Tally:
             self._named.add(group)
         group = group if group in self._named else "other groups"
         for flag in flags:
-            self._reporter.count(f"{flag} in {group}" if group else flag)
+            log.count(f"{flag} in {group}" if group else flag)
         if WRONG_LANGUAGE in flags and not fields.stated_language(record):
-            self._reporter.warn(
+            log.warn(
                 f"{where(record)}: this has no `lang`, so it should be English, and is not. "
                 "Give `capvar import` its --lang.",
                 kind="no language",
@@ -107,22 +106,21 @@ def check_texts(
     by: Sequence[str] = ("source", "lang"),
     drop: bool = False,
     engine: Engine = LOCAL,
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
     for name in only:
         check_choice(name, CHECKS, "--only")
     wanted = [name for name in CHECKS if name in only or not only]
-    tally = _Tally(by, reporter)
+    tally = _Tally(by)
     fresh = Expanded(records, lambda record: [_without_stale_flags(record, wanted)])
     with disk_map() as seen:
-        for record in run_on(engine, partial(CheckStage, wanted), fresh, reporter):
-            if not (has_failed(record) or is_bare_image(record)):
+        for record in run_on(engine, partial(CheckStage, wanted), fresh):
+            if not (has_error(record) or is_bare_image(record)):
                 if DUPLICATE in wanted and _is_duplicate(record, seen):
                     record["flags"] = [*fields.flags_of(record), DUPLICATE]
                 if found := _faults_of(record, wanted):
                     tally.add(record, found)
                     if drop:
-                        reporter.count("dropped")
+                        log.count("dropped")
                         continue
             yield record
 

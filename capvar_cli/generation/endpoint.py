@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -18,8 +19,8 @@ from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.generation.address import Address
 from capvar_cli.generation.answers import Answer, TryAgainError
 from capvar_cli.generation.reply import Reply
+from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 
 if TYPE_CHECKING:
     from capvar_cli.generation.client import ChatClient
@@ -48,8 +49,8 @@ def _next_finished(finished: queue.SimpleQueue[Outcome]) -> Outcome:
 
 
 class Endpoint:
-    def __init__(self, settings: EndpointSettings, reporter: Reporter = SILENT) -> None:
-        self.settings, self._reporter = settings, reporter
+    def __init__(self, settings: EndpointSettings) -> None:
+        self.settings = settings
         self._address = Address(settings.url)
         self.name = self._address.name
         self._lock, self._stopped = threading.Lock(), threading.Event()
@@ -100,7 +101,7 @@ class Endpoint:
             room = (self.settings.workers if self._has_answered else 1) - running
             for job in islice(jobs, 0 if fault else max(0, room)):
                 # A daemon, so that Ctrl-C does not wait for a slow answer.
-                threading.Thread(target=run, args=[job], daemon=True).start()
+                threading.Thread(target=copy_context().run, args=[run, job], daemon=True).start()
                 running += 1
             if not running:
                 break
@@ -153,7 +154,7 @@ class Endpoint:
 
     def _count(self, what: str, number: Any) -> None:
         with self._lock:
-            self._reporter.count(what, number if isinstance(number, int) else 0)
+            log.count(what, number if isinstance(number, int) else 0)
 
     def _request(self, model: str, messages: list[Record], parameters: Record) -> Reply:
         sent = dict(parameters)
@@ -166,7 +167,7 @@ class Endpoint:
         if refused := answer.refused_parameter(sent):
             self._refused_parameters.add((model, refused))
             if refused != "max_tokens":
-                self._reporter.warn(
+                log.warn(
                     f"{model} does not take `{refused}` ({answer.cause}), so it is left out.",
                     kind=f"{model} refuses {refused}",
                 )

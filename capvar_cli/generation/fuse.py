@@ -18,10 +18,9 @@ from capvar_cli.graphs.links import MergeMode, MergeSettings
 from capvar_cli.graphs.names import attribute_lemma
 from capvar_cli.graphs.parse import parse_graphs, ungrounded_objects
 from capvar_cli.graphs.union import union_graphs
-from capvar_cli.records import fields
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records import fields, log
+from capvar_cli.records.inclusion import has_error
 from capvar_cli.records.record import Located, Record, updated, where
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import Provenance, Signature, signature
 
 PROMPT = (
@@ -49,11 +48,11 @@ class FuseSettings:
 class FuseStage(Stage[Task]):
     name = "fuse"
 
-    def __init__(self, settings: FuseSettings, reporter: Reporter = SILENT) -> None:
-        self._settings, self._endpoint = settings, Endpoint(settings.endpoint, reporter)
+    def __init__(self, settings: FuseSettings) -> None:
+        self._settings, self._endpoint = settings, Endpoint(settings.endpoint)
         self.batch_size = 64 * settings.endpoint.workers
 
-    def task(self, record: Record, reporter: Reporter) -> Task:
+    def task(self, record: Record) -> Task:
         record["fused_from"] = [" ".join(fields.english_text(c).split()) for c in record[_SOURCES]]
         return tuple(record["fused_from"])
 
@@ -81,10 +80,10 @@ class FuseStage(Stage[Task]):
         options = {"temperature": 0, "seed": settings.seed, "max_tokens": limit}
         return {"reply": self._endpoint.complete(settings.model, messages, **options)}
 
-    def fields(self, task: Task, result: Record, reporter: Reporter) -> Record:
+    def fields(self, task: Task, result: Record) -> Record:
         checked = checks.check(result["reply"], "en")
         for flag in checked.flags:
-            reporter.count(f"fused with {flag}")
+            log.count(f"fused with {flag}")
         return {"text": checked.text, "flags": checked.flags}
 
 
@@ -102,7 +101,7 @@ def _to_fuse(chosen: Iterable[Record], model: str) -> Iterator[Record]:
 
 def _comparable(record: Record, number: int) -> list[Record]:
     """The input of a union: the new caption with its chosen ones."""
-    if has_failed(record):
+    if has_error(record):
         return [updated(record, capvar_image=number)]
     sources = zip(record[_SOURCES], record["fused_from"], strict=True)
     plain = [{"text": text, "graph": caption.get("graph") or {}} for caption, text in sources]
@@ -138,11 +137,11 @@ def _unshared(union: Record, side: set[int], other_text: str) -> list[str]:
     return list(dict.fromkeys([*things.values(), *qualities]))
 
 
-def _judged(union: Record, reporter: Reporter) -> Record:
+def _judged(union: Record) -> Record:
     at, record = next((at, c) for at, c in enumerate(union["captions"]) if _SOURCES in c)
     record = updated(record)
     del record[_SOURCES], record["capvar_image"]
-    if has_failed(record) or has_failed(union) or at in union.get("left_out", ()):
+    if has_error(record) or has_error(union) or at in union.get("left_out", ()):
         return record
     sources = set(range(len(union["captions"]))) - {at}
     record["dropped"] = _unshared(union, sources, record["text"])
@@ -150,7 +149,7 @@ def _judged(union: Record, reporter: Reporter) -> Record:
     for flag in ("dropped", "invented"):
         if record[flag]:
             record["flags"] = [*fields.flags_of(record), flag]
-            reporter.count(f"fused with something {flag}")
+            log.count(f"fused with something {flag}")
     return record
 
 
@@ -163,19 +162,15 @@ def _merged_as(record: Record) -> MergeSettings:
 
 
 def fuse_captions(
-    chosen: Iterable[Record],
-    settings: FuseSettings,
-    *,
-    use_cache: bool = True,
-    reporter: Reporter = SILENT,
+    chosen: Iterable[Record], settings: FuseSettings, *, use_cache: bool = True
 ) -> Iterator[Record]:
     """One record for each run of captions of one image."""
     records = _to_fuse(chosen, settings.model)
-    fused = run_on(LOCAL, partial(FuseStage, settings), records, reporter, use_cache)
+    fused = run_on(LOCAL, partial(FuseStage, settings), records, use_cache)
     parsed = parse_graphs(fused, use_cache=use_cache)
     if (first := next(parsed, None)) is None:
         return
     numbered = enumerate(chain([first], parsed))
     captions = (caption for number, record in numbered for caption in _comparable(record, number))
     for union in union_graphs(captions, _merged_as(first), by=["capvar_image"], is_sorted=True):
-        yield _judged(union, reporter)
+        yield _judged(union)

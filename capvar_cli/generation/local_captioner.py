@@ -21,7 +21,7 @@ from capvar_cli.generation.prompts import Prompt
 from capvar_cli.generation.reply import Reply
 from capvar_cli.models.devices import torch_device, torch_dtype
 from capvar_cli.models.hub import announce_download, check_obtainable, loading, size_in_words
-from capvar_cli.records.reporter import Reporter
+from capvar_cli.records import log
 from capvar_cli.text.languages import primary
 
 # These take no prompt, and were trained on English alone.
@@ -52,7 +52,7 @@ class SeededSampler(LogitsProcessor):
         return scores - torch.stack(noise).clamp_min(1e-20).log().to(scores.device)
 
 
-def _check_memory(model: str, config: Any, dtype: Any, reporter: Reporter) -> None:
+def _check_memory(model: str, config: Any, dtype: Any) -> None:
     """Before the download. A system that runs out of memory kills the process without a word."""
     with torch.device("meta"):
         parameters = AutoModelForImageTextToText.from_config(config).num_parameters()
@@ -64,19 +64,12 @@ def _check_memory(model: str, config: Any, dtype: Any, reporter: Reporter) -> No
             "Choose a smaller --model, or serve a quantised one and use --endpoint."
         )
     if needed > memory.available:
-        reporter.warn(
-            f"{needs}, and {size_in_words(memory.available)} is free. Close other programs."
-        )
+        log.warn(f"{needs}, and {size_in_words(memory.available)} is free. Close other programs.")
 
 
 class LocalCaptioner:
     def __init__(
-        self,
-        model: str,
-        languages: Sequence[str],
-        device: str,
-        reporter: Reporter,
-        dtype: Any = None,
+        self, model: str, languages: Sequence[str], device: str, dtype: Any = None
     ) -> None:
         self._device = torch_device(device)
         dtype = dtype or torch_dtype(self._device)
@@ -92,9 +85,9 @@ class LocalCaptioner:
                     "Use --lang en, or another --model."
                 )
             if self._device != "cuda":
-                _check_memory(model, config, dtype, reporter)
+                _check_memory(model, config, dtype)
             self.processor: Any = load_processor(model, config)
-            announce_download(model, reporter)
+            announce_download(model)
             self.model: Any = AutoModelForImageTextToText.from_pretrained(model, dtype=dtype)
             self.model.to(self._device)
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)

@@ -17,8 +17,8 @@ from capvar_cli.generation.reply import Reply
 from capvar_cli.models.hub import loading
 from capvar_cli.models.int8 import convert, ctranslate2_device
 from capvar_cli.models.names import converted_folder, short_name
+from capvar_cli.records import log
 from capvar_cli.records.files import atomic_folder
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.text.languages import language_name, primary
 from capvar_cli.text.sentences import split_sentences
 
@@ -40,7 +40,7 @@ def output_limit(source_tokens: int) -> int:
     return 2 * source_tokens + 12
 
 
-def fetch_translator(model: str, precision: str = "int8", reporter: Reporter = SILENT) -> Path:
+def fetch_translator(model: str, precision: str = "int8") -> Path:
     """The folder with the converted model, which is made on first use."""
     folder = converted_folder(model, precision)
     if not folder.is_dir():
@@ -50,7 +50,7 @@ def fetch_translator(model: str, precision: str = "int8", reporter: Reporter = S
             config = AutoConfig.from_pretrained(model)
             if not config.is_encoder_decoder:
                 raise CapvarError(f"{model} is not a seq2seq model. Serve it, and use --endpoint.")
-            reporter.say(f"converting {short_name(model)} to {precision}, once")
+            log.say(f"converting {short_name(model)} to {precision}, once")
             with atomic_folder(folder) as partial:
                 convert(model, partial, precision)
                 AutoTokenizer.from_pretrained(model).save_pretrained(partial / "tokenizer")
@@ -60,12 +60,10 @@ def fetch_translator(model: str, precision: str = "int8", reporter: Reporter = S
 
 
 class LocalTranslator:
-    def __init__(
-        self, model: str, precision: str, beams: int | None, device: str, reporter: Reporter
-    ) -> None:
+    def __init__(self, model: str, precision: str, beams: int | None, device: str) -> None:
         self.name, self._precision = short_name(model), precision
         self._device = ctranslate2_device(device)
-        self._folder = fetch_translator(model, precision, reporter)
+        self._folder = fetch_translator(model, precision)
         with loading(str(self._folder)):
             from transformers import AutoTokenizer
 

@@ -10,7 +10,7 @@ from capvar_cli.generation.frames import short_code
 from capvar_cli.generation.local_translator import WAYS_OUT, LocalTranslator
 from capvar_cli.models.hub import check_obtainable, download_bytes, size_in_words
 from capvar_cli.models.names import converted_folder, short_name
-from capvar_cli.records.reporter import Reporter
+from capvar_cli.records import log
 from capvar_cli.text.languages import language_name, primary
 
 MULTILINGUAL = "facebook/m2m100_418M"
@@ -61,11 +61,9 @@ def default_routes(source: str, target: str) -> list[Route]:
 
 
 class Router:
-    def __init__(
-        self, model: str | None, precision: str, beams: int | None, device: str, reporter: Reporter
-    ) -> None:
-        self._model, self._precision, self._reporter = model, precision, reporter
-        self._options = precision, beams, device, reporter
+    def __init__(self, model: str | None, precision: str, beams: int | None, device: str) -> None:
+        self._model, self._precision = model, precision
+        self._options = precision, beams, device
         self._routes: dict[tuple[str, str], Route] = {}
         self._translators: dict[str, LocalTranslator] = {}
         self._is_absent: dict[str, bool] = {}
@@ -119,11 +117,11 @@ class Router:
             by_route[self.route(*leg)].append(leg)
         downloads = [self._announce(route, served) for route, served in by_route.items()]
         if sum(map(bool, downloads)) > 1:
-            self._reporter.say(f"{size_in_words(sum(downloads))} to download in all")
+            log.say(f"{size_in_words(sum(downloads))} to download in all")
         into_english = {leg: model for leg, model in self._announced.items() if leg[0] != "en"}
         if len(set(into_english.values())) > 1:
             model = one_model_for(language for leg in self._announced for language in leg)
-            self._reporter.warn(
+            log.warn(
                 "languages get different translators, so a difference between them may be the "
                 f"translators'. For one model for all, add --model {model}.",
                 kind="different translators",
@@ -144,11 +142,9 @@ class Router:
         }
         notes += [f"{model} cannot be had" for model in sorted(first_choices - {route.model})]
         pairs = ", ".join(" to ".join(map(language_name, leg)) for leg in legs)
-        self._reporter.say(
-            f"{pairs}: {short_name(route.model)}" + f" ({'; '.join(notes)})" * bool(notes)
-        )
+        log.say(f"{pairs}: {short_name(route.model)}" + f" ({'; '.join(notes)})" * bool(notes))
         if route.is_fallback:
-            self._reporter.say(
+            log.say(
                 f"WARNING: {MULTILINGUAL} cannot be had either. {route.model} is worse, and can "
                 "invent objects. Its records are flagged `fallback-model`.",
                 always=True,

@@ -12,11 +12,11 @@ from capvar_cli.engine.cache import ResultCache
 from capvar_cli.engine.engines import LOCAL, Engine
 from capvar_cli.engine.stage import Stage, Task, count_work, run_on
 from capvar_cli.errors import UsageError
+from capvar_cli.records import log
 from capvar_cli.records.batches import Expanded
 from capvar_cli.records.fields import made_by_of
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import Record, where
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.resume import recover, written_records
 from capvar_cli.records.shards import WHOLE, Shard
 from capvar_cli.records.signatures import Signature
@@ -67,28 +67,26 @@ def _check_resumable(stage: GenerationStage[Any], path: Path) -> None:
 
 
 def generate(
-    make: Callable[[Reporter], GenerationStage[Any]],
-    records: Iterable[Record],
-    options: RunOptions,
-    reporter: Reporter,
+    make: Callable[[], GenerationStage[Any]], records: Iterable[Record], options: RunOptions
 ) -> Iterator[Record]:
-    stage, left = make(reporter), Counter(options.finished)
+    stage, left = make(), Counter(options.finished)
     if options.resumed:
         _check_resumable(stage, options.resumed)
-        left += recover(options.resumed, stage.identity, reporter)
+        left += recover(options.resumed, stage.identity)
 
     def unfinished(record: Record) -> Iterator[Record]:
         for expanded in stage.expand(record):
             if left and left[identity := stage.identity(expanded)]:
                 left[identity] -= 1
-                reporter.count("already in the output")
+                log.count("already in the output")
             else:
                 yield expanded
 
     wanted = Expanded(options.shard.of(records), unfinished)
     if not options.dry_run:
         known = options.shard.of(records.ahead()) if isinstance(records, RecordReader) else ()
-        ahead = chain.from_iterable(map(make(SILENT).expand, known))
-        return run_on(options.engine, make, wanted, reporter, options.use_cache, ahead)
-    cache = ResultCache(reporter) if options.use_cache else None
-    return iter([count_work(stage, wanted, reporter, cache)])
+        ahead: Iterator[Record] = chain.from_iterable(map(make().expand, known))
+        ahead = log.within(log.RunLog(held=[]), ahead)
+        return run_on(options.engine, make, wanted, options.use_cache, ahead)
+    cache = ResultCache() if options.use_cache else None
+    return iter([count_work(stage, wanted, cache)])

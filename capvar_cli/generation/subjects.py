@@ -7,14 +7,14 @@ from capvar_cli.errors import CapvarError
 from capvar_cli.records.imagefiles import file_id, files_below, is_image
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import Located, Record
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.records.sources import Place
 
 
 class SubjectReader:
     """A record for each image file, and the records of every other file."""
 
-    def __init__(self, paths: Iterable[Path | str], reporter: Reporter = SILENT) -> None:
-        self._paths, self._reporter = [Path(path) for path in paths], reporter
+    def __init__(self, paths: Iterable[Place]) -> None:
+        self._paths = list(paths)
         self._reader: RecordReader | None = None
         self._taken: dict[str, Path] = {}
 
@@ -29,13 +29,13 @@ class SubjectReader:
 
     def __iter__(self) -> Iterator[Record]:
         for path in self._paths:
-            if path.is_dir():
+            if isinstance(path, Path) and path.is_dir():
                 if not (files := list(filter(is_image, files_below(path)))):
                     raise CapvarError(f"{path} holds no images. Check the folder.")
                 yield from (self._image(file, file_id(file.relative_to(path))) for file in files)
-            elif is_image(path):
+            elif isinstance(path, Path) and is_image(path):
                 yield self._image(path, file_id(Path(path.name)))
             else:
-                self._reader = RecordReader([path], self._reporter)
+                self._reader = RecordReader([path])
                 yield from self._reader
                 self._reader = None

@@ -16,10 +16,9 @@ from capvar_cli.generation.endpoint import Endpoint, EndpointSettings
 from capvar_cli.generation.reply import Reply
 from capvar_cli.generation.stage import GenerationStage, RunOptions, generate
 from capvar_cli.models.names import check_model_name, model_identity, short_name
-from capvar_cli.records import fields
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records import fields, log
+from capvar_cli.records.inclusion import has_error
 from capvar_cli.records.record import Located, Record, updated, where
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import Signature, signature
 from capvar_cli.text.detection import detect_language
 from capvar_cli.text.languages import language_name, language_option, primary
@@ -59,12 +58,9 @@ class TranslateStage(GenerationStage[Job]):
     name = "translate"
 
     def __init__(
-        self,
-        settings: TranslateSettings = TranslateSettings(),
-        device: str = "auto",
-        reporter: Reporter = SILENT,
+        self, settings: TranslateSettings = TranslateSettings(), device: str = "auto"
     ) -> None:
-        self._settings, self._device, self._reporter = settings, device, reporter
+        self._settings, self._device = settings, device
         self._target = language_option(settings.target, "--to")
         self._field = f"text_{self._target.replace('-', '_')}"
         source = settings.source
@@ -79,7 +75,7 @@ class TranslateStage(GenerationStage[Job]):
             raise UsageError("--endpoint needs --model, with a name that the server knows.")
         if settings.model and not settings.endpoint:
             check_model_name(settings.model)
-        self._endpoint = settings.endpoint and Endpoint(settings.endpoint, reporter)
+        self._endpoint = settings.endpoint and Endpoint(settings.endpoint)
         self.batch_size = 64 * settings.endpoint.workers if settings.endpoint else 1024
         self.device = "cuda" if device == "cuda" and not self._endpoint else "cpu"
 
@@ -88,20 +84,18 @@ class TranslateStage(GenerationStage[Job]):
         from capvar_cli.generation.routes import Router
 
         settings = self._settings
-        return Router(
-            settings.model, settings.precision, settings.beams, self._device, self._reporter
-        )
+        return Router(settings.model, settings.precision, settings.beams, self._device)
 
     def expand(self, record: Record) -> list[Record]:
         """The record with its language, and the copies to take on a round trip."""
         with suppress(BadRecordError):  # `task` meets the same fault, and reports it
-            if self._source and not record.get("lang") and not has_failed(record):
+            if self._source and not record.get("lang") and not has_error(record):
                 is_auto = self._source == "auto"
                 language = detect_language(fields.text_of(record)) if is_auto else self._source
                 record = updated(record, lang=language) if language else record
-                self._reporter.count(f"detected as {language}", is_auto and bool(language))
+                log.count(f"detected as {language}", is_auto and bool(language))
             is_english = primary(fields.language_of(record)) == "en"
-            if self._via and is_english and not (has_failed(record) or record.get("derived_from")):
+            if self._via and is_english and not (has_error(record) or record.get("derived_from")):
                 record = updated(record, id=record.get("id") or self._new_id(record))
                 return [record, *(self._copy(record, language) for language in self._via)]
         return [record]
@@ -157,13 +151,13 @@ class TranslateStage(GenerationStage[Job]):
         journeys: dict[tuple[str, ...] | None, None] = {}
         for record in records:
             with suppress(BadRecordError):  # `task` meets the same fault, and reports it
-                if not has_failed(record) and any(map(str.isalpha, fields.text_of(record))):
+                if not has_error(record) and any(map(str.isalpha, fields.text_of(record))):
                     journeys[self._journey(record)] = None
         wanted = [j for j in journeys if j and (len(j) == 3 or not self._is_target(j[0]))]
         if wanted:
             self._router.announce(wanted)
 
-    def task(self, record: Record, reporter: Reporter) -> Job | None:
+    def task(self, record: Record) -> Job | None:
         text, languages = " ".join(fields.text_of(record).split()), self._journey(record)
         if languages is None:
             if fields.is_translated(record, self._field):
@@ -171,7 +165,7 @@ class TranslateStage(GenerationStage[Job]):
             if not record.get("lang") and self._source == "auto" and any(map(str.isalpha, text)):
                 raise BadRecordError("the language cannot be detected. Set `lang`, or use --from.")
             if self._target == "en":
-                fields.english_text(record, reporter)
+                fields.english_text(record)
             return None
         if not any(map(str.isalpha, text)) or (
             len(languages) == 2 and self._is_target(languages[0])
@@ -281,7 +275,7 @@ class TranslateStage(GenerationStage[Job]):
                 for job, *replies in zip(step, *legs, strict=True):
                     yield job, {"legs": replies}
 
-    def fields(self, task: Job, result: Record, reporter: Reporter) -> Record:
+    def fields(self, task: Job, result: Record) -> Record:
         text, flags, added = task.text, ["fallback-model"] * task.is_fallback, {}
         for reply, (source, target) in zip(result["legs"], pairwise(task.languages), strict=False):
             checked = checks.check(reply, target, text, source)
@@ -293,7 +287,7 @@ class TranslateStage(GenerationStage[Job]):
                 added["text_via"] = text
         flags = list(dict.fromkeys(flags))
         for flag in flags:
-            reporter.count(f"{flag} in {task.languages[-2]}")
+            log.count(f"{flag} in {task.languages[-2]}")
         if len(task.languages) == 3:
             added["text"] = text
         return {**added, self._field: text, "flags": flags}
@@ -305,8 +299,7 @@ def translate_texts(
     options: RunOptions = RunOptions(),
     *,
     device: str = "auto",
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
     if options.dry_run and not settings.endpoint:
         raise UsageError("--dry-run counts an endpoint's requests. Add --endpoint and --model.")
-    return generate(partial(TranslateStage, settings, device), records, options, reporter)
+    return generate(partial(TranslateStage, settings, device), records, options)

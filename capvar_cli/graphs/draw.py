@@ -11,12 +11,13 @@ from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.graphs.graph import PARTS
 from capvar_cli.graphs.names import object_lemma
 from capvar_cli.graphs.store import Element, Image, ImageStore, read_unions
-from capvar_cli.output.markup import xml_text
-from capvar_cli.output.pictures import svg_to_png
-from capvar_cli.output.tables import cell
+from capvar_cli.records import log
 from capvar_cli.records.files import atomic_file, safe_name
+from capvar_cli.records.log import without_stderr
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter, without_stderr
+from capvar_cli.render.markup import xml_text
+from capvar_cli.render.pictures import svg_to_png
+from capvar_cli.render.tables import cell
 
 # Okabe and Ito's colours for colour-blind readers, lightened to carry black text.
 TINTS = ("#f5d48c", "#b3ddf5", "#9fdcc9", "#f8f2a8", "#9fc0e8", "#f2b58f", "#e8c3d8")
@@ -200,13 +201,12 @@ def draw_together(
     group: str = "lang",
     form: str = "svg",
     union_only: bool = False,
-    reporter: Reporter = SILENT,
 ) -> bytes:
     """Trees and DOT graphs follow each other. An SVG or a PNG is of the first image."""
-    with read_unions(records, group, reporter) as store:
+    with read_unions(records, group) as store:
         images = _chosen(store, ids)
         if form in ("svg", "png") and len(set(ids) or store.ids) > 1:
-            reporter.warn("only the first image is drawn. Choose with --image, or add --out DIR.")
+            log.warn("only the first image is drawn. Choose with --image, or add --out DIR.")
             images = islice(images, 1)
         return b"\n".join(draw_image(image, store.groups, form, union_only) for image in images)
 
@@ -218,10 +218,9 @@ def draw_files(
     group: str = "lang",
     form: str = "svg",
     union_only: bool = False,
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
-    with read_unions(records, group, reporter) as store:
-        for image in reporter.progress(_chosen(store, ids), unit="images"):
+    with read_unions(records, group) as store:
+        for image in log.progress(_chosen(store, ids), unit="images"):
             folder.mkdir(parents=True, exist_ok=True)
             target = folder / f"{safe_name(image.id)}.{'txt' if form == 'tree' else form}"
             with atomic_file(target) as file:

@@ -14,9 +14,9 @@ from capvar_cli.graphs.graph import bare_name, graph_of
 from capvar_cli.graphs.ground_scale import CALIBRATION, FittedScale, GeneralScale, prompt
 from capvar_cli.models.images import image_digest, image_file
 from capvar_cli.models.siglip import Siglip
+from capvar_cli.records import log
 from capvar_cli.records.kinds import kind_of, require_kind
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
 
 DIGITS = 3
@@ -37,11 +37,9 @@ class GroundStage(Stage[Question]):
     name = "ground"
     batch_size = 64
 
-    def __init__(
-        self, images: Path | None, model: str, device: str, use_cache: bool, reporter: Reporter
-    ) -> None:
+    def __init__(self, images: Path | None, model: str, device: str, use_cache: bool) -> None:
         self._images, self.device = images, device
-        self._model = Siglip(model, device, reporter, use_cache)
+        self._model = Siglip(model, device, use_cache)
         self._digest = lru_cache(maxsize=1 << 14)(image_digest)
         self._scale = (
             FittedScale(CALIBRATION.read_bytes())
@@ -57,7 +55,7 @@ class GroundStage(Stage[Question]):
         settings = self._model.identity, self.signature(task)
         return content_key(self.name, *settings, task.digest, task.objects)
 
-    def task(self, record: Record, reporter: Reporter) -> Question:
+    def task(self, record: Record) -> Question:
         if kind_of(record) != "text" or not self._has_begun:
             require_kind(record, "parsed")
         self._has_begun = True
@@ -85,11 +83,11 @@ class GroundStage(Stage[Question]):
             except BadRecordError as error:
                 yield task, error
 
-    def finish(self, record: Record, reporter: Reporter) -> Record:
+    def finish(self, record: Record) -> Record:
         values = record["support"].values()
-        reporter.count("objects", len(values))
+        log.count("objects", len(values))
         doubtful = sum(value < defaults.MIN_SUPPORT for value in values)
-        reporter.count(f"of them with support under {defaults.MIN_SUPPORT}", doubtful)
+        log.count(f"of them with support under {defaults.MIN_SUPPORT}", doubtful)
         return record
 
 
@@ -101,7 +99,6 @@ def ground_objects(
     device: str = "auto",
     use_cache: bool = True,
     engine: Engine = LOCAL,
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
     make = partial(GroundStage, images, model, device, use_cache)
-    return run_on(engine, make, records, reporter, use_cache)
+    return run_on(engine, make, records, use_cache)

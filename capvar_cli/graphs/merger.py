@@ -25,7 +25,6 @@ from capvar_cli.graphs.names import (
 )
 from capvar_cli.models.embedders import Embedder, Vectors, load_embedder
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
 
 LEMMATISERS: dict[Kind, Callable[[str], str]] = {
@@ -68,18 +67,13 @@ def _listed(settings: MergeSettings) -> str | None:
 
 
 class Merger:
-    def __init__(
-        self,
-        settings: MergeSettings = MergeSettings(),
-        device: str = "auto",
-        reporter: Reporter = SILENT,
-    ) -> None:
-        self.settings, self._device, self._reporter = settings, device, reporter
+    def __init__(self, settings: MergeSettings = MergeSettings(), device: str = "auto") -> None:
+        self.settings, self._device = settings, device
         self._vectors: dict[str, Vectors] = {}
 
     @cached_property
     def _embedder(self) -> Embedder:
-        return load_embedder(self.settings.model, self._device, self._reporter)
+        return load_embedder(self.settings.model, self._device)
 
     @cached_property
     def _lexicon(self) -> Lexicon:

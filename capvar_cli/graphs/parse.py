@@ -17,9 +17,9 @@ from capvar_cli.graphs.parser.reading import located
 from capvar_cli.graphs.parser.words import split_words, words_with_stops
 from capvar_cli.graphs.seq2seq import Seq2SeqParser
 from capvar_cli.models.names import check_model_name, model_identity
+from capvar_cli.records import log
 from capvar_cli.records.fields import english_text
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
 from capvar_cli.text.quotes import MARKED_WORD, split_quotes
 from capvar_cli.text.sentences import split_sentences
@@ -97,25 +97,25 @@ class ParseStage(Stage[str]):
     def cache_key(self, task: str) -> str:
         return content_key(self.name, self._identity, task)
 
-    def task(self, record: Record, reporter: Reporter) -> str:
-        return english_text(record, reporter)
+    def task(self, record: Record) -> str:
+        return english_text(record)
 
     def run(self, tasks: Sequence[str]) -> Iterator[tuple[str, Record]]:
         if isinstance(self._parser, OnePassParser):
             return zip(tasks, self._parser.results(tasks), strict=True)
         return _by_sentence(self._parser, tasks)
 
-    def finish(self, record: Record, reporter: Reporter) -> Record:
+    def finish(self, record: Record) -> Record:
         flags = record.get("flags", ())
         if "ungrounded" not in flags:
             record.pop("ungrounded", None)  # from an earlier parse
-        reporter.count("with an empty graph", not record["graph"]["objects"])
-        reporter.count("with ungrounded objects", "ungrounded" in flags)
-        reporter.count("with a graph cut off", "graph-cut-off" in flags)
+        log.count("with an empty graph", not record["graph"]["objects"])
+        log.count("with ungrounded objects", "ungrounded" in flags)
+        log.count("with a graph cut off", "graph-cut-off" in flags)
         return record
 
 
-def _stage(model: str | None, device: str, beams: int, _: Reporter) -> ParseStage:
+def _stage(model: str | None, device: str, beams: int) -> ParseStage:
     return ParseStage(model, device, beams)
 
 
@@ -127,6 +127,5 @@ def parse_graphs(
     beams: int = 5,
     use_cache: bool = True,
     engine: Engine = LOCAL,
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
-    return run_on(engine, partial(_stage, model, device, beams), records, reporter, use_cache)
+    return run_on(engine, partial(_stage, model, device, beams), records, use_cache)

@@ -13,6 +13,7 @@ from capvar_cli import limits
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.graphs.graph import PARTS, is_graph, is_names
 from capvar_cli.graphs.support import support_of
+from capvar_cli.records import log
 from capvar_cli.records.fields import (
     flags_of,
     group_of,
@@ -33,7 +34,6 @@ from capvar_cli.records.inclusion import (
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.kinds import kind_of, require_kind
 from capvar_cli.records.record import Located, Record, where
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import Provenance
 from capvar_cli.records.spool import Spool
 
@@ -151,9 +151,8 @@ class ImageStore:
         group_field: str,
         check: Callable[[Record], object] = lambda _: None,
         keep_flagged: bool = False,
-        reporter: Reporter = SILENT,
     ) -> None:
-        self._spool, self._check, self._reporter = spool, check, reporter
+        self._spool, self._check = spool, check
         self._keep_flagged = keep_flagged
         self.group_field = group_field
         self.look_ahead: Callable[[Image], None] = lambda _: None
@@ -170,8 +169,8 @@ class ImageStore:
         with Spool() as waiting:
             bare: Groups[str] = Groups(waiting)
             has_bare = False
-            for record in self._reporter.progress(records, "reading"):
-                if kind_of(record) != "union" and has_failed(record, self._reporter):
+            for record in log.progress(records, "reading"):
+                if kind_of(record) != "union" and has_failed(record):
                     continue
                 if needs_graphs or self.has_graphs or kind_of(record) != "text":
                     require_kind(record, "union")
@@ -187,7 +186,7 @@ class ImageStore:
                 try:
                     bare.add(image_of(record), record)
                 except BadRecordError as error:
-                    self._reporter.failed(record, error)
+                    log.failed(record, error)
             for image, captions in bare:
                 for caption in captions:
                     self.provenance.add(caption)
@@ -198,8 +197,8 @@ class ImageStore:
                 "reported, or name another field with --group."
             )
         if lost := ", ".join(sorted(self._named_groups - self._groups)):
-            self._reporter.warn(f"every caption of {lost} has an error or a flag, so none counts.")
-        self._overlong = self._lengths.bounds(self._reporter)
+            log.warn(f"every caption of {lost} has an error or a flag, so none counts.")
+        self._overlong = self._lengths.bounds()
         self.provenance.flags.update([OVERLONG] * bool(self._overlong))
 
     def _add_union(self, union: Record) -> None:
@@ -221,7 +220,7 @@ class ImageStore:
                 raise ValueError
             image.names = _own_names(union, usable)
         except (BadRecordError, ValueError, TypeError, LookupError):
-            self._reporter.bad_line(
+            log.bad_line(
                 f"{where(union)}: this union's `image`, `captions`, `graph`, `names` and "
                 "`mentions` do not fit together. Filter captions before `capvar union`, and run "
                 "it again."
@@ -250,8 +249,8 @@ class ImageStore:
                     self._lengths.add(group, caption)
                     groups[index] = group
             except BadRecordError as error:
-                if not has_failed(caption, self._reporter):
-                    self._reporter.failed(caption, error)
+                if not has_failed(caption):
+                    log.failed(caption, error)
             if group is not None and index not in groups:
                 image.flags[group].add(LEFT_OUT)
         # A fixed order makes sampled draws and rounding independent of the input's order.
@@ -264,12 +263,12 @@ class ImageStore:
 
     def _is_usable(self, caption: Record, is_left_out: bool) -> bool:
         # A union has already chosen among its captions, by its own --keep-flagged.
-        if not is_included(caption, self._keep_flagged or self.has_graphs, self._reporter):
+        if not is_included(caption, self._keep_flagged or self.has_graphs):
             return False
         if is_left_out:
-            self._reporter.count(FLAGGED)
+            log.count(FLAGGED)
             if self._keep_flagged:
-                self._reporter.warn("`capvar union` left captions out: give it --keep-flagged too.")
+                log.warn("`capvar union` left captions out: give it --keep-flagged too.")
             return False
         self._check(caption)
         if caption.get("derived_from"):
@@ -321,11 +320,11 @@ class ImageStore:
 
 
 @contextmanager
-def read_unions(records: Iterable[Record], group: str, reporter: Reporter) -> Iterator[ImageStore]:
+def read_unions(records: Iterable[Record], group: str) -> Iterator[ImageStore]:
     with Spool() as spool:
-        store = ImageStore(spool, group, reporter=reporter)
+        store = ImageStore(spool, group)
         store.read(records, needs_graphs=True)
-        reporter.count("images", len(store.ids))
+        log.count("images", len(store.ids))
         if len(store.groups) > limits.PAIRED_GROUPS:
             raise CapvarError(
                 f"`{group}` makes {len(store.groups):,} groups, over the limit of "

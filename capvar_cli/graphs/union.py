@@ -1,6 +1,7 @@
 """`union`: one merged graph for each image."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,14 +15,20 @@ from capvar_cli.graphs.names import object_lemma
 from capvar_cli.graphs.support import unsupported_objects
 from capvar_cli.models.embedders import embedder_device
 from capvar_cli.models.names import check_model_name
+from capvar_cli.records import log
 from capvar_cli.records.batches import has_more_soon
 from capvar_cli.records.fields import flags_of, group_of, language_of
 from capvar_cli.records.groups import adjacent, gathered
-from capvar_cli.records.inclusion import FLAGGED, has_failed, is_bare_image, is_included
+from capvar_cli.records.inclusion import (
+    FLAGGED,
+    has_error,
+    has_failed,
+    is_bare_image,
+    is_usable,
+)
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.kinds import UnionRecord, kind_of, marked, require_kind
 from capvar_cli.records.record import Located, Record, where
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.shards import WHOLE, Shard
 from capvar_cli.records.signatures import Provenance
 
@@ -43,25 +50,25 @@ class _Filter:
     min_support: float | None
     ignored: frozenset[str]
 
-    def graph(self, caption: Record, reporter: Reporter = SILENT) -> Graph:
+    def graph(self, caption: Record) -> Graph:
         graph, invented = graph_of(caption), caption.get("ungrounded")
         if "ungrounded" in flags_of(caption) and not self.keep_flagged:
-            reporter.count("with ungrounded objects left out")
+            log.count("with ungrounded objects left out")
             graph = without_objects(graph, invented if isinstance(invented, list) else ())
         if ignored := {name for name in graph["objects"] if object_lemma(name) in self.ignored}:
-            reporter.count("ignored objects left out", len(ignored))
+            log.count("ignored objects left out", len(ignored))
             graph = without_objects(graph, ignored)
-        if self.min_support is not None and is_included(caption, self.keep_flagged):
+        if self.min_support is not None and is_usable(caption, self.keep_flagged):
             unsupported = unsupported_objects(caption, graph, self.min_support)
-            reporter.count("unsupported objects left out", len(unsupported))
+            log.count("unsupported objects left out", len(unsupported))
             graph = without_objects(graph, unsupported)
         return graph
 
-    def graphs(self, captions: list[Record], reporter: Reporter) -> dict[int, Graph]:
+    def graphs(self, captions: list[Record]) -> dict[int, Graph]:
         return {
-            index: self.graph(caption, reporter)
+            index: self.graph(caption)
             for index, caption in enumerate(captions)
-            if is_included(caption, self.keep_flagged)
+            if is_usable(caption, self.keep_flagged)
         }
 
     def signature(self) -> dict[str, object]:
@@ -71,39 +78,40 @@ class _Filter:
 class _Intake:
     """Checks each caption, and finds its image."""
 
-    def __init__(
-        self, by: Sequence[str], wanted: _Filter, shard: Shard, reporter: Reporter
-    ) -> None:
+    def __init__(self, by: Sequence[str], wanted: _Filter, shard: Shard) -> None:
         self._seen: dict[str, set[str]] = {"langs": set(), "sources": set()}
-        self._by, self._wanted, self._shard, self._reporter = by, wanted, shard, reporter
+        self._by, self._wanted, self._shard = by, wanted, shard
         self.look_ahead: Callable[[list[Graph]], None] | None = None
         self._unseen: list[Graph] = []
 
     def keyed(self, records: Iterable[Record]) -> Iterator[tuple[Key | None, Record]]:
         """The key is None for a record that belongs to no image, which is passed on alone."""
-        for record in self._reporter.progress(records, "union: reading"):
+        for record in log.progress(records, "union: reading"):
             is_own = self._shard.has(record)
             # Other shards' captions count too, so that all shards get one signature.
-            for checked in self._checked(record, self._reporter if is_own else SILENT, is_own):
+            with nullcontext() if is_own else log.muted():
+                passed = self._checked(record, is_own)
+            for checked in passed:
                 try:
                     yield self._key(checked), checked
                 except BadRecordError:
                     yield None, checked
 
-    def _checked(self, record: Record, reporter: Reporter, is_own: bool) -> list[Record]:
-        reporter.count("captions")
-        if has_failed(record, reporter):
+    def _checked(self, record: Record, is_own: bool) -> list[Record]:
+        log.count("captions")
+        if has_failed(record):
             return [record] * is_own
-        if is_bare_image(record, reporter):
+        if is_bare_image(record):
             return []
         if kind_of(record) != "text" or not self._seen["langs"]:
             require_kind(record, "parsed")
         try:
             self._key(record)
-            graph = self._wanted.graph(record)
+            with log.muted():
+                graph = self._wanted.graph(record)
             self._seen["langs"].add(language_of(record))
         except BadRecordError as error:
-            return reporter.failed(record, error) * is_own
+            return log.failed(record, error) * is_own
         if isinstance(record.get("source"), str):
             self._seen["sources"].add(record["source"])
         if is_own and self.look_ahead:
@@ -125,19 +133,14 @@ class _Intake:
 
 class _Merging:
     def __init__(
-        self,
-        settings: MergeSettings,
-        by: Sequence[str],
-        wanted: _Filter,
-        device: str,
-        reporter: Reporter,
+        self, settings: MergeSettings, by: Sequence[str], wanted: _Filter, device: str
     ) -> None:
-        self.merger, self._by = Merger(settings, device, reporter), by
-        self._wanted, self._reporter = wanted, reporter
+        self.merger, self._by = Merger(settings, device), by
+        self._wanted = wanted
 
     def __call__(self, chunk: tuple[list[Image], Listed]) -> Iterator[Record]:
-        (batch, listed), by, reporter = chunk, self._by, self._reporter
-        usable = [self._wanted.graphs(captions, reporter) for _, captions in batch]
+        (batch, listed), by = chunk, self._by
+        usable = [self._wanted.graphs(captions) for _, captions in batch]
         self.merger.prepare(usable)
         signed = self.merger.signature(by=",".join(by), **self._wanted.signature(), **listed)
         for (key, captions), graphs in zip(batch, usable, strict=True):
@@ -152,9 +155,9 @@ class _Merging:
             except BadRecordError as error:
                 if len(dumps(captions)) < limits.LINE_BYTES // 2:
                     image["captions"] = captions
-                yield from reporter.failed(image, error)
+                yield from log.failed(image, error)
                 continue
-            _count(union, reporter)
+            _count(union)
             yield union
 
 
@@ -169,7 +172,6 @@ def union_graphs(
     shard: Shard = WHOLE,
     engine: Engine = LOCAL,
     device: str = "auto",
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
     check_model_name(settings.model)
     if not by or OWN_FIELDS & set(by):
@@ -177,21 +179,21 @@ def union_graphs(
     if shard.total > 1 and "image" not in by:
         raise UsageError("--shard divides by image, and would split these unions. Change --by.")
     wanted = _Filter(keep_flagged, min_support, settings.ignored)
-    intake = _Intake(by, wanted, shard, reporter)
+    intake = _Intake(by, wanted, shard)
 
     def chunks() -> Iterator[tuple[list[Image], Listed]]:
         batch: list[Image] = []
         images = (adjacent if is_sorted else gathered)(intake.keyed(records))
-        for image in reporter.progress(images, "union: merging", "images"):
+        for image in log.progress(images, "union: merging", "images"):
             batch.append(image)
             if len(batch) == IMAGES_PER_BATCH or not has_more_soon(records):
                 yield batch, intake.listed()
                 batch = []
         yield from [(batch, intake.listed())] if batch else []
 
-    def in_this_process(reporter: Reporter) -> _Merging:
+    def in_this_process() -> _Merging:
         """Unsorted input has to end before any image is whole, but its names can be embedded."""
-        merging = load(reporter)
+        merging = load()
         intake.look_ahead = merging.merger.look_ahead
         return merging
 
@@ -199,7 +201,6 @@ def union_graphs(
     yield from engine.map(
         in_this_process if engine.is_in_process and not is_sorted else load,
         chunks(),
-        reporter,
         device=embedder_device(settings.model, device) if settings.uses_encoder else "cpu",
         has_more_soon=partial(has_more_soon, records),
     )
@@ -223,8 +224,8 @@ def _check_size(union: Record) -> None:
         )
 
 
-def _count(union: Record, reporter: Reporter) -> None:
+def _count(union: Record) -> None:
     left_out = (union["captions"][index] for index in union.get("left_out", ()))
-    reporter.count(FLAGGED, sum(not has_failed(caption) for caption in left_out))
-    reporter.count("unions")
-    reporter.count("names merged", sum(merge["reason"] != "lemma" for merge in union["merges"]))
+    log.count(FLAGGED, sum(not has_error(caption) for caption in left_out))
+    log.count("unions")
+    log.count("names merged", sum(merge["reason"] != "lemma" for merge in union["merges"]))

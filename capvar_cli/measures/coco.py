@@ -9,8 +9,8 @@ from capvar_cli.errors import BadRecordError, CapvarError, check_choice
 from capvar_cli.measures.metrics import METRICS, Case
 from capvar_cli.measures.metrics.ngrams import ORDERS, bleu
 from capvar_cli.measures.scorer import Scorer, from_counts
+from capvar_cli.records import log
 from capvar_cli.records.fields import text_of
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.text.treebank import TOKENISERS
 
 Captions = Mapping[Any, Any]
@@ -42,8 +42,9 @@ class CocoScorer:
         check_choice(metric, METRICS, "the metric")
         check_choice(tokenize, TOKENISERS, "tokenize")
         self._metric, self._images = metric, images
-        reporter = Reporter("score", quiet)
-        self._scorer = Scorer([metric], tokenize, model, device, reporter, image_model)
+        self._log = log.RunLog("score", quiet)
+        with log.using(self._log):
+            self._scorer = Scorer([metric], tokenize, model, device, image_model)
 
     def method(self) -> str:
         return METRICS[self._metric].label
@@ -83,7 +84,8 @@ class CocoScorer:
             raise CapvarError("`res` is empty, so there is nothing to score.")
         cases = [self._case(image, references, res[image]) for image, references in gts.items()]
         self._scorer.forget()
-        counts = self._scorer.counts(cases)[self._metric]
+        with log.using(self._log):
+            counts = self._scorer.counts(cases)[self._metric]
         total = counts.sum(0, keepdims=True)
         if self._metric == "bleu":
             orders = range(1, ORDERS + 1)

@@ -1,6 +1,7 @@
 """`coverage`: for each image and set of groups, the mean of each measure over all draws."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -20,10 +21,10 @@ from capvar_cli.measures.sets.counts import word_counts
 from capvar_cli.measures.sets.ranges import FieldRange, number_in
 from capvar_cli.models.embedders import embedder_device
 from capvar_cli.models.names import check_model_name
+from capvar_cli.records import log
 from capvar_cli.records.fields import english_text, text_of
 from capvar_cli.records.kinds import COVERAGE_FIELDS, marked
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.shards import WHOLE, Shard
 from capvar_cli.records.signatures import Provenance, signature
 from capvar_cli.records.spool import Spool
@@ -70,8 +71,8 @@ class CoverageSettings:
 class _CaptionCheck:
     """Finds a caption's faults while the input is read, and notes what the input allows."""
 
-    def __init__(self, settings: CoverageSettings, reporter: Reporter) -> None:
-        self._settings, self._reporter = settings, reporter
+    def __init__(self, settings: CoverageSettings) -> None:
+        self._settings = settings
         self.is_all_english = True
         self.unseen_scores = set(settings.range_of)
 
@@ -79,7 +80,8 @@ class _CaptionCheck:
         if self._settings.untranslated:
             text_of(caption)
         try:
-            english_text(caption, SILENT if self._settings.untranslated else self._reporter)
+            with log.muted() if self._settings.untranslated else nullcontext():
+                english_text(caption)
         except BadRecordError:
             if not self._settings.untranslated:
                 raise
@@ -92,7 +94,7 @@ class _CaptionCheck:
 
 
 def _choose_measures(
-    settings: CoverageSettings, store: ImageStore, check: _CaptionCheck, reporter: Reporter
+    settings: CoverageSettings, store: ImageStore, check: _CaptionCheck
 ) -> list[str]:
     if check.unseen_scores:
         field = min(check.unseen_scores)
@@ -111,13 +113,13 @@ def _choose_measures(
             message = f"the captions {lack}, so {', '.join(lost)} cannot be measured."
             if asked & set(lost):
                 raise CapvarError(f"{message} Run `{remedy}` first.")
-            reporter.warn(f"{message} For those, run `{remedy}` first.")
+            log.warn(f"{message} For those, run `{remedy}` first.")
             names = [name for name in names if name not in lost]
     return [name for name in names if name not in settings.range_of]
 
 
 def _choose_sets(
-    settings: CoverageSettings, store: ImageStore, reporter: Reporter
+    settings: CoverageSettings, store: ImageStore
 ) -> tuple[list[GroupSet], str | None]:
     """The sets, and for the signature how many were sampled of how many."""
     groups, size = store.groups, settings.size
@@ -136,10 +138,10 @@ def _choose_sets(
             cause = f"--size {size} with {len(groups)} groups makes none. Name some with --set"
         else:
             cause = "most images lack two captions in some group. Name sets with --set or --size"
-        reporter.warn(f"there are no mixed sets: {cause}.")
+        log.warn(f"there are no mixed sets: {cause}.")
     if not size or size == 1 or (possible := comb(len(groups), size)) <= settings.max_sets:
         return sets, None
-    reporter.warn(
+    log.warn(
         f"{len(groups)} groups make {possible:,} mixed sets of {size}, so a balanced sample of "
         f"{settings.max_sets:,} is measured. Raise --max-sets, or name sets with --set."
     )
@@ -211,13 +213,9 @@ def _image_rows(
     return rows
 
 
-def _measures(
-    names: Iterable[str], settings: CoverageSettings, device: str, reporter: Reporter
-) -> dict[str, Measure]:
+def _measures(names: Iterable[str], settings: CoverageSettings, device: str) -> dict[str, Measure]:
     files = settings.norms, settings.liwc
-    context = Context(
-        settings.encoder, settings.untranslated, *files, settings.use_cache, device, reporter
-    )
+    context = Context(settings.encoder, settings.untranslated, *files, settings.use_cache, device)
     return {name: MEASURES[name](context) for name in names}
 
 
@@ -231,10 +229,9 @@ class _Measuring:
         sampled: str | None,
         device: str,
         begun: dict[str, Measure] | None,
-        reporter: Reporter,
     ) -> None:
-        self._settings, self._reporter = settings, reporter
-        measures = begun or _measures(built_in, settings, device, reporter)
+        self._settings = settings
+        measures = begun or _measures(built_in, settings, device)
         self._measures = [measures[name] for name in built_in]
         self._measures += map(FieldRange, dict.fromkeys(settings.range_of))
         self._drawers = [Drawer(groups, settings.max_draws, settings.seed) for groups in sets]
@@ -257,7 +254,7 @@ class _Measuring:
         self._made_by = provenance.made_by("coverage", signed)
 
     def __call__(self, batch: Sequence[Image]) -> Iterator[Record]:
-        settings, reporter = self._settings, self._reporter
+        settings = self._settings
         names = [measure.name for measure in self._measures]
         counted = [measure.name for measure in self._measures if measure.is_count]
         counted += ["words"] * (bool(counted) and "words" in names)
@@ -265,10 +262,10 @@ class _Measuring:
         for image, *measures in zip(batch, *prepared, strict=True):
             by_name = dict(zip(names, measures, strict=True))
             rows = _image_rows(image, self._drawers, by_name, counted, settings)
-            reporter.count("images")
-            reporter.count("rows", len(rows))
-            reporter.count("that the image cannot fill", sum("skipped" in row for row in rows))
-            reporter.count("from sampled draws", sum(row["sampled"] for row in rows))
+            log.count("images")
+            log.count("rows", len(rows))
+            log.count("that the image cannot fill", sum("skipped" in row for row in rows))
+            log.count("from sampled draws", sum(row["sampled"] for row in rows))
             yield from marked("coverage", rows, self._made_by)
 
 
@@ -279,12 +276,11 @@ def measure_coverage(
     shard: Shard = WHOLE,
     engine: Engine = LOCAL,
     device: str = "auto",
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
     """Sets are chosen from the whole input, so that every shard has the same ones."""
     # Making them checks the user's files, before the input is read.
-    measures = _measures(MEASURES, settings, device, reporter)
-    begun, check = measures if engine.is_in_process else None, _CaptionCheck(settings, reporter)
+    measures = _measures(MEASURES, settings, device)
+    begun, check = measures if engine.is_in_process else None, _CaptionCheck(settings)
 
     def look_ahead(image: Image) -> None:
         if begun and shard.has_image(image.id):
@@ -292,18 +288,17 @@ def measure_coverage(
                 begun[name].look_ahead(image)
 
     with Spool() as spool:
-        store = ImageStore(spool, settings.group, check, settings.keep_flagged, reporter)
+        store = ImageStore(spool, settings.group, check, settings.keep_flagged)
         store.look_ahead = look_ahead
         store.read(records)
         if not store.ids:
             return
-        sets, sampled = _choose_sets(settings, store, reporter)
-        built_in = _choose_measures(settings, store, check, reporter)
+        sets, sampled = _choose_sets(settings, store)
+        built_in = _choose_measures(settings, store, check)
         in_shard = (image for image in store if shard.has_image(image.id))
-        images = iter(reporter.progress(in_shard, "coverage: measuring", "images"))
+        images = iter(log.progress(in_shard, "coverage: measuring", "images"))
         yield from engine.map(
             partial(_Measuring, settings, sets, built_in, store.provenance, sampled, device, begun),
             iter(lambda: list(islice(images, IMAGES_PER_BATCH)), []),
-            reporter,
             device=embedder_device(settings.encoder, device) if "embedding" in built_in else "cpu",
         )

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from capvar_cli.errors import BadRecordError
-from capvar_cli.records import fields
-from capvar_cli.records.inclusion import is_included
+from capvar_cli.records import fields, log
+from capvar_cli.records.inclusion import is_usable
 from capvar_cli.records.record import Record, where
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.text.languages import primary
 
 # Texts by the group of references that they belong to; "" where there is only one.
@@ -33,20 +32,19 @@ def own_references(record: Record) -> Grouped:
 
 
 class ReferenceFile:
-    def __init__(self, records: Iterable[Record], by: str | None, reporter: Reporter) -> None:
-        self._reporter = reporter
+    def __init__(self, records: Iterable[Record], by: str | None) -> None:
         self._by_image: defaultdict[str, list[tuple[str, Record]]] = defaultdict(list)
         self._used: set[str] = set()
         for record in records:
             try:
-                if not is_included(record) or not fields.text_of(record).strip():
-                    reporter.count("references left out as empty, failed or flagged")
+                if not is_usable(record) or not fields.text_of(record).strip():
+                    log.count("references left out as empty, failed or flagged")
                     continue
                 fields.language_of(record)
                 group = fields.group_of(record, by) if by else ""
                 self._by_image[fields.image_of(record)].append((group, record))
             except BadRecordError as error:
-                reporter.failed(record, error)
+                log.failed(record, error)
 
     def find(self, candidate: Record, language: str) -> Grouped:
         image, found = fields.image_of(candidate), defaultdict(list)
@@ -64,8 +62,8 @@ class ReferenceFile:
 
     def report_unused(self) -> None:
         if unused := self._by_image.keys() - self._used:
-            self._reporter.count("images with references but no candidate", len(unused))
-            self._reporter.warn(f"these images have references but no candidate: {some(unused)}.")
+            log.count("images with references but no candidate", len(unused))
+            log.warn(f"these images have references but no candidate: {some(unused)}.")
 
 
 def _text_in(reference: Record, language: str) -> str:

@@ -15,10 +15,9 @@ from capvar_cli.measures.metrics import METRICS, Case
 from capvar_cli.measures.references import Grouped, ReferenceFile, own_references
 from capvar_cli.measures.scorer import Scorer, from_counts
 from capvar_cli.models.names import check_model_name
-from capvar_cli.records import fields
+from capvar_cli.records import fields, log
 from capvar_cli.records.inclusion import is_included
 from capvar_cli.records.record import Record, updated
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
 from capvar_cli.text.languages import primary
 from capvar_cli.text.treebank import TOKENISERS
@@ -64,39 +63,35 @@ class Corpora:
         references: Iterable[Record] | None,
         settings: ScoreSettings,
         device: str,
-        reporter: Reporter,
     ) -> None:
         if settings.references_by and references is None:
             raise UsageError("--references-by groups the records of --references. Add that file.")
-        self._settings, self.reporter = settings, reporter
+        self._settings = settings
         self._file = (
-            None
-            if references is None
-            else ReferenceFile(references, settings.references_by, reporter)
+            None if references is None else ReferenceFile(references, settings.references_by)
         )
         self.scorer = Scorer(
             list(dict.fromkeys(settings.metrics)),
             settings.tokenize,
             settings.parser,
             device,
-            reporter,
             settings.image_model,
         )
         self.records: list[Record] = []
         # By (references' group, system): the cases, by their record's position.
         self.cases: defaultdict[tuple[str, tuple[str, ...]], dict[int, Case]] = defaultdict(dict)
-        for record in reporter.progress(records):
+        for record in log.progress(records):
             try:
                 self._add(record)
                 self.records.append(record)
             except BadRecordError as error:
-                self.records += reporter.failed(record, error)
+                self.records += log.failed(record, error)
         if self._file and self.records:
             self._file.report_unused()
 
     def _add(self, record: Record) -> None:
         settings = self._settings
-        if not is_included(record, settings.keep_flagged, self.reporter):
+        if not is_included(record, settings.keep_flagged):
             return
         text, system = (
             fields.string_field(record, settings.field),
@@ -120,7 +115,7 @@ class Corpora:
             self.scorer.check(case)
         for group, case in cases.items():
             self.cases[group, system][len(self.records)] = case
-        self.reporter.count("scored")
+        log.count("scored")
 
     def _references(self, record: Record, language: str) -> Grouped:
         if self._file:
@@ -156,10 +151,9 @@ def score_records(
     *,
     references: Iterable[Record] | None = None,
     device: str = "auto",
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
     """Each record with a field for each metric; with `references_by`, those in `scores[group]`."""
-    corpora = Corpora(records, references, settings, device, reporter)
+    corpora = Corpora(records, references, settings, device)
     scores: defaultdict[int, dict[str, Record]] = defaultdict(dict)
     for (group, _), cases in sorted(corpora.cases.items()):
         for metric, counts in corpora.scorer.counts(list(cases.values())).items():

@@ -6,7 +6,6 @@ import numpy as np
 
 from capvar_cli import defaults
 from capvar_cli.measures.metrics import METRICS, Case, Context
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.statistics.inference import Array
 
 REMEMBERED = 200_000
@@ -23,10 +22,9 @@ class Scorer:
         tokenize: str,
         parser: str | None,
         device: str,
-        reporter: Reporter,
         image_model: str = defaults.GROUNDING_MODEL,
     ) -> None:
-        context = Context(tokenize, parser, device, reporter, image_model=image_model)
+        context = Context(tokenize, parser, device, image_model=image_model)
         self._shared = context.shared
         self.metrics = {name: METRICS[name](context) for name in metrics}
         self.needs_references = any(metric.needs_references for metric in self.metrics.values())

@@ -10,8 +10,8 @@ from pathlib import Path
 import orjson
 
 from capvar_cli.errors import CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.encodings import text_lines
-from capvar_cli.records.reporter import SILENT, Reporter
 
 OWN_CLASSES = Path(__file__).parents[1] / "data" / "word_classes.json"
 
@@ -67,12 +67,12 @@ def function_words() -> frozenset[str]:
     return frozenset({"there", "there's", "some"}.union(*(lists[name].split() for name in classes)))
 
 
-def read_liwc(path: Path, reporter: Reporter = SILENT) -> Dictionary:
+def read_liwc(path: Path) -> Dictionary:
     """A `.dic` file: numbered categories between two `%` lines, then words with their numbers."""
     categories: dict[int, str] = {}
     entries: defaultdict[str, set[str]] = defaultdict(set)
     section = 0
-    for number, written in enumerate(text_lines(path, reporter=reporter), 1):
+    for number, written in enumerate(text_lines(path), 1):
         line, place = written.strip(), f"{path}, line {number}"
         if line == "%":
             section += 1
@@ -88,14 +88,14 @@ def read_liwc(path: Path, reporter: Reporter = SILENT) -> Dictionary:
         elif (entry := _ENTRY.fullmatch(line)) and not re.search(r"[\t<>/]|\(.*\w.*\)", entry[1]):
             numbers = set(map(int, re.findall(r"\d{1,10}", entry[2])))
             if unknown := numbers - categories.keys():
-                reporter.warn(f"{place}: there is no category {min(unknown)}; it is left out.")
+                log.warn(f"{place}: there is no category {min(unknown)}; it is left out.")
             key = " ".join(entry[1].lower().replace("\u2019", "'").split())
             entries[key].update(
                 categories[category_number] for category_number in numbers - unknown
             )
         else:
             shown = " ".join(line.split())[:40]
-            reporter.warn(f"{place}: {shown!r} is conditional or has no category; it is left out.")
+            log.warn(f"{place}: {shown!r} is conditional or has no category; it is left out.")
     if not entries:
         raise CapvarError(
             f"{path} is not a LIWC .dic file, which has its categories between two % lines and "

@@ -14,8 +14,8 @@ from capvar_cli.errors import CapvarError
 from capvar_cli.models.devices import torch_device
 from capvar_cli.models.hub import loading
 from capvar_cli.models.names import converted_folder, model_identity, short_name
+from capvar_cli.records import log
 from capvar_cli.records.files import atomic_folder
-from capvar_cli.records.reporter import SILENT, Reporter
 
 Vectors = NDArray[np.float32]
 
@@ -36,11 +36,11 @@ def full_name(model: str) -> str:
     return longer if longer in INT8_ENCODERS and not Path(model).exists() else model
 
 
-def fetch_encoder(model: str, reporter: Reporter = SILENT) -> Path:
+def fetch_encoder(model: str) -> Path:
     """The folder with a default encoder in int8, which is made on first use."""
     folder = converted_folder(model)
     if not folder.is_dir():
-        reporter.say(f"fetching {model} ({INT8_ENCODERS[model][1]} MB) and converting it, once")
+        log.say(f"fetching {model} ({INT8_ENCODERS[model][1]} MB) and converting it, once")
         from capvar_cli.models.int8 import convert
 
         with atomic_folder(folder) as partial, loading(model):
@@ -57,12 +57,12 @@ def fetch_encoder(model: str, reporter: Reporter = SILENT) -> Path:
 class Int8Embedder:
     """Mean pooling. A text longer than the window is read in parts, so none is cut off."""
 
-    def __init__(self, model: str, device: str, reporter: Reporter) -> None:
+    def __init__(self, model: str, device: str) -> None:
         from tokenizers import Tokenizer
 
         from capvar_cli.models.int8 import Int8Encoder
 
-        folder = fetch_encoder(model, reporter)
+        folder = fetch_encoder(model)
         try:
             self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             digest = (folder / "digest").read_text(encoding="ascii")
@@ -91,19 +91,18 @@ class Int8Embedder:
 
 
 class SentenceTransformerEmbedder:
-    def __init__(self, model: str, device: str, reporter: Reporter) -> None:
+    def __init__(self, model: str, device: str) -> None:
         with loading(model):
             from sentence_transformers import SentenceTransformer
 
             self._model: Any = SentenceTransformer(model, device=torch_device(device)).float()
-        self._reporter = reporter
         self.name = short_name(model)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         window = self._model.max_seq_length or float("inf")
         long_enough = (text for text in texts if 4 * len(text) > window)
         if any(len(self._model.tokenizer.encode(text)) > window for text in long_enough):
-            self._reporter.warn(
+            log.warn(
                 f"{self.name} reads only the first {window} tokens of a text, and some have more. "
                 "The default encoders read all of them."
             )
@@ -112,9 +111,9 @@ class SentenceTransformerEmbedder:
 
 
 class CachedEmbedder:
-    def __init__(self, inner: Embedder, identity: str, reporter: Reporter) -> None:
+    def __init__(self, inner: Embedder, identity: str) -> None:
         self.name, self._inner, self._identity = inner.name, inner, identity
-        self._cache, self._reporter = ResultCache(reporter), reporter
+        self._cache = ResultCache()
 
     def _stored(self, key: str) -> Vectors | None:
         content = self._cache.get_bytes(key)
@@ -128,27 +127,25 @@ class CachedEmbedder:
         known = {
             text: vector for text, key in keys.items() if (vector := self._stored(key)) is not None
         }
-        self._reporter.count("embeddings from the cache", len(known))
+        log.count("embeddings from the cache", len(known))
         if new := [text for text in keys if text not in known]:
             known.update(zip(new, self._inner.embed(new), strict=True))
             self._cache.put_bytes({keys[text]: known[text].astype("<f4").tobytes() for text in new})
         return np.array([known[text] for text in texts], np.float32)
 
 
-def load_embedder(
-    model: str, device: str = "auto", reporter: Reporter = SILENT, use_cache: bool = False
-) -> Embedder:
+def load_embedder(model: str, device: str = "auto", use_cache: bool = False) -> Embedder:
     model = full_name(model)
     kind = Int8Embedder if model in INT8_ENCODERS else SentenceTransformerEmbedder
-    embedder: Embedder = kind(model, device, reporter)
-    return CachedEmbedder(embedder, model_identity(model), reporter) if use_cache else embedder
+    embedder: Embedder = kind(model, device)
+    return CachedEmbedder(embedder, model_identity(model)) if use_cache else embedder
 
 
 def embedder_device(model: str, device: str) -> str:
     return "cpu" if device == "auto" and full_name(model) in INT8_ENCODERS else device
 
 
-def embed_all(embedder: Embedder, texts: Sequence[str], reporter: Reporter = SILENT) -> Vectors:
+def embed_all(embedder: Embedder, texts: Sequence[str]) -> Vectors:
     """In batches, with progress."""
-    starts = reporter.progress(range(0, len(texts), BATCH_SIZE), "embedding", "batches")
+    starts = log.progress(range(0, len(texts), BATCH_SIZE), "embedding", "batches")
     return np.concatenate([embedder.embed(texts[start : start + BATCH_SIZE]) for start in starts])

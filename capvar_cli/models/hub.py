@@ -13,7 +13,7 @@ from pathlib import Path
 from capvar_cli import defaults
 from capvar_cli.errors import CapvarError, ModelAbsentError, ModelUnavailableError
 from capvar_cli.models.names import check_model_name
-from capvar_cli.records.reporter import Reporter
+from capvar_cli.records import log
 
 # For when the hub does not say.
 KNOWN_MEGABYTES = {
@@ -171,7 +171,7 @@ def size_in_words(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(1, round(size / 1e6))} MB"
 
 
-def announce_download(model: str, reporter: Reporter) -> None:
+def announce_download(model: str) -> None:
     """Say how large a model is, unless it is already here."""
     if (size := download_bytes(model)) != 0:
-        reporter.say(f"fetching {model}" + (f" (about {size_in_words(size)})" if size else ""))
+        log.say(f"fetching {model}" + (f" (about {size_in_words(size)})" if size else ""))

@@ -17,7 +17,7 @@ from capvar_cli.models.embedders import Vectors
 from capvar_cli.models.hub import loading
 from capvar_cli.models.images import image_digest, load_image
 from capvar_cli.models.names import check_model_name, model_identity, short_name
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.records import log
 from capvar_cli.text.sentences import split_sentences
 
 if TYPE_CHECKING:
@@ -56,15 +56,11 @@ class Siglip:
     """
 
     def __init__(
-        self,
-        model: str = defaults.GROUNDING_MODEL,
-        device: str = "auto",
-        reporter: Reporter = SILENT,
-        use_cache: bool = True,
+        self, model: str = defaults.GROUNDING_MODEL, device: str = "auto", use_cache: bool = True
     ) -> None:
         check_model_name(model)
-        self._model, self._wanted_device, self._reporter = model, device, reporter
-        self._cache = ResultCache(reporter) if use_cache else None
+        self._model, self._wanted_device = model, device
+        self._cache = ResultCache() if use_cache else None
         self._recent: OrderedDict[str, Vectors] = OrderedDict()
         self._recent_bytes = 0
 
@@ -93,13 +89,13 @@ class Siglip:
         from capvar_cli.models.siglip_int8 import Int8Towers
 
         if self._is_int8:
-            return Int8Towers(self._model, self._reporter)
-        return FloatTowers(self._model, self._device, self._reporter)
+            return Int8Towers(self._model)
+        return FloatTowers(self._model, self._device)
 
     def _encode_image(self, path: Path) -> Vectors:
         image = load_image(path)
         views = unit(self.towers.image(image))
-        self._reporter.count("images encoded")
+        log.count("images encoded")
         return views
 
     def _parts(self, text: str) -> list[str]:
@@ -129,7 +125,7 @@ class Siglip:
     def _encode_text(self, text: str) -> Vectors:
         towers, parts = self.towers, self._parts(text)
         vectors = [unit(towers.text(towers.tokens(part))) * max(1, len(part)) for part in parts]
-        self._reporter.count("texts encoded")
+        log.count("texts encoded")
         return unit(np.sum(vectors, axis=0))
 
     def _stored(self, key: str, form: str) -> Vectors | None:

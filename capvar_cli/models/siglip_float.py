@@ -9,7 +9,6 @@ from PIL import Image
 
 from capvar_cli.models.embedders import Vectors
 from capvar_cli.models.hub import announce_download, loading
-from capvar_cli.records.reporter import Reporter
 
 # An image has so many regions across and down, and each is this share of its side.
 REGIONS_ACROSS, REGION_SIDE = 4, 2 / 7
@@ -23,8 +22,8 @@ def regions(patches: int) -> torch.Tensor:
     return torch.stack([grid[y : y + size, x : x + size].flatten() for y in starts for x in starts])
 
 
-def load_network(model: str, reporter: Reporter) -> Any:
-    announce_download(model, reporter)
+def load_network(model: str) -> Any:
+    announce_download(model)
     with loading(model):
         from transformers import AutoModel
 
@@ -46,9 +45,9 @@ def load_tokenizer(model: str) -> Any:
 
 
 class FloatTowers:
-    def __init__(self, model: str, device: str, reporter: Reporter) -> None:
+    def __init__(self, model: str, device: str) -> None:
         self._model, self._device = model, device
-        self._network = load_network(model, reporter).to(device)
+        self._network = load_network(model).to(device)
         self.window: int = self._network.config.text_config.max_position_embeddings
 
     @cached_property

@@ -24,8 +24,8 @@ from capvar_cli.models.embedders import Vectors
 from capvar_cli.models.hub import loading
 from capvar_cli.models.names import converted_folder
 from capvar_cli.models.siglip_float import load_network, load_processor, load_tokenizer, regions
+from capvar_cli.records import log
 from capvar_cli.records.files import atomic_folder
-from capvar_cli.records.reporter import Reporter
 
 WEIGHTS, SETTINGS, TOKENIZER = "towers.safetensors", "towers.json", "tokenizer.json"
 BLOCK = 32
@@ -178,11 +178,11 @@ class _TextTower(_Tower):
 
 
 class Int8Towers:
-    def __init__(self, model: str, reporter: Reporter) -> None:
+    def __init__(self, model: str) -> None:
         self._model, self._folder = model, converted_folder(model)
         if not self._folder.is_dir():
-            network, processor = load_network(model, reporter), load_processor(model)
-            reporter.say(f"converting {model} to int8, once")
+            network, processor = load_network(model), load_processor(model)
+            log.say(f"converting {model} to int8, once")
             with atomic_folder(self._folder) as partial, loading(model):
                 _convert(network, processor, load_tokenizer(model), partial)
         with self._reading():

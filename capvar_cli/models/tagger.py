@@ -10,8 +10,8 @@ from pathlib import Path
 
 from capvar_cli.engine.machine import cache_folder
 from capvar_cli.errors import CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.files import atomic_folder
-from capvar_cli.records.reporter import SILENT, Reporter
 
 NAME, VERSION = "en_core_web_sm", "3.8.0"
 RELEASE = (
@@ -53,11 +53,11 @@ def _from_conda_forge(scratch: Path) -> None:
     )
 
 
-def fetch_tagger(reporter: Reporter = SILENT) -> Path:
+def fetch_tagger() -> Path:
     folder = tagger_folder()
     if folder.is_dir():
         return folder
-    reporter.say(f"fetching spaCy's {NAME} (13 MB), once")
+    log.say(f"fetching spaCy's {NAME} (13 MB), once")
     causes = []
     for place, fetch in (("spaCy's release", _from_release), ("conda-forge", _from_conda_forge)):
         with tempfile.TemporaryDirectory() as scratch:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from capvar_cli.records import log
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.kinds import kind_of
 from capvar_cli.records.record import Record, file_of, line_of, where
-from capvar_cli.records.reporter import Reporter
 
 DUPLICATES = "duplicates left out"
 # So many records in a row, of several images, are not the same as earlier ones by chance.
@@ -20,8 +20,7 @@ SUSPICIOUS_SHARE = 0.4
 class _Replays:
     """Holds records back for as long as they repeat an earlier stretch of the input."""
 
-    def __init__(self, reporter: Reporter) -> None:
-        self._reporter = reporter
+    def __init__(self) -> None:
         self.hashes = array("q")  # of the records that were passed on
         self._starts: dict[int, int] = {}  # where a stretch can begin: at a new image or file
         self._held: list[tuple[int, Record]] = []
@@ -31,8 +30,8 @@ class _Replays:
         self._is_from_file_start = False
 
     def _drop(self, records: list[Record]) -> None:
-        self._reporter.count(DUPLICATES, len(records))
-        self._reporter.warn(
+        log.count(DUPLICATES, len(records))
+        log.warn(
             f"{where(records[0])} and on: these records are duplicates of earlier ones, as when a "
             "file is given twice. They count once.",
             kind=DUPLICATES,
@@ -74,9 +73,9 @@ class _Replays:
         return released
 
 
-def without_duplicates(records: Iterable[Record], reporter: Reporter) -> Iterator[Record]:
+def without_duplicates(records: Iterable[Record]) -> Iterator[Record]:
     """Leaves out a file or a long stretch that repeats, and a record that repeats with its `id`."""
-    replays, file, line = _Replays(reporter), None, 0
+    replays, file, line = _Replays(), None, 0
     for record in records:
         if kind_of(record) not in ("text", "parsed"):
             yield from replays.end_stretch()
@@ -89,7 +88,7 @@ def without_duplicates(records: Iterable[Record], reporter: Reporter) -> Iterato
     yield from replays.end_file()
     repeats = len(replays.hashes) - len(np.unique(replays.hashes))
     if repeats >= max(2 * REPLAY, SUSPICIOUS_SHARE * len(replays.hashes)):
-        reporter.warn(
+        log.warn(
             f"{repeats:,} of {len(replays.hashes):,} records are exactly like another. They count, "
             "as different writers' texts. If they are duplicates, "
             "`capvar check --drop` removes them."

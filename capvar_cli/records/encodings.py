@@ -9,7 +9,7 @@ from pathlib import Path
 
 from capvar_cli import limits
 from capvar_cli.errors import CapvarError, UsageError
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.records import log
 from capvar_cli.records.sources import Source
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -56,9 +56,7 @@ def _is_partly_utf8(sample: bytes) -> bool:
     return 4 * valid > len(lines)
 
 
-def decoded(
-    chunks: Iterator[bytes], name: str, encoding: str | None, reporter: Reporter
-) -> Iterator[str]:
+def decoded(chunks: Iterator[bytes], name: str, encoding: str | None) -> Iterator[str]:
     for chunk in () if encoding else chunks:
         # Plain ASCII says nothing of the encoding, so the choice waits for another byte.
         if chunk.isascii() and b"\0" not in chunk:
@@ -75,7 +73,7 @@ def decoded(
             encoding = "utf-8"  # which fails at the line where it changes
         if not encoding.startswith("utf"):
             words = re.findall(r"\w{0,20}[^\0-\x7f]\w{0,20}", sample.decode(encoding, "replace"))
-            reporter.warn(
+            log.warn(
                 f"{name} is not UTF-8, and is read as {encoding}: {', '.join(words[:3])}. If that "
                 "looks wrong, save it as UTF-8, or give `capvar import` its --encoding."
             )
@@ -84,16 +82,12 @@ def decoded(
     yield from _decode(chunks, encoding or "utf-8")
 
 
-def text_lines(
-    path: Path | Source, encoding: str | None = None, reporter: Reporter = SILENT
-) -> Iterator[str]:
+def text_lines(path: Path | Source, encoding: str | None = None) -> Iterator[str]:
     """Lines with their ends. Only CR and LF end one; U+2028 and form feeds are text."""
     source = path if isinstance(path, Source) else Source(path)
     number, pending, size = 0, [""], 0
     try:
-        for chunk in decoded(
-            source.raw_chunks(), source.name, encoding or source.encoding, reporter
-        ):
+        for chunk in decoded(source.raw_chunks(), source.name, encoding or source.encoding):
             if "\0" in chunk:
                 raise CapvarError(f"{source.name} is not a text file. Export it as CSV or JSONL.")
             pending.append(chunk)

@@ -8,9 +8,9 @@ from typing import Any
 
 from capvar_cli import limits
 from capvar_cli.errors import BadRecordError, CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.reader import type_name
-from capvar_cli.records.record import Record, where
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.records.record import ERROR_STAGE_FIELD, AnyRecord, Record, where
 from capvar_cli.text.languages import normalise_language, plainly_not_english, primary
 
 ALIASES = {"text": "caption", "image": "image_id"}
@@ -20,22 +20,23 @@ _FROM_THE_TEXT = frozenset(
 _LARGEST_EXACT_FLOAT = 2**53
 
 
-def lookup(record: Record, name: str) -> Any:
+def lookup(record: AnyRecord, name: str) -> Any:
     """None where it is missing, which pandas writes as NaN."""
     if (value := record.get(name)) is None or (type(value) is float and math.isnan(value)):
         return lookup(record, ALIASES[name]) if name in ALIASES else None
     return value
 
 
-def missing_field(record: Record, name: str, remedy: str = "") -> BadRecordError:
+def missing_field(record: AnyRecord, name: str, remedy: str = "") -> BadRecordError:
     if name in record:
         return BadRecordError(f"`{name}` is empty. {remedy or 'Fill it in, or remove the record.'}")
-    present = ", ".join(list(record)[:20]) or "none"
+    own = [field for field in record if field not in ("error", ERROR_STAGE_FIELD)]
+    present = ", ".join(own[:20]) or "none"
     remedy = remedy or f"Rename the right one to `{name}`."
     return BadRecordError(f"no `{name}` field (the fields are: {present}). {remedy}")
 
 
-def string_field(record: Record, name: str) -> str:
+def string_field(record: AnyRecord, name: str) -> str:
     value = lookup(record, name)
     if value is None:
         raise missing_field(record, name)
@@ -50,11 +51,11 @@ def string_field(record: Record, name: str) -> str:
     return value
 
 
-def text_of(record: Record) -> str:
+def text_of(record: AnyRecord) -> str:
     return string_field(record, "text")
 
 
-def identifier(record: Record, name: str) -> str:
+def identifier(record: AnyRecord, name: str) -> str:
     """A string or a number, as a string with all its digits: 7, 7.0 and "7" are one id."""
     value = lookup(record, name)
     if value is None or value == "":
@@ -66,21 +67,21 @@ def identifier(record: Record, name: str) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def image_of(record: Record) -> str:
+def image_of(record: AnyRecord) -> str:
     return identifier(record, "image")
 
 
-def stated_language(record: Record) -> str | None:
+def stated_language(record: AnyRecord) -> str | None:
     if lookup(record, "lang") in (None, ""):
         return None
     return normalise_language(string_field(record, "lang"))
 
 
-def language_of(record: Record) -> str:
+def language_of(record: AnyRecord) -> str:
     return stated_language(record) or "en"
 
 
-def group_of(record: Record, field: str) -> str:
+def group_of(record: AnyRecord, field: str) -> str:
     if field == "lang":
         return language_of(record)
     value = record.get(field)
@@ -102,14 +103,14 @@ def resolve_group(name: str, groups: Iterable[str], group_field: str, option: st
     return group
 
 
-def is_translated(record: Record, field: str = "text_en") -> bool:
+def is_translated(record: AnyRecord, field: str = "text_en") -> bool:
     translation = lookup(record, field)
     return translation is not None and (
         not isinstance(translation, str) or bool(translation.strip())
     )
 
 
-def english_text(record: Record, reporter: Reporter = SILENT) -> str:
+def english_text(record: AnyRecord) -> str:
     """`text_en`, or `text` if that is English."""
     if is_translated(record):
         return string_field(record, "text_en")
@@ -119,8 +120,8 @@ def english_text(record: Record, reporter: Reporter = SILENT) -> str:
             f"the text is in `{language}` and has no `text_en`. Run `capvar translate` first."
         )
     if plainly_not_english(text):
-        reporter.count("that do not look English")
-        reporter.warn(
+        log.count("that do not look English")
+        log.warn(
             f"{where(record)}: the text does not look English, but is read as English. "
             "Set its `lang`, and run `capvar translate` first.",
             kind="not English",
@@ -128,7 +129,7 @@ def english_text(record: Record, reporter: Reporter = SILENT) -> str:
     return text
 
 
-def text_id(record: Record) -> str:
+def text_id(record: AnyRecord) -> str:
     """The record's `id`, or else one made from its content."""
     if lookup(record, "id") not in (None, ""):
         return identifier(record, "id")
@@ -137,7 +138,7 @@ def text_id(record: Record) -> str:
     return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
-def flags_of(record: Record) -> list[str]:
+def flags_of(record: AnyRecord) -> list[str]:
     flags = lookup(record, "flags") or []
     if not isinstance(flags, list) or not all(isinstance(flag, str) for flag in flags):
         raise BadRecordError(
@@ -146,14 +147,14 @@ def flags_of(record: Record) -> list[str]:
     return flags
 
 
-def made_by_of(record: Record) -> dict[str, str]:
+def made_by_of(record: AnyRecord) -> dict[str, str]:
     made_by = lookup(record, "made_by") or {}
     if not isinstance(made_by, dict):
         raise BadRecordError("`made_by` is not an object. Rename your own field of that name.")
     return made_by
 
 
-def without_analyses(record: Record) -> Record:
+def without_analyses(record: AnyRecord) -> Record:
     """For a record that gets another text: the fields that were not worked out from the old one."""
     return {
         name: value

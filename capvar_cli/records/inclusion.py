@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from statistics import median_low
 
+from capvar_cli.records import log
 from capvar_cli.records.fields import flags_of, lookup
-from capvar_cli.records.record import Record, where
-from capvar_cli.records.reporter import EARLIER_ERRORS, SILENT, Reporter
+from capvar_cli.records.log import EARLIER_ERRORS
+from capvar_cli.records.record import AnyRecord, where
 
 # Texts with these flags stay out of figures, unless the user asks for them.
 EXCLUDING_FLAGS = frozenset({"refusal", "wrong-language"})
@@ -15,34 +16,44 @@ OVERLONG = "overlong-text"
 OVERLONG_TIMES, OVERLONG_CHARACTERS = 10, 600
 
 
-def _counted(applies: bool, what: str, reporter: Reporter) -> bool:
+def _counted(applies: bool, what: str) -> bool:
     if applies:
-        reporter.count(what)
+        log.count(what)
     return applies
 
 
-def has_failed(record: Record, reporter: Reporter = SILENT) -> bool:
-    return _counted(bool(lookup(record, "error")), EARLIER_ERRORS, reporter)
+def has_error(record: AnyRecord) -> bool:
+    return bool(lookup(record, "error"))
 
 
-def is_bare_image(record: Record, reporter: Reporter = SILENT) -> bool:
+def has_failed(record: AnyRecord) -> bool:
+    return _counted(has_error(record), EARLIER_ERRORS)
+
+
+def is_bare_image(record: AnyRecord) -> bool:
     """The record that `extract` writes for an image without any text, so that audits see it."""
     is_bare = "alt_status" in record and lookup(record, "kind") is lookup(record, "text") is None
-    return _counted(is_bare, "images without text", reporter)
+    return _counted(is_bare, "images without text")
 
 
-def is_excluded(record: Record, reporter: Reporter = SILENT) -> bool:
-    return _counted(not EXCLUDING_FLAGS.isdisjoint(flags_of(record)), FLAGGED, reporter)
+def is_excluded(record: AnyRecord) -> bool:
+    return _counted(not EXCLUDING_FLAGS.isdisjoint(flags_of(record)), FLAGGED)
 
 
-def is_included(record: Record, keep_flagged: bool = False, reporter: Reporter = SILENT) -> bool:
+def is_included(record: AnyRecord, keep_flagged: bool = False) -> bool:
     """A text that has no error, and no flag that rules it out."""
-    if has_failed(record, reporter) or is_bare_image(record, reporter):
+    if has_failed(record) or is_bare_image(record):
         return False
-    return keep_flagged or not is_excluded(record, reporter)
+    return keep_flagged or not is_excluded(record)
 
 
-def text_length(record: Record) -> int:
+def is_usable(record: AnyRecord, keep_flagged: bool = False) -> bool:
+    """As `is_included`, for a record that is counted elsewhere."""
+    with log.muted():
+        return is_included(record, keep_flagged)
+
+
+def text_length(record: AnyRecord) -> int:
     return (
         len(text) if isinstance(text := record.get("text_en") or lookup(record, "text"), str) else 0
     )
@@ -55,12 +66,12 @@ class LengthWatch:
         self._lengths: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self._longest: dict[str, tuple[int, str]] = {}
 
-    def add(self, group: str, record: Record) -> None:
+    def add(self, group: str, record: AnyRecord) -> None:
         self._lengths[group][length := text_length(record)] += 1
         if length > self._longest.get(group, (-1,))[0]:
             self._longest[group] = length, where(record)
 
-    def bounds(self, reporter: Reporter) -> dict[str, int]:
+    def bounds(self) -> dict[str, int]:
         """For each group with an overlong text, the length that makes one."""
         found = {}
         for group, (longest, place) in sorted(self._longest.items()):
@@ -69,7 +80,7 @@ class LengthWatch:
             usual = median_low(self._lengths[group].elements())
             if usual and longest >= (bound := max(OVERLONG_TIMES * usual, OVERLONG_CHARACTERS)):
                 found[group] = bound
-                reporter.warn(
+                log.warn(
                     f"{place}: a text of {group} has {longest:,} characters, far longer than the "
                     f"group's usual {usual:,}. `capvar check` finds texts that loop."
                 )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NotRequired, TypedDict
 
 from capvar_cli.errors import CapvarError
-from capvar_cli.records.record import Record, where
+from capvar_cli.records.record import AnyRecord, Record, where
 
 # Says what a row is. Texts do not have it: they come from users, and pass their fields on.
 KIND_FIELD = "capvar_row"
@@ -84,18 +84,18 @@ def marked(kind: str, rows: Iterable[Record], made_by: dict[str, str]) -> list[R
     return [{**row, KIND_FIELD: kind, "made_by": made_by} for row in rows]
 
 
-def _is_from(record: Record, stage: str, field: str) -> bool:
+def _is_from(record: AnyRecord, stage: str, field: str) -> bool:
     return (
         field in record and isinstance(record.get("made_by"), dict) and stage in record["made_by"]
     )
 
 
-def is_audited(record: Record) -> bool:
+def is_audited(record: AnyRecord) -> bool:
     """A text that `audit` has added its findings to."""
     return _is_from(record, "audit", "findings")
 
 
-def kind_of(record: Record) -> str:
+def kind_of(record: AnyRecord) -> str:
     """`text`, `parsed`, or the kind of a row."""
     if isinstance(stated := record.get(KIND_FIELD), str):
         return stated
@@ -109,7 +109,7 @@ def kind_of(record: Record) -> str:
     return "text" if record.get("graph") is None else "parsed"
 
 
-def require_kind(record: Record, wanted: str) -> None:
+def require_kind(record: AnyRecord, wanted: str) -> None:
     """A caption with a graph is still a `text`."""
     found, order = kind_of(record), list(_PIPELINE)
     if found == wanted or (found, wanted) == ("parsed", "text"):

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from capvar_cli.errors import CapvarError, UpstreamAbortError
-from capvar_cli.records import jsontext
+from capvar_cli.records import jsontext, log
 from capvar_cli.records.encodings import json_chunks
 from capvar_cli.records.jsontext import BadJsonError
 from capvar_cli.records.record import ABORT_FIELD, Located, Record
-from capvar_cli.records.reporter import SILENT, Reporter
-from capvar_cli.records.sources import Source
+from capvar_cli.records.sources import Place, Source
 
 # An array, or an object whose first line is its opening brace.
 _SPREAD = re.compile(rb"\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")
@@ -28,18 +27,11 @@ def type_name(value: Any) -> str:
     return _JSON_TYPES.get(type(value), type(value).__name__)
 
 
-class _Unheard(Reporter):
-    def say(self, message: str, *, always: bool = False) -> None:
-        pass
-
-
 class RecordReader:
     """Iterates over the records of `paths`, or of stdin where there are none."""
 
-    def __init__(
-        self, paths: Iterable[Path | str | Source] = (), reporter: Reporter = SILENT
-    ) -> None:
-        self._paths, self._reporter = list(paths) or ["-"], reporter
+    def __init__(self, paths: Iterable[Place] = (), may_be_output: bool = False) -> None:
+        self._paths, self._may_be_output = list(paths) or [Path("-")], may_be_output
         self._source: Source | None = None
         self._lines_in_hand = 0
 
@@ -49,16 +41,18 @@ class RecordReader:
 
     def ahead(self) -> Iterator[Record]:
         """The records of the saved files, for a look before they are read. Faults wait for that."""
-        paths = [path for path in self._paths if not isinstance(path, Source) and str(path) != "-"]
+        saved = [path for path in self._paths if isinstance(path, Path) and path.is_file()]
         with suppress(CapvarError):
-            for path in filter(lambda path: Path(path).is_file(), paths):
-                yield from RecordReader([path], _Unheard(on_error="skip"))
+            if saved:
+                yield from log.within(log.RunLog(on_error="skip", held=[]), RecordReader(saved))
 
     def __iter__(self) -> Iterator[Record]:
         for path in self._paths:
-            source = self._source = path if isinstance(path, Source) else Source(path)
+            if not isinstance(source := path, Source):
+                source = Source(source, may_be_output=self._may_be_output)
+            self._source = source
             if source.is_terminal():
-                self._reporter.say(
+                log.say(
                     "waiting for records on stdin, one JSON object a line (Ctrl-D ends). "
                     "To read a file, name it."
                 )
@@ -67,7 +61,6 @@ class RecordReader:
             except BadJsonError as error:
                 raise CapvarError(f"{source.name}, line {error.line}: {error}") from None
             self._source = None
-            source.check_writer()
 
     def _read(self, source: Source) -> Iterator[Record]:
         chunks, start = json_chunks(source), b""
@@ -81,9 +74,9 @@ class RecordReader:
         for line, value, size in values:
             place = f"{source.name}, line {line}"
             if isinstance(value, BadJsonError):
-                self._reporter.bad_line(f"{place}: {value}")
+                log.bad_line(f"{place}: {value}")
             elif not isinstance(value, dict):
-                self._reporter.bad_line(
+                log.bad_line(
                     f"{place}: this is {type_name(value)}, not a record. "
                     'Write one object a line, such as {"text": "A red sofa"}.'
                 )
@@ -98,7 +91,9 @@ class RecordReader:
             message = (
                 f"{source.name} is from a run that stopped part-way ({reason}). Make it again."
             )
-            self._reporter.say(message, always=True)
+            log.say(message, always=True)
+        elif isinstance(output := log.current().output, Path):
+            log.say(f"an earlier stage failed, so {output} is not written.", always=True)
         return reason
 
     def _line_values(self, chunks: Iterator[bytes]) -> Iterator[tuple[int, Any, int]]:

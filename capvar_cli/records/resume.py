@@ -5,16 +5,15 @@ from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 
 from capvar_cli.errors import CapvarError
-from capvar_cli.records import jsontext
+from capvar_cli.records import jsontext, log
 from capvar_cli.records.files import atomic_file
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records.inclusion import has_error
 from capvar_cli.records.record import ABORT_FIELD, Located, Record
-from capvar_cli.records.reporter import SILENT, Reporter
 
 Identity = Callable[[Record], Hashable]
 
 
-def _whole_lines(path: Path, reporter: Reporter) -> Iterator[tuple[bytes, Record]]:
+def _whole_lines(path: Path) -> Iterator[tuple[bytes, Record]]:
     """Without a torn last line or an abort line."""
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -32,22 +31,22 @@ def _whole_lines(path: Path, reporter: Reporter) -> Iterator[tuple[bytes, Record
                     "interrupted run's output. Mend it, or choose another -o."
                 )
             else:
-                reporter.warn(f"{path}, line {number} is unfinished; it is removed and redone.")
+                log.warn(f"{path}, line {number} is unfinished; it is removed and redone.")
 
 
 def written_records(path: Path) -> Iterator[Record]:
     if path.exists():
-        yield from (record for _, record in _whole_lines(path, SILENT))
+        yield from (record for _, record in log.within(log.RunLog(held=[]), _whole_lines(path)))
 
 
-def recover(path: Path, identity: Identity, reporter: Reporter) -> Counter[Hashable]:
+def recover(path: Path, identity: Identity) -> Counter[Hashable]:
     """Counts the finished records, and removes the others from the file, to be done again."""
     finished: Counter[Hashable] = Counter()
     if path.exists():
         with atomic_file(path) as partial, partial.open("wb") as kept:
-            for line, record in _whole_lines(path, reporter):
-                if has_failed(record):
-                    reporter.count("earlier errors tried again")
+            for line, record in _whole_lines(path):
+                if has_error(record):
+                    log.count("earlier errors tried again")
                 else:
                     finished[identity(record)] += 1
                     kept.write(line if line.endswith(b"\n") else line + b"\n")

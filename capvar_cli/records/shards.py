@@ -8,7 +8,7 @@ from typing import NamedTuple
 from capvar_cli.errors import BadRecordError, UsageError
 from capvar_cli.records.batches import Expanded
 from capvar_cli.records.fields import image_of, lookup
-from capvar_cli.records.record import Record
+from capvar_cli.records.record import AnyRecord, Record
 
 
 class Shard(NamedTuple):
@@ -21,7 +21,7 @@ class Shard(NamedTuple):
         digest = hashlib.sha256(image.encode(errors="replace")).digest()
         return int.from_bytes(digest[:8]) % self.total == self.number
 
-    def has(self, record: Record) -> bool:
+    def has(self, record: AnyRecord) -> bool:
         """A record without an id goes by its file or its text, so that exactly one shard has it."""
         try:
             return self.total == 1 or self.has_image(image_of(record))

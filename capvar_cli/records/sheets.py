@@ -9,9 +9,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from capvar_cli import limits
+from capvar_cli.records import log
 from capvar_cli.records.encodings import text_lines
 from capvar_cli.records.record import Located, Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.sources import Source
 
 # A line number, and the row's cells or why they cannot be read.
@@ -149,7 +149,6 @@ def sheet_records(
     rows: Iterable[Row],
     name: str,
     is_known: IsKnown = _is_standard,
-    reporter: Reporter = SILENT,
     unit: str = "line",
     has_header: bool = True,
 ) -> Iterator[Record]:
@@ -164,26 +163,24 @@ def sheet_records(
     else:
         at, header = -1, [str(n + 1) for n in range(max(map(len, _cells(sample))))]
     if at > 0:
-        reporter.warn(
-            f"{name}: the header is in {unit} {sample[at][0]}; what is above is left out."
-        )
+        log.warn(f"{name}: the header is in {unit} {sample[at][0]}; what is above is left out.")
     names = _distinct_names(header)
     unnamed = [name for name, heading in zip(names, header, strict=True) if not heading]
     for number, cells in chain(sample[at + 1 :], rows):
         place = f"{name}, {unit} {number}"
         if isinstance(cells, csv.Error):
-            reporter.bad_line(
+            log.bad_line(
                 f"{place}: a quote does not close where its cell ends ({cells}). "
                 'Put the cell in quotes, and double those inside it ("").'
             )
         elif any(cells[len(names) :]):
-            reporter.bad_line(
+            log.bad_line(
                 f"{place}: this row has {len(cells)} cells and the header has {len(names)}. "
                 "Put quotes around a text that contains the delimiter."
             )
         elif cells != header and cells != ["```"]:  # `cat` repeats it; chats fence a table
             if len(cells) == 1 < len(names):
-                reporter.warn(
+                log.warn(
                     f"{place} has one cell, and the header has {len(names)}. If it is a note and "
                     "no row, remove it.",
                     kind=f"short row in {name}",
@@ -201,16 +198,15 @@ def read_delimited(
     delimiter: str | None = None,
     encoding: str | None = None,
     has_header: bool = True,
-    reporter: Reporter = SILENT,
 ) -> Iterator[Record]:
     source = path if isinstance(path, Source) else Source(path)
-    lines = text_lines(source, encoding, reporter)
+    lines = text_lines(source, encoding)
     sample, first_line = list(islice(lines, 2 * SAMPLE_ROWS)), 1
     if sample and (hint := re.fullmatch(r'"?sep=(.)"?\s*', sample[0])):  # Excel's own convention
         delimiter, sample, first_line = delimiter or hint[1], sample[1:], 2
 
     def doubt(first: int, last: int) -> None:
-        reporter.warn(
+        log.warn(
             f"{source.name}, line {first}: a quote makes one cell of this and the lines to {last}, "
             "which look like rows. If they are, quote each text, and double the quotes in it.",
             kind=f"stray quote in {source.name}",
@@ -218,4 +214,4 @@ def read_delimited(
 
     delimiter = delimiter or _choose_delimiter(sample, is_known, has_header)
     rows = _split(chain(sample, lines), delimiter, first_line, doubt)
-    return sheet_records(rows, source.name, is_known, reporter, "line", has_header)
+    return sheet_records(rows, source.name, is_known, "line", has_header)

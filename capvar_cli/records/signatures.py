@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from capvar_cli import __version__
 from capvar_cli.records.kinds import marked
-from capvar_cli.records.record import Record
+from capvar_cli.records.record import AnyRecord, Record
 
 _STAGES = ("caption", "translate", "sample", "split", "parse-sg", "ground", "union", "coverage")
 _SEPARATOR = " ; "
@@ -45,7 +45,7 @@ class Provenance:
         self._seen: dict[str, set[str]] = {}
         self.flags: set[str] = set()  # of the texts that count
 
-    def add(self, record: Record) -> None:
+    def add(self, record: AnyRecord) -> None:
         if isinstance(made_by := record.get("made_by"), dict):
             for stage, text in made_by.items():
                 if text is not None:

@@ -1,43 +1,39 @@
-"""Open a file or stdin, whatever its compression."""
+"""Open an input: a file or stdin, whatever its compression, or records in memory."""
 
 import io
+import json
 import os
 import select
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from capvar_cli.errors import CapvarError, UsageError
-from capvar_cli.records import pipes
+from capvar_cli.records import log, pipes
 
 CHUNK_BYTES = 1 << 16
 
-SCRATCH_PREFIX = "capvar-input-"  # of folders whose paths would mean nothing in a message
+# Input that takes longer than this to come is trickling, and a stage does not wait for more.
+TRICKLE_SECONDS = 0.05
 _COMPRESSIONS = {b"\x1f\x8b": "gz", b"BZh": "bz2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zst"}
 
 
-def check_files(paths: Iterable[Path], allow_folders: bool = False) -> None:
-    for path in paths:
-        if str(path) != "-" and not path.exists():
-            raise UsageError(f"{path}: no such file. Check the path, or use - for stdin.")
-        if path.is_dir() and not allow_folders:
-            raise UsageError(f"{path} is a folder. Name the files in it, such as {path}/*.jsonl.")
-
-
-def source_name(path: Path) -> str:
-    return path.name if path.parent.name.startswith(SCRATCH_PREFIX) else str(path)
-
-
 class Source:
-    """One input. `-` is stdin."""
+    """One input. `-` is stdin. Without an `encoding`, that is detected."""
 
-    def __init__(self, path: Path | str, encoding: str | None = None) -> None:
-        self.encoding = encoding  # none means that it is detected
+    def __init__(
+        self, path: Path | str, encoding: str | None = None, may_be_output: bool = False
+    ) -> None:
+        self.encoding = encoding
         self.is_stdin = str(path) == "-"
-        self.name = "stdin" if self.is_stdin else source_name(Path(path))
+        self.name = "stdin" if self.is_stdin else str(path)
+        if not may_be_output:
+            check_not_output(Path(path))
         try:
             self.file = io.FileIO(0 if self.is_stdin else path, closefd=not self.is_stdin)
         except OSError as error:
@@ -50,7 +46,7 @@ class Source:
     def has_more_soon(self) -> bool:
         """False where the next read would wait for a slow writer."""
         is_open = self._can_wait and not self.file.closed
-        return not is_open or bool(select.select([self.file], [], [], 0.05)[0])
+        return not is_open or bool(select.select([self.file], [], [], TRICKLE_SECONDS)[0])
 
     def starts_as_json(self) -> bool:
         """Ask before reading. What is looked at is read again."""
@@ -77,6 +73,7 @@ class Source:
             if sys.platform == "win32" and self.is_terminal():
                 stream = sys.stdin.buffer  # it turns what is typed into UTF-8
             if not (start := stream.peek(6)):
+                self._check_writer(is_empty=True)
                 return  # a terminal would wait for a second Ctrl-D
             kind = next((v for magic, v in _COMPRESSIONS.items() if start.startswith(magic)), None)
             if kind:
@@ -93,14 +90,132 @@ class Source:
                     f"{self.name}: the compressed data is cut off or damaged ({error}). "
                     "Copy or download the file again."
                 ) from error
+        self._check_writer()
 
     def is_terminal(self) -> bool:
         return not self.file.closed and os.isatty(self.file.fileno())
 
-    def check_writer(self) -> None:
-        """At the end of the input: was it the end, or was its writer killed?"""
+    def _check_writer(self, is_empty: bool = False) -> None:
+        """At the end of a pipe: was it the end, or did its writer fail?"""
         if self.is_stdin and pipes.writer_was_killed(0):
             raise CapvarError(
                 "the stage before this one was killed part-way, perhaps for want of memory. "
                 "Run the pipeline again."
             )
+        if is_empty and pipes.is_pipe(descriptor := self.file.fileno()):
+            if pipes.writer_had_no_output(descriptor):
+                return
+            log.current().has_unexplained_input = True
+            output = log.current().output
+            if isinstance(output, Path) and output.is_file() and output.stat().st_size:
+                raise CapvarError(
+                    f"nothing came through {self.name}, as when the stage before this one fails, "
+                    f"so {output} is left as it was. If there are no records, delete it first."
+                )
+
+
+def _plain(value: Any) -> Any:
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    for method in ("tolist", "isoformat", "__fspath__"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+class MemorySource(Source):
+    """Records from Python, one at a time. They pass as JSON, to be checked as a file's are."""
+
+    def __init__(self, rows: Iterable[Any], name: str) -> None:
+        self._rows, self.name = rows, name
+        self.encoding, self.is_stdin, self.is_saved = "utf-8", False, True
+        self._peeked, self._is_trickling = None, False
+
+    def has_more_soon(self) -> bool:
+        return not self._is_trickling
+
+    def is_terminal(self) -> bool:
+        return False
+
+    def _decompressed(self) -> Iterator[bytes]:
+        asked = time.monotonic()
+        for number, row in enumerate(self._rows, 1):
+            self._is_trickling = time.monotonic() - asked > TRICKLE_SECONDS
+            try:
+                line = json.dumps(row, default=_plain)
+            except (TypeError, ValueError) as error:
+                raise UsageError(
+                    f"record {number} is not JSON: {error}. Drop that column; images go by `path`."
+                ) from None
+            yield f"{line}\n".encode()
+            asked = time.monotonic()
+
+
+Place = Path | Source
+
+
+def opened(place: Place) -> Source:
+    return place if isinstance(place, Source) else Source(place)
+
+
+def name_of(place: Place) -> str:
+    if isinstance(place, Source):
+        return place.name
+    return "stdin" if str(place) == "-" else str(place)
+
+
+def _rows(given: Any) -> Any:
+    if hasattr(given, "iter_rows"):  # polars
+        return given.iter_rows(named=True)
+    if hasattr(given, "itertuples"):  # pandas
+        table = given.reset_index() if any(given.index.names) else given
+        return table.to_dict("records")
+    if isinstance(given, Mapping) or not isinstance(given, Iterable):
+        raise UsageError(f"a {type(given).__name__} is no input. Give a path, or a list of dicts.")
+    return given
+
+
+def places(inputs: Iterable[Any]) -> list[Place]:
+    """Each input is a path, several paths, an iterable of dicts or a DataFrame."""
+    found: list[Place] = []
+    for number, given in enumerate(inputs):
+        rows = iter([given] if isinstance(given, str | os.PathLike) else _rows(given))
+        first = list(islice(rows, 1))
+        if first and isinstance(first[0], str | os.PathLike):
+            found += map(Path, chain(first, rows))
+        else:
+            found.append(MemorySource(chain(first, rows), f"input{number or ''}"))
+    return found
+
+
+def check_files(found: Iterable[Place], allow_folders: bool = False) -> None:
+    for path in found:
+        if not isinstance(path, Path) or str(path) == "-":
+            continue
+        if not path.exists():
+            raise UsageError(f"{path}: no such file. Check the path, or use - for stdin.")
+        if path.is_dir() and not allow_folders:
+            raise UsageError(f"{path} is a folder. Name the files in it, such as {path}/*.jsonl.")
+
+
+def check_not_output(path: Place) -> None:
+    """Whatever reads a user's file calls this, as `Source` does, so that the output spares it."""
+    if (output := log.current().output) is None or not isinstance(path, Path):
+        return
+    with suppress(OSError):
+        written = os.stat(output)  # noqa: PTH116
+        is_stdin = str(path) == "-"
+        read = os.fstat(0) if is_stdin else path.stat()
+        if not stat.S_ISREG(written.st_mode) or not os.path.samestat(written, read):
+            return
+        name = "stdin" if is_stdin else path
+        if isinstance(output, int):
+            raise UsageError(
+                f"the output goes to the input ({name}), which `>` empties and `>>` makes "
+                "endless. Write to another file."
+            )
+        raise UsageError(
+            f"-o {output} is also the input ({name}), which would be lost. Name another file."
+        )

@@ -3,10 +3,9 @@
 import errno
 import os
 import signal
-import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 
@@ -24,10 +23,16 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
+class ReaderGone(BaseException):
+    """The reader of stdout has closed the pipe. A socket's broken pipe is a fault, and this not."""
+
+
 class Stdout:
     """Unbuffered, so that output streams. A first signal waits until the line is whole."""
 
     def __init__(self) -> None:
+        self.descriptor, self.is_terminal = sys.stdout.fileno(), sys.stdout.isatty()
+        self.outlives_reader = False  # then what nobody reads is dropped, and the work goes on
         self.has_written = self._is_writing = False
         self._waiting_signal = 0
 
@@ -45,18 +50,20 @@ class Stdout:
     def write(self, data: bytes) -> None:
         self.has_written = self._is_writing = True
         try:
-            if sys.platform == "win32" and sys.stdout.isatty():
+            if sys.platform == "win32" and self.is_terminal:
                 # A console reads bytes in its code page, and Python's stream converts them.
                 sys.stdout.buffer.write(data)
                 sys.stdout.buffer.flush()
             else:
                 rest = memoryview(data)
                 while rest:
-                    rest = rest[os.write(sys.stdout.fileno(), rest) :]
+                    rest = rest[os.write(self.descriptor, rest) :]
         except OSError as error:
-            if error.errno == errno.EINVAL:  # how Windows says that the reader has gone
-                raise BrokenPipeError from error
-            raise
+            # EINVAL is how Windows says that the reader has gone.
+            if error.errno not in (errno.EPIPE, errno.EINVAL):
+                raise
+            if not self.outlives_reader:
+                raise ReaderGone from error
         finally:
             self._is_writing = False
         if number := self._waiting_signal:
@@ -69,18 +76,6 @@ def check_output(path: Path) -> None:
         raise UsageError(f"-o {path} is a folder. Name a file.")
     if not path.parent.is_dir():
         raise UsageError(f"-o {path}: the folder {path.parent} does not exist. Make it first.")
-
-
-def same_file(output: Path | int, inputs: Iterable[Path]) -> str | None:
-    """The name of the input that is the output too, under any name. A number is a descriptor."""
-    with suppress(OSError):
-        written = os.stat(output)  # noqa: PTH116
-        for path in inputs if stat.S_ISREG(written.st_mode) else ():
-            is_stdin = str(path) == "-"
-            with suppress(OSError):
-                if os.path.samestat(written, os.fstat(0) if is_stdin else path.stat()):
-                    return "stdin" if is_stdin else str(path)
-    return None
 
 
 def content_ending(path: Path) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.statistics.agreement import numbered
 from capvar_cli.statistics.inference import Array
 from capvar_cli.studies.designs import CONDITIONS, QUESTIONS
@@ -59,11 +59,11 @@ def _interval(draws: Array, name: str) -> Record:
     return {name: float(draws.mean()), "low": low, "high": high}
 
 
-def bayes_rows(trials: Sequence[Trial], seed: int, reporter: Reporter) -> Iterator[Record]:
+def bayes_rows(trials: Sequence[Trial], seed: int) -> Iterator[Record]:
     """Means are on the sliders' scale, for a typical participant and image."""
     trials = sorted(trials, key=repr)
     for question in QUESTIONS:
-        reporter.say(f"sampling the model of `{question}`, which takes minutes")
+        log.say(f"sampling the model of `{question}`, which takes minutes")
         with warnings.catch_warnings(action="ignore"):
             fit = _fit(trials, question, seed)
         end, one, fixed = (
@@ -83,9 +83,7 @@ def bayes_rows(trials: Sequence[Trial], seed: int, reporter: Reporter) -> Iterat
         divergences = int(fit.sample_stats["diverging"].sum())
         has_converged = r_hat <= HIGHEST_R_HAT and effective >= FEWEST_EFFECTIVE and not divergences
         if not has_converged:
-            reporter.warn(
-                f"the model of `{question}` has not converged. Use the bootstrap's figures."
-            )
+            log.warn(f"the model of `{question}` has not converged. Use the bootstrap's figures.")
         yield {
             **{"analysis": "convergence", "measure": question, "converged": has_converged},
             **{"r_hat": r_hat, "effective_draws": effective, "divergences": divergences},

@@ -8,8 +8,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from capvar_cli.errors import CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.studies.designs import CONDITIONS
 from capvar_cli.text.typography import untokenised
 
@@ -50,19 +50,19 @@ def _shares(items: Sequence[Record], applies: Callable[[str], bool]) -> Iterator
             yield [fmean(map(applies, texts)) for texts in sides]
 
 
-def even_out(items: Sequence[Record], reporter: Reporter) -> None:
+def even_out(items: Sequence[Record]) -> None:
     """Changes all conditions alike, and only in what would give the model away."""
     for name, habit in _HABITS.items():
         if any(abs(a - b) > TELLING_GAP for a, b in _shares(items, habit.applies)):
-            reporter.say(f"all texts get {name}, which would tell the model's from people's")
+            log.say(f"all texts get {name}, which would tell the model's from people's")
             for shown in (item["shown"] for item in items if habit.applies(item["shown"]["text"])):
                 shown["text"] = habit.without(shown["text"])
     with_names = _shares(items, lambda text: text[1:] != text[1:].lower())
     if any(people > TELLING_GAP and not model for people, model in with_names):
-        reporter.warn("the model writes no name with a capital, and people do. Raters may notice.")
+        log.warn("the model writes no name with a capital, and people do. Raters may notice.")
 
 
-def check_shared_texts(items: Sequence[Record], reporter: Reporter) -> None:
+def check_shared_texts(items: Sequence[Record]) -> None:
     """A model may copy a person. One writer's texts in both kinds are a slip in importing."""
     texts: defaultdict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
     for shown in (item["shown"] for item in items):
@@ -80,4 +80,4 @@ def check_shared_texts(items: Sequence[Record], reporter: Reporter) -> None:
                 f"{found}. Give each text its one `kind`: `import --kind` does not change a "
                 "record that has one."
             )
-        reporter.warn(f"{found}. Raters cannot tell those conditions apart there.")
+        log.warn(f"{found}. Raters cannot tell those conditions apart there.")

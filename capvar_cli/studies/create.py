@@ -11,12 +11,11 @@ from urllib.parse import parse_qs
 from capvar_cli import defaults
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.models.images import image_file, load_image
-from capvar_cli.records import fields
+from capvar_cli.records import fields, log
 from capvar_cli.records.files import atomic_folder
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.kinds import require_kind
 from capvar_cli.records.record import Record, where
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.studies.assignment import assign
 from capvar_cli.studies.blinding import as_shown, check_shared_texts, even_out
 from capvar_cli.studies.designs import CHECK, CONDITIONS
@@ -111,17 +110,13 @@ def _checks(items: Sequence[Record], rng: random.Random) -> Iterator[Record]:
 
 
 def _read_items(
-    records: Iterable[Record],
-    settings: StudySettings,
-    language: str,
-    folder: Path,
-    reporter: Reporter,
+    records: Iterable[Record], settings: StudySettings, language: str, folder: Path
 ) -> Iterator[Record]:
     """Images are saved anew under numbers, so that neither name nor metadata tells anything."""
     files: dict[str, str] = {}
     seen: set[str] = set()
-    for record in reporter.progress(records):
-        if has_failed(record, reporter):
+    for record in log.progress(records):
+        if has_failed(record):
             continue
         require_kind(record, "text")
         try:
@@ -135,26 +130,24 @@ def _read_items(
                     picture.save(folder / IMAGES / files[image], quality=90)
                 item["file"] = files[image]
         except BadRecordError as error:
-            reporter.bad_line(f"{where(record)}: {error}")
+            log.bad_line(f"{where(record)}: {error}")
             continue
         if item and repr(item) not in seen:
             seen.add(repr(item))
             yield item
 
 
-def _completion_code(settings: StudySettings, reporter: Reporter) -> str:
+def _completion_code(settings: StudySettings) -> str:
     """Prolific's return address holds its code, and people may type the one on the page instead."""
     query = (settings.return_url or "").partition("?")[2].partition("#")[0]
     in_address = parse_qs(query).get("cc", [None])[0]
     code = settings.completion_code or in_address or secrets.token_hex(4).upper()
     if in_address not in (None, code):
-        reporter.warn(f"--return-url has the code {in_address}, and the last page shows {code}.")
+        log.warn(f"--return-url has the code {in_address}, and the last page shows {code}.")
     return code
 
 
-def create_study(
-    records: Iterable[Record], out: Path, settings: StudySettings, reporter: Reporter = SILENT
-) -> Record:
+def create_study(records: Iterable[Record], out: Path, settings: StudySettings) -> Record:
     """Returns what the researcher has to know of it."""
     if out.exists() and any(out.iterdir()):
         raise UsageError(f"--out {out} is not empty, and may hold answers. Choose another folder.")
@@ -163,10 +156,10 @@ def create_study(
     texts = {language: load_texts(design, language, settings.texts) for language in languages}
     for language, wording in texts.items():
         if design == "captioning" and (lacking := [n for n in OPTIONAL if n not in wording]):
-            reporter.warn(f"`{language}` has no text for {', '.join(lacking)}: those are English.")
-    code = _completion_code(settings, reporter)
+            log.warn(f"`{language}` has no text for {', '.join(lacking)}: those are English.")
+    code = _completion_code(settings)
     with atomic_folder(out.resolve()) as folder:
-        items = list(_read_items(records, settings, languages[0], folder, reporter))
+        items = list(_read_items(records, settings, languages[0], folder))
         if design == "translation":
             items = [item for item in items if not asked or item["lang"] in asked]
             languages = asked or sorted({item["lang"] for item in items})
@@ -177,8 +170,8 @@ def create_study(
             needed = "translations; run `capvar translate`" if design == "translation" else "images"
             raise CapvarError(f"there is nothing to show. The study needs records with {needed}.")
         if design == "purpose":
-            even_out(items, reporter)
-            check_shared_texts(items, reporter)
+            even_out(items)
+            check_shared_texts(items)
             items += list(_checks(items, random.Random(settings.seed)))
         study = Study(
             design, settings.trials, settings.seed, code, settings.return_url, texts, items
@@ -187,6 +180,6 @@ def create_study(
             trials = len(assign(study, language, {}, 0))
         study.save(folder)
         Store(folder).create()
-    reporter.count("items", len(items))
+    log.count("items", len(items))
     about = {"study": str(out), "design": design, "languages": languages, "items": len(items)}
     return {**about, "trials": trials, "completion_code": code}

@@ -8,8 +8,8 @@ import numpy as np
 
 from capvar_cli import limits
 from capvar_cli.errors import CapvarError
+from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.statistics.agreement import CrossedMeans, numbered, ordinal_alpha
 
 
@@ -33,14 +33,14 @@ def _shown(alike: Sequence[Sequence[str]]) -> str:
     return "; ".join(examples) + "; ..." * bool(alike[3:])
 
 
-def with_groups_joined(ratings: Sequence[Rating], reporter: Reporter) -> list[Rating]:
+def with_groups_joined(ratings: Sequence[Rating]) -> list[Rating]:
     """Case tells no groups apart. It may tell ids apart, so those get a warning and stay."""
     raters, items = (r.rater for r in ratings), ("/".join(r.item) for r in ratings)
     for what, names in (("raters", raters), ("items", items)):
         if alike := _spellings(names):
-            reporter.warn(f"these {what} differ only in case, and count apart: {_shown(alike)}.")
+            log.warn(f"these {what} differ only in case, and count apart: {_shown(alike)}.")
     if alike := _spellings(rating.group for rating in ratings):
-        reporter.warn(f"these groups differ only in case, and count as one: {_shown(alike)}.")
+        log.warn(f"these groups differ only in case, and count as one: {_shown(alike)}.")
     usual = {name: names[0] for names in alike for name in names}
     return [rating._replace(group=usual.get(rating.group, rating.group)) for rating in ratings]
 

@@ -10,9 +10,8 @@ from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.records.fields import identifier, missing_field
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import Located, Record, where
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.records.sheets import column_name, read_delimited
-from capvar_cli.records.sources import Source
+from capvar_cli.records.sources import Place, opened
 from capvar_cli.studies.export import export_responses
 
 _USUAL_COLUMNS = ("participant", "condition", "rating", "item", "image")
@@ -23,21 +22,21 @@ _TRUTHS = {
 }
 
 
-def _rows(path: Path, columns: set[str], reporter: Reporter) -> Iterable[Record]:
-    if path.is_dir():
+def _rows(path: Place, columns: set[str]) -> Iterable[Record]:
+    if isinstance(path, Path) and path.is_dir():
         return export_responses(path)
-    if (source := Source(path)).starts_as_json():
-        return RecordReader([source], reporter)
-    return read_delimited(source, columns.__contains__, reporter=reporter)
+    if (source := opened(path)).starts_as_json():
+        return RecordReader([source])
+    return read_delimited(source, columns.__contains__)
 
 
 def read_responses(
-    paths: Iterable[Path], named: Sequence[str], renames: Mapping[str, str], reporter: Reporter
+    paths: Iterable[Place], named: Sequence[str], renames: Mapping[str, str]
 ) -> Iterator[Record]:
     """Fields are keyed by `column_name`. `renames` gives the column of each of capvar's names."""
     columns = set(map(column_name, [*_USUAL_COLUMNS, *named, *renames.values()]))
     for path in paths:
-        for row in _rows(path, columns, reporter):
+        for row in _rows(path, columns):
             renamed = Located({column_name(name): value for name, value in row.items()}, where(row))
             for name, column in renames.items():
                 if column_name(column) not in renamed:

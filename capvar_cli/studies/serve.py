@@ -6,12 +6,12 @@ from pathlib import Path
 import uvicorn
 
 from capvar_cli.errors import CapvarError
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.records import log
 from capvar_cli.studies.site import build_site
 
 
-def serve_study(folder: Path, host: str, port: int, reporter: Reporter = SILENT) -> None:
-    site, is_ipv6 = build_site(folder, reporter), ":" in host
+def serve_study(folder: Path, host: str, port: int) -> None:
+    site, is_ipv6 = build_site(folder), ":" in host
     try:
         family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=1024)
@@ -22,7 +22,7 @@ def serve_study(folder: Path, host: str, port: int, reporter: Reporter = SILENT)
     with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address = f"http://{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}/"
-        reporter.say(f"serving at {address} (add ?participant=ID); Ctrl-C stops it", always=True)
+        log.say(f"serving at {address} (add ?participant=ID); Ctrl-C stops it", always=True)
         # The access log would hold IP addresses and tokens.
         config = uvicorn.Config(
             site, access_log=False, log_level="error", timeout_graceful_shutdown=5

@@ -13,7 +13,7 @@ from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 
 from capvar_cli import limits
 from capvar_cli.errors import CapvarError
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.records import log
 from capvar_cli.studies import designs
 from capvar_cli.studies.assignment import assign
 from capvar_cli.studies.folder import IMAGES, load_study
@@ -197,7 +197,7 @@ def _file(name: str, request: Request) -> Response:
     return FileResponse(PAGES / name, media_type=_FILES[name])
 
 
-def build_site(folder: Path, reporter: Reporter = SILENT) -> FastAPI:
+def build_site(folder: Path) -> FastAPI:
     site, app = _Site(folder), FastAPI(openapi_url=None, redirect_slashes=False)
     app.get("/")(site.welcome)
     app.post("/")(site.consent)
@@ -216,7 +216,7 @@ def build_site(folder: Path, reporter: Reporter = SILENT) -> FastAPI:
         try:
             response = await go_on(request)
         except (CapvarError, OSError) as error:
-            reporter.say(f"error: {error}", always=True)
+            log.say(f"error: {error}", always=True)
             response = site.notice("not_saved", 503)
         response.headers.update(_HEADERS)
         return response

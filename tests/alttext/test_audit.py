@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import capvar, keyed
+from helpers import capvar, keyed, listening
 from PIL import Image
 from selectolax.lexbor import LexborHTMLParser
 from server import asked, scripted
@@ -13,9 +13,8 @@ import capvar_cli
 from capvar_cli.alttext.audit import audit_images
 from capvar_cli.alttext.fit import Fit
 from capvar_cli.alttext.likeness import caption_likeness
-from capvar_cli.analyses.audit import audit_section, summarise_audit
+from capvar_cli.alttext.summary import audit_section, summarise_audit
 from capvar_cli.models.images import load_image
-from capvar_cli.records.reporter import Reporter
 
 GOOD = "A brown hen pecks at grain beside a wooden fence"
 PAGE = f"""<html lang=en>
@@ -132,7 +131,7 @@ def test_caption_likeness_on_pairs_that_it_was_not_trained_on(data):
 
 def test_the_page_has_every_finding_the_worst_first_with_its_picture(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("capvar_cli.analyses.audit.WORST_CASES", 50)
+    monkeypatch.setattr("capvar_cli.alttext.summary.WORST_CASES", 50)
     (tmp_path / "a.html").write_text(
         "".join(f"<img src={n}.png alt=IMG_10{n}0>" for n in range(60))
     )
@@ -177,7 +176,7 @@ def test_only_descriptions_of_pictures_on_disk_are_compared(tmp_path):
     uses = [("a.png", t) for t in ("A red wall", "A blue wall", "Acme", "Untitled design (4)")]
     uses += [("b.svg", "A blue door"), ("gone.png", "A blue roof")]
     records = [{"image": image, "alt": alt, "pair": alt} for image, alt in uses]
-    fit = Fit(tmp_path, Colours(), reporter := Reporter())
+    fit, reporter = Fit(tmp_path, Colours()), listening()
     audited = list(audit_images(records, fit=fit))
     assert [r.get("image_fit") for r in audited] == [1, 0, None, None, None, None]
     assert [f["rule"] for r in audited for f in r["findings"]] == ["mismatch", "placeholder"]

@@ -7,7 +7,7 @@ import subprocess
 
 import false_alarms
 import pytest
-from helpers import capvar, jsonl, keyed, parsed
+from helpers import capvar, jsonl, keyed, listening, parsed
 from scipy import stats
 
 from capvar_cli.analyses.budget import Budget, recommend_captions
@@ -18,7 +18,6 @@ from capvar_cli.analyses.stats import corpus_stats
 from capvar_cli.graphs.links import MergeSettings
 from capvar_cli.graphs.union import union_graphs
 from capvar_cli.records.duplicates import without_duplicates
-from capvar_cli.records.reporter import Reporter
 
 RUNS = 25
 
@@ -72,12 +71,12 @@ def test_a_small_file_given_twice_counts_once(tmp_path):
 
 
 def test_other_repeats_count_unless_their_id_repeats_too():
-    reporter, records = Reporter(quiet=True), two_writers()
+    reporter, records = listening(), two_writers()
     paired = [record for record in records for _ in range(2)]
-    assert list(without_duplicates(paired, reporter)) == paired
-    assert "48 of 96 records are exactly like another" in str(reporter.warnings)
+    assert list(without_duplicates(paired)) == paired
+    assert "48 of 96 records are exactly like another" in str(reporter.held)
     numbered = [record | {"id": at} for at, record in enumerate(records)]
-    assert list(without_duplicates([*numbered, numbered[7], numbered[3]], reporter)) == numbered
+    assert list(without_duplicates([*numbered, numbered[7], numbered[3]])) == numbered
 
 
 def exact(records):
@@ -103,9 +102,9 @@ def test_a_text_far_longer_than_its_groups_others_is_warned_of():
     records = two_writers()
     records[6] |= {"text": "a dog and " * 300}
     for analyse, given in ((corpus_stats, records), (measure_overlap, exact(records))):
-        reporter = Reporter(quiet=True)
-        assert analyse(given, reporter=reporter)[0]["flags"] == ["overlong-text"]
-        assert "3,000 characters" in str(reporter.warnings)
+        reporter = listening()
+        assert analyse(given)[0]["flags"] == ["overlong-text"]
+        assert "3,000 characters" in str(reporter.held)
 
 
 def test_plans_are_compared_at_equal_cost():

@@ -26,11 +26,11 @@ from capvar_cli.analyses.shared.corpus import CorpusSettings
 from capvar_cli.analyses.shared.unions import ContentSettings
 from capvar_cli.analyses.similarity import text_similarity
 from capvar_cli.analyses.stats import corpus_stats
-from capvar_cli.analyses.study import AnalysisSettings, analyse_responses
 from capvar_cli.errors import CapvarError
 from capvar_cli.graphs.links import MergeSettings
 from capvar_cli.graphs.union import union_graphs
 from capvar_cli.measures.score import ScoreSettings
+from capvar_cli.studies.analysis import AnalysisSettings, analyse_responses
 
 NASTY = '<script>x("a&b")</script> \\n\\g \'שלום\\'
 GROUP = '<b>"&\\N שלום'

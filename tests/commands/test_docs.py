@@ -12,12 +12,11 @@ from pathlib import Path
 import openpyxl
 import pytest
 from helpers import EXAMPLES, ROOT, capvar, jsonl, keyed, shell
+from manual import outline
 from PIL import Image
 from server import scripted
 from tiny_models import tiny_bert, tiny_resnet, tiny_t5
 from tiny_siglip import tiny_siglip
-
-from capvar_cli.commands.manual.outline import outline
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCKS = {

@@ -13,7 +13,7 @@ from helpers import EXAMPLES, capvar, keyed, parsed
 
 import capvar_cli as library
 from capvar_cli.analyses.compare import CompareSettings, compare_sets
-from capvar_cli.commands import NAMES
+from capvar_cli.api import NAMES
 from capvar_cli.graphs.links import MergeSettings
 from capvar_cli.graphs.union import union_graphs
 

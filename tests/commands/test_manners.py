@@ -20,7 +20,7 @@ def test_bad_records_pass_on_with_an_error():
     assert "the fields are: txt, n" in errors[1] and "a number" in errors[2]
     assert "capvar translate" in errors[3]
     assert "stdin, line 2" in result.stderr and "3 failed" in result.stderr
-    assert capvar("parse-sg", stdin=result.stdout).records == result.records
+    assert capvar("parse-sg", stdin=result.stdout, status=3).records == result.records
 
 
 def test_on_error_stop_and_skip():
@@ -104,7 +104,8 @@ def test_output_files_are_whole_or_untouched(tmp_path):
 )
 def test_usage_errors(arguments, message):
     result = capvar(*arguments, status=2)
-    assert message in result.stderr and result.stdout == ""
+    assert message in result.stderr
+    assert [list(record) for record in result.records] == [["capvar_abort"]]
 
 
 @pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")

@@ -6,9 +6,7 @@ import zipfile
 
 import pytest
 from helpers import ROOT, capvar, keyed
-
-from capvar_cli.commands.manual.__main__ import generated_files
-from capvar_cli.commands.manual.outline import outline
+from manual import generated_files, outline
 
 
 def output_of(program, *arguments, **options):
@@ -53,9 +51,8 @@ CASES = [
 @pytest.mark.parametrize(("typed", "expected"), CASES)
 def test_bash_and_fish_complete(typed, expected):
     script = f"source completions/capvar.bash; COMP_WORDS=({typed}); COMP_CWORD={typed.count(' ')}"
-    assert output_of("bash", "-c", script + '; _capvar; echo "${COMPREPLY[@]}"').split() == [
-        expected
-    ]
+    script += "; _capvar_completion capvar; ((${#COMPREPLY[@]})) || COMPREPLY=($(compgen -f Makef))"
+    assert output_of("bash", "-c", script + '; echo "${COMPREPLY[@]}"').split() == [expected]
     script = f"source completions/capvar.fish; complete -C '{typed}'"
     assert output_of("fish", "--no-config", "-c", script).split()[0] == expected
 
@@ -65,7 +62,7 @@ def test_zsh_completes(typed, expected):
     script = f"""
         zmodload zsh/zpty; zpty z zsh -f -i
         zpty -w z 'fpath=(completions $fpath); autoload compinit; compinit -uD'
-        zpty -w z 'capvar() {{ print got=$@[-1]; exit }}; print re""ady'
+        zpty -w z 'preexec() {{ print got=${{${{(z)1}}[-1]}}; exit }}; print re""ady'
         zpty -r z seen '*ready*'; zpty -w z $'{typed}\\t'; zpty -r z
     """
     assert f"got={expected}" in output_of("zsh", "-fc", script, timeout=60).split()
@@ -84,7 +81,7 @@ def test_the_wheel_holds_the_data_the_manual_and_the_completions(tmp_path):
         "data/parser/model.bin",
         "data/parser/narrow.safetensors",
         "data/wordnet.zip",
-        "output/page.html",
+        "render/page.html",
         "studies/pages/study.css",
         "share/man/man1/capvar-union.1",
         "share/bash-completion/completions/capvar",

@@ -10,7 +10,7 @@ import pytest
 
 from capvar_cli.errors import CapvarError
 from capvar_cli.generation.subjects import SubjectReader
-from capvar_cli.records.writer import Stdout, file_output
+from capvar_cli.records.writer import ReaderGone, Stdout, file_output
 
 
 def failing(number):
@@ -40,7 +40,7 @@ def test_work_is_kept_where_the_output_is_open_in_another_program(tmp_path, monk
 
 
 def test_windows_word_for_a_closed_pipe_is_understood(monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(BrokenPipeError):
+    with monkeypatch.context() as patch, pytest.raises(ReaderGone):
         patch.setattr(os, "write", failing(errno.EINVAL))
         Stdout().write(b"{}\n")
 

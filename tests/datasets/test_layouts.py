@@ -11,7 +11,7 @@ from collections import Counter
 import openpyxl
 import pyarrow
 import pytest
-from helpers import capvar, jsonl
+from helpers import capvar, jsonl, listening
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -22,7 +22,6 @@ from capvar_cli.datasets.importer import import_files
 from capvar_cli.datasets.jsonstream import members
 from capvar_cli.datasets.request import ImportSettings, Input
 from capvar_cli.errors import CapvarError
-from capvar_cli.records.reporter import SILENT, Reporter
 
 
 def png(width):
@@ -249,8 +248,9 @@ def test_tabs_win_over_commas_without_a_header(tmp_path):
 
 def test_stray_quotes_that_may_be_one_cell_are_warned_of(tmp_path):
     file = saved(tmp_path / "a.csv", 'image,text\n1,A cart\n2,"Open\n3,Welcome"\n')
-    assert len(list(import_files([file], reporter=(reporter := Reporter(quiet=True))))) == 2
-    assert "line 3" in "".join(reporter.warnings.values())
+    reporter = listening()
+    assert len(list(import_files([file]))) == 2
+    assert "line 3" in str(reporter.held)
 
 
 VALUES = st.recursive(
@@ -265,7 +265,7 @@ def test_a_streamed_list_is_what_json_reads(tmp_path_factory, values, other, ind
     items = [{"id": value, "pad": "x" * 300} for value in values] * (150 if is_long else 1)
     document = {"before": items[:2], "other": other, "list": items, "after": items[:2]}
     file = saved(tmp_path_factory.getbasetemp() / "a.json", json.dumps(document, indent=indent))
-    assert list(members(Input(file, "a", ImportSettings(), SILENT), "list")) == items
+    assert list(members(Input(file, "a", ImportSettings()), "list")) == items
 
 
 WORDS = st.lists(st.sampled_from([*"Ein und the a sobre sobres 猫 La_ 1el .".split(), ""]))

@@ -27,7 +27,6 @@ from capvar_cli.generation.prompts import SHIPPED_PROMPTS, load_wordings
 from capvar_cli.generation.stage import RunOptions
 from capvar_cli.generation.subjects import SubjectReader
 from capvar_cli.models.images import load_image
-from capvar_cli.records.reporter import SILENT
 from capvar_cli.text.detection import other_language
 
 KITE = "A child flies a kite on the beach."
@@ -214,7 +213,7 @@ def test_plain_captioners_match_transformers_and_refuse_other_languages(photos, 
 
 def test_a_model_without_a_template_gets_role_names_and_seeded_samples(photos, tmp_path):
     tiny_captioner(tmp_path / "llava", "llava")
-    local = captioner.LocalCaptioner(str(tmp_path / "llava"), ["ja"], "cpu", SILENT)
+    local = captioner.LocalCaptioner(str(tmp_path / "llava"), ["ja"], "cpu")
     wording = load_wordings(["ja"])["ja"]
     assert local.model.dtype == torch.float32
     assert local.prompt_text(wording.prompt("caption", None)) == (
@@ -233,7 +232,7 @@ def test_a_model_without_a_template_gets_role_names_and_seeded_samples(photos, t
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_writes_without_torchvision_and_with_few_image_tokens(tmp_path, family):
-    local = captioner.LocalCaptioner(str(tiny_chat_model(tmp_path, family)), ["ja"], "cpu", SILENT)
+    local = captioner.LocalCaptioner(str(tiny_chat_model(tmp_path, family)), ["ja"], "cpu")
     prompt = load_wordings(["ja"])["ja"].prompt("description", "<image> <|image_pad|> <|image|>")
     large = Image.effect_mandelbrot((1536, 1152), (-2, -1, 1, 1), 50).convert("RGB")
     images = [large, Image.new("RGB", (200, 300), "red"), large]
@@ -254,8 +253,7 @@ def test_each_family_writes_without_torchvision_and_with_few_image_tokens(tmp_pa
         assert local.tokenizer.decode(inputs["input_ids"][0]).endswith("<image><bos>caption ja\n")
     local.processor.save_pretrained(tmp_path)  # as train-desc does
     assert (
-        captioner.LocalCaptioner(str(tmp_path), ["ja"], "cpu", SILENT).caption(requests, 1, 6)
-        == together
+        captioner.LocalCaptioner(str(tmp_path), ["ja"], "cpu").caption(requests, 1, 6) == together
     )
 
 

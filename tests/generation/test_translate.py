@@ -9,20 +9,19 @@ from capvar_cli.generation import routes as routing
 from capvar_cli.generation.local_translator import LocalTranslator, output_limit
 from capvar_cli.generation.stage import RunOptions
 from capvar_cli.generation.translate import TranslateSettings, translate_texts
-from capvar_cli.records.reporter import SILENT, Reporter
 
 FLAN = "google/flan-t5-base"
 GERMAN = ["Ein Boot liegt am Steg.", "Dahinter steht ein Leuchtturm."]
 JAPANESE = ["猫が寝ている。", "窓の外は雪だ。"]
 
 
-def translate(records, reporter=SILENT, **settings):
+def translate(records, **settings):
     options = RunOptions(use_cache=False)
-    return list(translate_texts(records, TranslateSettings(**settings), options, reporter=reporter))
+    return list(translate_texts(records, TranslateSettings(**settings), options))
 
 
 def exact(folder):
-    return LocalTranslator(str(folder), "float32", 1, "cpu", SILENT)
+    return LocalTranslator(str(folder), "float32", 1, "cpu")
 
 
 def generated(model, tokenizer, text, extra_tokens=0, **options):
@@ -138,9 +137,7 @@ def test_a_model_for_another_pair_is_refused(tmp_path):
 def test_the_fallback_is_loud_and_reaches_compare(only_these_load, capsys):
     only_these_load({FLAN: FLAN})
     texts = [("en", "A dog"), ("en", "A cat"), ("de", "Ein Mann"), ("de", "Eine Frau und ein Kind")]
-    records = translate(
-        [{"image": "1", "lang": lang, "text": text} for lang, text in texts], Reporter(quiet=True)
-    )
+    records = translate([{"image": "1", "lang": lang, "text": text} for lang, text in texts])
     assert "WARNING" in capsys.readouterr().err and "woman" in records[3]["text_en"]
     assert [record.get("flags") for record in records] == [None, None, *[["fallback-model"]] * 2]
     pipeline = "capvar parse-sg | capvar union | capvar coverage --measure objects | capvar compare"

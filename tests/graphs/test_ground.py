@@ -2,14 +2,13 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import capvar, keyed, parsed
+from helpers import capvar, keyed, listening, parsed
 from PIL import Image
 from tiny_siglip import tiny_siglip
 
 import capvar_cli as api
 from capvar_cli.graphs.ground import ground_objects
 from capvar_cli.graphs.ground_scale import USUAL_NAMES
-from capvar_cli.records.reporter import Reporter
 
 RECORDS = [
     parsed("a", "en", ["hen", "grass", "hen:1"], source="one"),
@@ -49,7 +48,8 @@ def test_each_object_gets_a_support_that_depends_on_no_other_record(grounded, op
 
 def test_each_image_and_name_is_encoded_once_and_kept(options, empty_cache):
     def counts(records):
-        list(ground_objects(records, **options, reporter=(reporter := Reporter(quiet=True))))
+        reporter = listening()
+        list(ground_objects(records, **options))
         return [reporter.counts[n] for n in ("images encoded", "texts encoded", "from the cache")]
 
     assert counts(RECORDS) == [2, len({*USUAL_NAMES, "hen", "grass", "dog", "zebra", "boat"}), 0]

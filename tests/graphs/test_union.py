@@ -12,7 +12,6 @@ from capvar_cli.graphs.linkage import cluster
 from capvar_cli.graphs.links import Link
 from capvar_cli.graphs.names import object_lemma
 from capvar_cli.graphs.store import read_unions
-from capvar_cli.records.reporter import SILENT
 from capvar_cli.text import wordnet
 
 FULL = ["--merge", "full"]
@@ -138,7 +137,7 @@ def test_an_image_has_each_captions_names_and_support(has_names):
     (union,) = capvar("union", "--merge", "exact", stdin=GROUNDED).records
     if not has_names:
         del union["names"]
-    with read_unions([union], "lang", SILENT) as store:
+    with read_unions([union], "lang") as store:
         (image,) = store
     assert image.graph["objects"] == ["fox", "hen", "hen:1"]
     assert image.names == [{1: "hen", 2: "hen:1"}, {0: "fox", 1: "hens"}]

@@ -1,8 +1,7 @@
 import pytest
-from helpers import capvar
+from helpers import capvar, listening
 
 from capvar_cli.measures.word_classes import read_liwc
-from capvar_cli.records.reporter import Reporter
 
 DICTIONARY = """%
 7\tposemo (Positive Emotions)
@@ -25,12 +24,14 @@ fröhlich\t7
     [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("cp1252", "\r"), ("utf-16", "\r\n")],
 )
 def test_a_dictionary_as_its_owners_have_it(tmp_path, encoding, ending):
-    path, reporter = tmp_path / "own.dic", Reporter(quiet=True)
+    path, reporter = tmp_path / "own.dic", listening()
     path.write_bytes(DICTIONARY.replace("\n", ending).encode(encoding))
-    dictionary = read_liwc(path, reporter)
+    dictionary = read_liwc(path)
     assert dictionary.percentages("Glimmer, süß glimpse sort") == {"posemo": 25, "negemo": 50}
     assert dictionary.percentages("kind of kind kind") == {"posemo": 25, "negemo": 25}
-    lines = [text.split("line ")[1].split(":")[0] for text in reporter.warnings if ", line" in text]
+    lines = [
+        text.split("line ")[1].split(":")[0] for _, text, *_ in reporter.held if ", line" in text
+    ]
     assert lines == ["5", "10", "11"]
 
 

@@ -14,7 +14,6 @@ from capvar_cli.generation import routes as routing
 from capvar_cli.generation.local_captioner import LocalCaptioner
 from capvar_cli.generation.prompts import SHIPPED_PROMPTS
 from capvar_cli.models.hub import loading
-from capvar_cli.records.reporter import SILENT
 
 GERMAN = {"lang": "de", "text": "Ein Boot liegt am Steg."}
 OPUS_GERMAN = "Helsinki-NLP/opus-mt-de-en"
@@ -87,7 +86,7 @@ def test_a_captioner_too_large_for_the_machine_is_refused_from_its_config(tmp_pa
     config.text_config.vocab_size = psutil.virtual_memory().total + psutil.swap_memory().total
     config.save_pretrained(tmp_path)
     with pytest.raises(ModelUnavailableError, match=r"needs about [\d.]+ GB of memory"):
-        LocalCaptioner(str(tmp_path), ["en"], "cpu", SILENT)
+        LocalCaptioner(str(tmp_path), ["en"], "cpu")
 
 
 def test_the_plan_comes_before_the_work_and_nothing_is_fetched_twice(translators, tmp_path):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from helpers import listening
 from PIL import Image
 from tiny_models import tiny_bert
 from tiny_siglip import tiny_siglip
@@ -10,7 +11,6 @@ from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.models.names import converted_folder
 from capvar_cli.models.siglip import Siglip, unit
 from capvar_cli.models.siglip_float import FloatTowers
-from capvar_cli.records.reporter import SILENT, Reporter
 
 
 @pytest.fixture
@@ -37,15 +37,15 @@ def test_vectors_are_those_of_transformers_in_float32(kind, picture, tmp_path):
 def test_int8_and_float32_see_the_same_regions(picture, tmp_path):
     folder = tiny_siglip(tmp_path / "model")
     ours = Siglip(folder, "cpu").image_views(picture, "a digest")
-    theirs = unit(FloatTowers(folder, "cpu", SILENT).image(Image.open(picture)))
+    theirs = unit(FloatTowers(folder, "cpu").image(Image.open(picture)))
     assert ours.shape == (17, 48) and (ours * theirs).sum(1).min() > 0.998
     assert (ours @ theirs.T).argmax(1).tolist() == list(range(17))
 
 
 def test_each_input_is_encoded_once_and_a_damaged_image_is_named(picture, tmp_path):
-    folder, reporter = tiny_siglip(tmp_path / "model"), Reporter(quiet=True)
+    folder, reporter = tiny_siglip(tmp_path / "model"), listening()
     (tmp_path / "copy.png").write_bytes(picture.read_bytes())
-    for model in (Siglip(folder, "cpu", reporter), Siglip(folder, "cpu", reporter)):
+    for model in (Siglip(folder, "cpu"), Siglip(folder, "cpu")):
         model.image_vectors([picture, tmp_path / "copy.png"])
         model.text_vectors(["a hen", "a dog", "a  hen"])
     assert reporter.counts == {"images encoded": 1, "texts encoded": 2}

@@ -17,7 +17,6 @@ from capvar_cli.analyses.missing import summarise_missing
 from capvar_cli.analyses.overlap import measure_overlap
 from capvar_cli.analyses.report import Intake
 from capvar_cli.analyses.shared.unions import ContentSettings
-from capvar_cli.analyses.study import AnalysisSettings, analyse_responses
 from capvar_cli.datasets.importer import import_files
 from capvar_cli.errors import CapvarError
 from capvar_cli.graphs.draw import draw_together
@@ -29,7 +28,7 @@ from capvar_cli.measures.sets.concreteness import Norms
 from capvar_cli.measures.word_classes import read_liwc
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.reader import RecordReader
-from capvar_cli.records.reporter import SILENT
+from capvar_cli.studies.analysis import AnalysisSettings, analyse_responses
 from capvar_cli.studies.responses import read_responses
 
 ROUNDS = int(os.environ.get("CAPVAR_FUZZ_ROUNDS", 120))
@@ -52,7 +51,7 @@ def extracted(file):
 
 
 def analysed(file):
-    return analyse_responses(read_responses([file], [], {}, SILENT), AnalysisSettings(resamples=5))
+    return analyse_responses(read_responses([file], [], {}), AnalysisSettings(resamples=5))
 
 
 def as_json(value):
@@ -87,14 +86,14 @@ FILES = {
     ),
     "captions.jsonl": (imported, '{"image/key": "a", "de": {"caption": ["Ein Huhn"]}}\n'),
     "factual.csv": (
-        lambda file: read_corpus([file], SILENT),
+        lambda file: read_corpus([file]),
         'caption,scene_graph\nred hen,"( hen , is , red )"\n',
     ),
     "liwc.dic": (
-        lambda file: [read_liwc(file, SILENT).classes.__len__()],
+        lambda file: [read_liwc(file).classes.__len__()],
         "%\n1\tart\n2\twe\n%\nthe\t1\nour*\t2\t1\n",
     ),
-    "norms.csv": (lambda file: [Norms(file, SILENT).rating("hen")], "Word,Conc.M\nhen,4.9\n"),
+    "norms.csv": (lambda file: [Norms(file).rating("hen")], "Word,Conc.M\nhen,4.9\n"),
     "dump.xml": (
         extracted,
         '<mediawiki xml:lang="en"><page><title>A</title><ns>0</ns><text>{{Box|image=A.png|alt=B}}\n'
@@ -197,7 +196,7 @@ RECORDS = {
         ],
         audit_images,
     ),
-    "report": (measure_overlap(UNIONS)[:1], lambda records: Intake(records, 0, SILENT).sections()),
+    "report": (measure_overlap(UNIONS)[:1], lambda records: Intake(records, 0).sections()),
 }
 
 

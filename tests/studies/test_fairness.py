@@ -3,20 +3,20 @@
 import json
 
 import pytest
+from helpers import listening
 from hypothesis import given
 from hypothesis import strategies as st
 from taking_part import JAPANESE, pairs, with_photos
 
 import capvar_cli
-from capvar_cli.describer.corpus import read_corpus
-from capvar_cli.describer.settings import Task
 from capvar_cli.errors import CapvarError
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.studies.create import StudySettings, create_study
 from capvar_cli.studies.folder import load_study
 from capvar_cli.studies.scripts import is_in_language
 from capvar_cli.studies.texts import SHIPPED_TEXTS, load_texts, matching_language
 from capvar_cli.text.typography import untokenised
+from capvar_cli.training.describer.corpus import read_corpus
+from capvar_cli.training.describer.settings import Task
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +24,8 @@ def photos(tmp_path_factory):
     return with_photos(tmp_path_factory.mktemp("photos"))
 
 
-def shown(records, photos, out, reporter=SILENT):
-    create_study(records, out, StudySettings("purpose", images=photos, trials=4), reporter)
+def shown(records, photos, out):
+    create_study(records, out, StudySettings("purpose", images=photos, trials=4))
     return {item["stratum"]: item["shown"]["text"] for item in load_study(out).items[::-1]}
 
 
@@ -44,7 +44,7 @@ def test_concadias_generated_texts_are_conditions_and_are_not_learned(photos, tm
         "generated-caption": '"Berta" isn\'t home',
         "attention-check": "A hen",
     }
-    corpus = read_corpus(records, Task(context="caption", uses_image=False), None, 0, SILENT)
+    corpus = read_corpus(records, Task(context="caption", uses_image=False), None, 0)
     assert {(s.context, s.texts) for s in corpus.train + corpus.val} == {("Berta", ("A hen",))}
 
 
@@ -52,10 +52,10 @@ def test_one_text_in_two_conditions_is_never_silent(photos, tmp_path):
     twice = [r if r["source"] == "human" else {**r, "text": f"A {r['image']}"} for r in pairs(8)]
     with pytest.raises(CapvarError, match="8 of 8 texts are in both generated-caption and gen"):
         shown(twice, photos, tmp_path / "study")
-    copied, reporter = pairs(8), Reporter(quiet=True)
+    copied, reporter = pairs(8), listening()
     copied[1]["text"] = copied[2]["text"]
-    shown(copied, photos, tmp_path / "study", reporter)
-    assert "generated-description and original-caption" in str(reporter.warnings)
+    shown(copied, photos, tmp_path / "study")
+    assert "generated-description and original-caption" in str(reporter.held)
 
 
 def test_a_models_habits_are_evened_out(photos, tmp_path):
@@ -134,9 +134,9 @@ def test_a_links_language_is_understood_however_it_is_written():
 
 
 def test_a_translation_made_for_the_release_is_still_taken(photos, tmp_path):
-    texts, reporter = json.loads(SHIPPED_TEXTS.read_text())["en"], Reporter(quiet=True)
+    texts, reporter = json.loads(SHIPPED_TEXTS.read_text())["en"], listening()
     del texts["common"]["finished"], texts["captioning"]["wrong_language"]
     (tmp_path / "de.json").write_text(json.dumps({"de": texts}))
     settings = StudySettings("captioning", ["de"], photos, tmp_path / "de.json", trials=1)
-    create_study(pairs(1), tmp_path / "study", settings, reporter)
-    assert "finished, wrong_language: those are English" in str(reporter.warnings)
+    create_study(pairs(1), tmp_path / "study", settings)
+    assert "finished, wrong_language: those are English" in str(reporter.held)

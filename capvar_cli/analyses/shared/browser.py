@@ -7,15 +7,14 @@ from capvar_cli.analyses.shared.examples import captions_of, photo_of
 from capvar_cli.errors import CapvarError
 from capvar_cli.graphs.draw import to_dot, to_svg, to_tree
 from capvar_cli.graphs.store import Image, ImageStore, read_unions
-from capvar_cli.output.pictures import inline_svg
-from capvar_cli.output.tables import cell
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import Reporter
+from capvar_cli.render.pictures import inline_svg
+from capvar_cli.render.tables import cell
 
 THUMBNAIL = 400
 
 
-def _entry(image: Image, store: ImageStore, folder: Path | None, reporter: Reporter) -> Record:
+def _entry(image: Image, store: ImageStore, folder: Path | None) -> Record:
     try:
         drawing = inline_svg(to_svg(to_dot(image, store.groups, union_only=True)))
     except CapvarError:  # too large to draw; the tree remains
@@ -24,7 +23,7 @@ def _entry(image: Image, store: ImageStore, folder: Path | None, reporter: Repor
         "id": image.id,
         "objects": len(image.elements("objects")),
         "captions": captions_of(image, store.group_field),
-        "photo": photo_of(image.captions[0], folder, THUMBNAIL, reporter) if folder else None,
+        "photo": photo_of(image.captions[0], folder, THUMBNAIL) if folder else None,
         "drawing": drawing,
         "tree": to_tree(image).partition("\n\n")[2],
         "merges": [
@@ -35,8 +34,6 @@ def _entry(image: Image, store: ImageStore, folder: Path | None, reporter: Repor
     }
 
 
-def browse(
-    unions: Iterable[Record], group: str, folder: Path | None, reporter: Reporter
-) -> list[Record]:
-    with read_unions(unions, group, reporter) as store:
-        return [_entry(image, store, folder, reporter) for image in store if image.captions]
+def browse(unions: Iterable[Record], group: str, folder: Path | None) -> list[Record]:
+    with read_unions(unions, group) as store:
+        return [_entry(image, store, folder) for image in store if image.captions]

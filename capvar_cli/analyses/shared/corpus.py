@@ -11,6 +11,7 @@ import numpy as np
 
 from capvar_cli import defaults, limits
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
+from capvar_cli.records import log
 from capvar_cli.records.fields import (
     english_text,
     flags_of,
@@ -24,7 +25,6 @@ from capvar_cli.records.fields import (
 from capvar_cli.records.inclusion import OVERLONG, LengthWatch, is_included
 from capvar_cli.records.kinds import kind_of, require_kind
 from capvar_cli.records.record import Record, where
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import Provenance, signature
 from capvar_cli.statistics.inference import Array
 from capvar_cli.statistics.ratios import Estimate
@@ -57,12 +57,11 @@ class Corpus:
         self,
         records: Iterable[Record],
         settings: CorpusSettings,
-        reporter: Reporter = SILENT,
         *,
         optional_fields: bool = False,
         read: Callable[[Record], str] | None = None,
     ) -> None:
-        self._records, self.settings, self._reporter = records, settings, reporter
+        self._records, self.settings = records, settings
         self._optional_fields, self._read = optional_fields, read or self._chosen_text
         self._provenance = Provenance()
         self._groups: set[Group] = set()
@@ -70,7 +69,7 @@ class Corpus:
 
     def __iter__(self) -> Iterator[Text]:
         first_fault = None
-        for number, record in enumerate(self._reporter.progress(self._records)):
+        for number, record in enumerate(log.progress(self._records)):
             if kind_of(record) != "text":
                 require_kind(record, "parsed")
             try:
@@ -78,15 +77,15 @@ class Corpus:
                     yield text
             except BadRecordError as error:
                 first_fault = first_fault or f"{where(record)}: {error}"
-                self._reporter.failed(record, error)
+                log.failed(record, error)
         if first_fault and not self._groups:
             raise CapvarError(f"no text is usable. {first_fault}")
-        if self._lengths.bounds(self._reporter):
+        if self._lengths.bounds():
             self._provenance.flags.add(OVERLONG)
 
     def _text(self, record: Record, number: int) -> Text | None:
         settings = self.settings
-        if not is_included(record, settings.keep_flagged, self._reporter):
+        if not is_included(record, settings.keep_flagged):
             return None
         group = tuple(
             None if self._optional_fields and record.get(name) is None else group_of(record, name)
@@ -105,12 +104,12 @@ class Corpus:
         self._provenance.add(record)
         self._provenance.flags.update(flags_of(record))
         self._lengths.add(group_name(group), record)
-        self._reporter.count("texts")
+        log.count("texts")
         return Text(group, unit, text, record)
 
     def _chosen_text(self, record: Record) -> str:
         field = self.settings.field
-        return string_field(record, field) if field else english_text(record, self._reporter)
+        return string_field(record, field) if field else english_text(record)
 
     @property
     def groups(self) -> list[Group]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.measures.sets import MEASURES, Measure
+from capvar_cli.records import log
 from capvar_cli.records.fields import flags_of, image_of
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.kinds import COVERAGE_FIELDS, require_kind
 from capvar_cli.records.reader import type_name
 from capvar_cli.records.record import Record, where
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.records.signatures import Provenance
 from capvar_cli.statistics.inference import Array
 
@@ -26,7 +26,7 @@ def is_count(measure: str) -> bool:
 
 
 class CoverageRows:
-    def __init__(self, records: Iterable[Record], reporter: Reporter) -> None:
+    def __init__(self, records: Iterable[Record]) -> None:
         self.measures: list[str] = []
         self._counted: list[str] = []  # the measures that the rows give a `spread` of
         self.group_field = "lang"
@@ -37,16 +37,16 @@ class CoverageRows:
         self._values: defaultdict[GroupSet, array[float]] = defaultdict(lambda: array("d"))
         self._has_row: defaultdict[GroupSet, bytearray] = defaultdict(bytearray)
         self._last_made_by = None
-        for record in reporter.progress(records, "compare: reading", "rows"):
-            if has_failed(record, reporter):
+        for record in log.progress(records, "compare: reading", "rows"):
+            if has_failed(record):
                 continue
             require_kind(record, "coverage")
             try:
                 self._add(record)
             except BadRecordError as error:
-                reporter.bad_line(f"{where(record)}: {error}")
-            reporter.count("rows")
-            reporter.count("that the image could not fill", bool(record.get("skipped")))
+                log.bad_line(f"{where(record)}: {error}")
+            log.count("rows")
+            log.count("that the image could not fill", bool(record.get("skipped")))
         # Images are sorted by id, so that the order of the input changes no figure.
         self._ranks = np.argsort([self._numbers[image] for image in sorted(self._numbers)])
         self.image_count = len(self._ranks)

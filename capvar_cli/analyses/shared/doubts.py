@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from capvar_cli.output.tables import cell
 from capvar_cli.records.inclusion import OVERLONG
 from capvar_cli.records.kinds import is_audited
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import MIXED_SETTINGS
+from capvar_cli.render.tables import cell
 from capvar_cli.statistics.inference import TOO_FEW, too_few
 
 _SENTENCES = {

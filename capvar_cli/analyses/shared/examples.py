@@ -2,15 +2,16 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from capvar_cli.analyses.shared.naming import language_in_words
 from capvar_cli.errors import BadRecordError
 from capvar_cli.graphs.store import Image, read_unions
-from capvar_cli.output.pictures import Picture, data_picture
-from capvar_cli.output.sections import Card, Gallery, Section
+from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.render.pictures import Picture, data_picture
+from capvar_cli.render.sections import Card, Gallery, Section
 
 CARD_PIXELS = 260
 CARD_CAPTIONS = 6
@@ -19,9 +20,7 @@ MOST_PHOTOS = 600
 SVG_BYTES = 100_000
 
 
-def photo_of(
-    record: Record, folder: Path | None, pixels: int, reporter: Reporter
-) -> Picture | None:
+def photo_of(record: Record, folder: Path | None, pixels: int) -> Picture | None:
     from capvar_cli.models.images import image_file, load_image
 
     try:
@@ -30,8 +29,8 @@ def photo_of(
             return data_picture("svg+xml", path.read_bytes(), pixels, pixels)
         photo = load_image(path)
     except (BadRecordError, OSError) as error:
-        reporter.warn(str(error), kind="photo")
-        reporter.count("without a picture")
+        log.warn(str(error), kind="photo")
+        log.count("without a picture")
         return None
     photo.thumbnail((pixels, pixels))
     photo.save(file := io.BytesIO(), "JPEG", quality=80)
@@ -55,18 +54,13 @@ def _cards(galleries: Iterable[Gallery]) -> Iterator[Card]:
 
 class Examples:
     def __init__(
-        self,
-        sections: Sequence[Section],
-        unions: Iterable[Record],
-        group: str,
-        folder: Path | None,
-        reporter: Reporter,
+        self, sections: Sequence[Section], unions: Iterable[Record], group: str, folder: Path | None
     ) -> None:
-        self._group, self._folder, self._reporter = group, folder, reporter
+        self._group, self._folder = group, folder
         cards = list(_cards(gallery for section in sections for gallery in section.galleries))
         wanted, self._photos = {card.image for card in cards}, 0
         shown = (union for union in unions if str(union.get("image")) in wanted)
-        with read_unions(shown if cards else (), group, SILENT) as store:
+        with log.muted(), read_unions(shown if cards else (), group) as store:
             self._images = {image.id: image for image in store if image.captions}
         self.advice = ""
         if any(card.groups for card in cards) and not self._images:
@@ -81,9 +75,9 @@ class Examples:
         photo = None
         if card.path or (self._folder and card.image):
             if self._photos < MOST_PHOTOS:
-                reporter = self._reporter if self._folder else SILENT
-                photo = photo_of(record, self._folder, CARD_PIXELS, reporter)
+                with nullcontext() if self._folder else log.muted():
+                    photo = photo_of(record, self._folder, CARD_PIXELS)
                 self._photos += bool(photo)
             else:
-                self._reporter.warn(f"only the first {MOST_PHOTOS} examples show their photo.")
+                log.warn(f"only the first {MOST_PHOTOS} examples show their photo.")
         return {"photo": photo, "captions": captions[:CARD_CAPTIONS]}

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from capvar_cli.analyses.shared.doubts import doubts
 from capvar_cli.analyses.shared.methods import methods
-from capvar_cli.output.brief import BRIEF_FORMATTERS
-from capvar_cli.output.tables import Page, page, paragraph
 from capvar_cli.records.record import Record
+from capvar_cli.render.brief import BRIEF_FORMATTERS
+from capvar_cli.render.tables import Page, page, paragraph
 
 Table = Callable[[Sequence[Record]], str]
 

@@ -11,7 +11,7 @@ from capvar_cli.graphs.graph import PARTS, Part
 from capvar_cli.graphs.store import Image, ImageStore
 from capvar_cli.measures.draws import Drawer, GroupSet
 from capvar_cli.measures.sets.counts import union_size
-from capvar_cli.records.reporter import Reporter
+from capvar_cli.records import log
 from capvar_cli.statistics.inference import Array
 
 
@@ -69,14 +69,12 @@ class UnionSizes:
         return sizes.round(12)
 
 
-def complete_images(
-    store: ImageStore, groups: Sequence[str], seed: int, reporter: Reporter
-) -> UnionSizes:
+def complete_images(store: ImageStore, groups: Sequence[str], seed: int) -> UnionSizes:
     sizes = UnionSizes(store, sorted(set(groups)), seed)
     remedy = "Name fewer groups with --order."
     if not sizes.ids:
         raise CapvarError(f"no image has captions in all of {', '.join(sizes.groups)}. {remedy}")
-    reporter.count("left out for lacking a group", len(store.ids) - len(sizes.ids))
+    log.count("left out for lacking a group", len(store.ids) - len(sizes.ids))
     if 2 * len(sizes.ids) < len(store.ids):
-        reporter.warn(f"only {len(sizes.ids):,} images have captions in every group. {remedy}")
+        log.warn(f"only {len(sizes.ids):,} images have captions in every group. {remedy}")
     return sizes

@@ -7,9 +7,9 @@ from capvar_cli import defaults
 from capvar_cli.errors import CapvarError
 from capvar_cli.graphs.graph import bare_name
 from capvar_cli.graphs.store import Element, ImageStore
-from capvar_cli.output.tables import cell
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import signature
+from capvar_cli.render.tables import cell
 
 
 @dataclass(frozen=True)

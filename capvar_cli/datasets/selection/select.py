@@ -11,9 +11,8 @@ from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import UsageError, check_choice
 from capvar_cli.graphs.graph import PARTS
 from capvar_cli.graphs.store import Image, ImageStore
-from capvar_cli.records import fields
+from capvar_cli.records import fields, log
 from capvar_cli.records.record import Record, updated
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.signatures import signature
 from capvar_cli.records.spool import Spool
 
@@ -52,10 +51,10 @@ def _weights(image: Image, rows: list[int], parts: Sequence[str]) -> Numbers:
     return np.array([min(of.get(name, 1) for name in names) for names in things], float)
 
 
-def _is_candidate(caption: Record, reporter: Reporter) -> bool:
+def _is_candidate(caption: Record) -> bool:
     """A text that loops is long, and so would be chosen before any other."""
     is_loop = "loop" in fields.flags_of(caption)
-    reporter.count("loops left out", is_loop)
+    log.count("loops left out", is_loop)
     return not is_loop and bool(_text(caption).strip())
 
 
@@ -71,8 +70,8 @@ def _filled(problem: Problem, chosen: list[int], texts: list[str]) -> list[int]:
 
 
 class _Selector:
-    def __init__(self, settings: SelectSettings, reporter: Reporter) -> None:
-        self._settings, self._reporter, self._balance = settings, reporter, Balance()
+    def __init__(self, settings: SelectSettings) -> None:
+        self._settings, self._balance = settings, Balance()
         self._parts = [part for part in PARTS if part in settings.parts]
         self._words, self._covered, self._by_chance, self._is_grounded = 0, 0.0, 0.0, False
 
@@ -93,14 +92,14 @@ class _Selector:
             count = problem.count or max(1, len(best_choice(problem)[0]))
             problem = replace(problem, count=count, quota=self._balance.quota(groups, count))
         chosen, is_best = best_choice(problem)
-        self._reporter.count("images where the search ended early", not is_best)
+        log.count("images where the search ended early", not is_best)
         chosen = _filled(problem, chosen, texts)
         self._balance.add(groups[at] for at in chosen)
         return chosen
 
     def select(self, image: Image) -> Iterator[Record]:
-        settings, reporter = self._settings, self._reporter
-        rows = [at for at, caption in enumerate(image.captions) if _is_candidate(caption, reporter)]
+        settings = self._settings
+        rows = [at for at, caption in enumerate(image.captions) if _is_candidate(caption)]
         captions = [image.captions[at] for at in rows]
         texts = [" ".join(_text(caption).casefold().split()) for caption in captions]
         problem = Problem(
@@ -113,10 +112,10 @@ class _Selector:
         group_of = {at: group for group, members in image.members.items() for at in members}
         chosen = self._choice(problem, texts, [group_of[at] for at in rows]) if rows else []
         if not chosen:
-            reporter.count("images without a caption that fits")
+            log.count("images without a caption that fits")
             return
-        reporter.count("captions chosen", len(chosen))
-        reporter.count("images with fewer than asked", len(chosen) < (settings.count or 0))
+        log.count("captions chosen", len(chosen))
+        log.count("images with fewer than asked", len(chosen) < (settings.count or 0))
         self._compare(problem, chosen, image)
         elements = [(part, element) for part in self._parts for element in image.elements(part)]
         missing = np.ones(len(elements), bool)
@@ -140,10 +139,10 @@ class _Selector:
 
     def close(self) -> None:
         for group, count in sorted(self._balance.totals.items()) if self._settings.balance else ():
-            self._reporter.count(f"from {group}", count)
+            log.count(f"from {group}", count)
         if self._by_chance:
             what = "supported elements" if self._is_grounded else "elements"
-            self._reporter.count(
+            log.count(
                 f"words cover {self._covered:,.0f} {what}, against {self._by_chance:,.0f} for a "
                 f"random choice of equal words ({self._covered / self._by_chance - 1:+.1%})",
                 self._words,
@@ -155,18 +154,16 @@ def _check_caption(caption: Record) -> None:
     fields.made_by_of(caption)
 
 
-def select_captions(
-    unions: Iterable[Record], settings: SelectSettings, *, reporter: Reporter = SILENT
-) -> Iterator[Record]:
+def select_captions(unions: Iterable[Record], settings: SelectSettings) -> Iterator[Record]:
     """Each image's chosen captions together, the one that adds most first."""
-    selector = _Selector(settings, reporter)
+    selector = _Selector(settings)
     with Spool() as spool:
-        store = ImageStore(spool, settings.balance or "lang", _check_caption, reporter=reporter)
+        store = ImageStore(spool, settings.balance or "lang", _check_caption)
         store.read(unions, needs_graphs=True)
-        reporter.count("images", len(store.ids))
+        log.count("images", len(store.ids))
         merged = {"union": stage} if (stage := store.provenance.stages().get("union")) else {}
         signed = {**merged, "select": selector.signature()}
-        for image in reporter.progress(store, "select", "images"):
+        for image in log.progress(store, "select", "images"):
             for record in selector.select(image):
                 record["made_by"] = {**fields.made_by_of(record), **signed}
                 yield record

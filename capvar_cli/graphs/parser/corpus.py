@@ -6,19 +6,20 @@ from typing import TypeVar
 
 from capvar_cli.errors import BadRecordError
 from capvar_cli.graphs.graph import Graph, from_factual, graph_of, without_numbers
+from capvar_cli.records import log
 from capvar_cli.records.fields import english_text, string_field
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import Record
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.sheets import read_delimited
+from capvar_cli.records.sources import Place, name_of
 
 Item = TypeVar("Item")
 
 
-def _records(path: Path, reporter: Reporter) -> Iterable[Record]:
-    if {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}:
-        return read_delimited(path, reporter=reporter)
-    return RecordReader([path], reporter)
+def _records(path: Place) -> Iterable[Record]:
+    if {".csv", ".tsv"} & {suffix.lower() for suffix in Path(name_of(path)).suffixes}:
+        return read_delimited(path)
+    return RecordReader([path])
 
 
 def _graph(record: Record) -> Graph:
@@ -30,20 +31,18 @@ def _graph(record: Record) -> Graph:
     return graph
 
 
-def _read(
-    paths: Iterable[Path], take: Callable[[Record], Item], reporter: Reporter
-) -> Iterator[Item]:
+def _read(paths: Iterable[Place], take: Callable[[Record], Item]) -> Iterator[Item]:
     for path in paths:
-        for record in _records(path, reporter):
+        for record in _records(path):
             try:
                 yield take(record)
             except BadRecordError as error:
-                reporter.failed(record, error)
+                log.failed(record, error)
 
 
-def read_corpus(paths: Iterable[Path], reporter: Reporter = SILENT) -> Iterator[tuple[str, Graph]]:
-    return _read(paths, lambda record: (english_text(record, reporter), _graph(record)), reporter)
+def read_corpus(paths: Iterable[Place]) -> Iterator[tuple[str, Graph]]:
+    return _read(paths, lambda record: (english_text(record), _graph(record)))
 
 
-def read_texts(paths: Iterable[Path], reporter: Reporter = SILENT) -> Iterator[str]:
-    return _read(paths, lambda record: english_text(record, reporter), reporter)
+def read_texts(paths: Iterable[Place]) -> Iterator[str]:
+    return _read(paths, lambda record: english_text(record))

@@ -28,7 +28,7 @@ from capvar_cli.graphs.parser.words import split_passages
 from capvar_cli.models.checkpoints import Checkpoint, stored_version
 from capvar_cli.models.devices import torch_device
 from capvar_cli.models.names import lasting_name, short_name
-from capvar_cli.records.reporter import SILENT, Reporter
+from capvar_cli.records import log
 
 __all__ = ["TOKENS_PER_BATCH", "TrainingSettings", "train_parser"]
 
@@ -49,9 +49,7 @@ def _validate(graphs: Sequence[Graph], pairs: Sequence[tuple[str, Graph]]) -> di
     }
 
 
-def _aligned(
-    pairs: Sequence[tuple[str, Graph]], reporter: Reporter
-) -> tuple[list[Example], Labels]:
+def _aligned(pairs: Sequence[tuple[str, Graph]]) -> tuple[list[Example], Labels]:
     if not pairs:
         raise CapvarError(
             "there are no captions with graphs to train on. Name a file that has some."
@@ -61,8 +59,8 @@ def _aligned(
         raise CapvarError(
             "no graph's objects were found in its caption, so nothing can be learned."
         )
-    reporter.count("captions", len(examples))
-    reporter.count("left out as too long or naming an absent object", len(pairs) - len(examples))
+    log.count("captions", len(examples))
+    log.count("left out as too long or naming an absent object", len(pairs) - len(examples))
     return examples, labels
 
 
@@ -117,12 +115,11 @@ def train_parser(
     unlabelled: Sequence[str] = (),
     resume: bool = False,
     device: str = "auto",
-    reporter: Reporter = SILENT,
 ) -> Iterator[dict[str, Any]]:
     """Yields a row after each epoch, when `out` holds that epoch's parser and checkpoint."""
     if unlabelled and not settings.teachers:
         raise UsageError("texts without graphs need a teacher to label them. Add --teacher.")
-    examples, labels = _aligned(pairs, reporter)
+    examples, labels = _aligned(pairs)
     device = torch_device(device)
     # Otherwise several threads add up the heads' gradients in whatever order they finish.
     torch.use_deterministic_algorithms(device == "cpu", warn_only=True)
@@ -141,7 +138,7 @@ def train_parser(
         labels, identity = teachers.labels, [*identity, marks]
         limit = passage_words(version)
         examples += teachers.label([w for text in unlabelled for w in split_passages(text, limit)])
-        reporter.count("texts labelled by the teachers", len(unlabelled))
+        log.count("texts labelled by the teachers", len(unlabelled))
     torch.manual_seed(settings.seed)
     encoder, tokenizer = load_base(settings.base, settings.layers, settings.as_teacher)
     network = Network(encoder, encoder.config.hidden_size, labels, version > 1).to(device)
@@ -161,7 +158,7 @@ def train_parser(
         torch.manual_seed(random.Random(f"{settings.seed}/{epoch}").getrandbits(32))
         network.train()
         started, total = time.monotonic(), torch.zeros((), device=device)
-        for number in reporter.progress(range(feed.parts), f"epoch {epoch}", "parts"):
+        for number in log.progress(range(feed.parts), f"epoch {epoch}", "parts"):
             steps = next(parts)
             for count, step in enumerate(steps):
                 in_epoch = (number + (count + 0.5) / len(steps)) / feed.parts

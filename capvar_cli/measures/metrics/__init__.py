@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from capvar_cli import defaults
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.registry import Registry
 from capvar_cli.statistics.inference import Array, divide
 
@@ -24,7 +23,6 @@ class Context:
     tokenize: str
     parser: str | None
     device: str
-    reporter: Reporter
     shared: dict[str, Any] = field(default_factory=dict)  # for what several metrics work out
     image_model: str = defaults.GROUNDING_MODEL
 

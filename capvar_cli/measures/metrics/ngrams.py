@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from capvar_cli.measures.metrics import METRICS, Case, Metric
+from capvar_cli.records import log
 from capvar_cli.statistics.inference import Array
 from capvar_cli.text.treebank import TOKENISERS, lacks_spaces
 
@@ -145,7 +146,7 @@ class _OnTokens(Metric):
         run = self.context
         if run.shared.get("counted cases") is not cases:
             if run.tokenize == "space" and any(lacks_spaces(case.text) for case in cases):
-                run.reporter.warn("some texts have no spaces between words. Use --tokenize ptb.")
+                log.warn("some texts have no spaces between words. Use --tokenize ptb.")
             split = TOKENISERS[run.tokenize]
             tokens = [split(c.text) for c in cases], [list(map(split, c.references)) for c in cases]
             run.shared.update({"counted cases": cases, "counted": (*tokens, NgramCounts(*tokens))})
@@ -164,7 +165,7 @@ class CiderD(_OnTokens):
         documents = {(case.unit, case.references): at for at, case in enumerate(cases)}
         if len(documents) > 1:
             return self.counted(cases)[2].cider_d(np.isin(range(len(cases)), [*documents.values()]))
-        self.context.reporter.warn(
+        log.warn(
             "CIDEr-D weighs n-grams by how few images have them (idf), which needs several "
             "images. It is left empty for one: score the whole set in one run."
         )

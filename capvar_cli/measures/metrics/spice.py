@@ -10,6 +10,7 @@ from capvar_cli.engine.stage import run_stage
 from capvar_cli.graphs.graph import Graph, join_graphs, without_numbers
 from capvar_cli.measures.metrics import METRICS, Case, Context, Metric
 from capvar_cli.models.embedders import Embedder, embed_all, load_embedder
+from capvar_cli.records import log
 from capvar_cli.statistics.inference import Array
 from capvar_cli.text import wordnet
 
@@ -93,7 +94,7 @@ class Spice(Metric):
     def graph_pairs(self, cases: Sequence[Case]) -> list[tuple[Graph, Graph]]:
         graphs, texts = self._graphs, {t for case in cases for t in (case.text, *case.references)}
         new = ({"text": "", "text_en": text} for text in sorted(texts - graphs.keys()))
-        for record in run_stage(self._parser, self.context.reporter.progress(new, "parsing")):
+        for record in run_stage(self._parser, log.progress(new, "parsing")):
             graphs[record["text_en"]] = without_numbers(record["graph"])
         return [(graphs[c.text], join_graphs([graphs[t] for t in c.references])) for c in cases]
 
@@ -109,9 +110,7 @@ class SoftSpice(Spice):
     def _embedder(self) -> Embedder:
         run = self.context
         if "embedder" not in run.shared:
-            run.shared["embedder"] = load_embedder(
-                defaults.ENGLISH_ENCODER, run.device, run.reporter
-            )
+            run.shared["embedder"] = load_embedder(defaults.ENGLISH_ENCODER, run.device)
         return run.shared["embedder"]  # type: ignore[no-any-return]
 
     def signature(self) -> dict[str, object]:
@@ -121,7 +120,7 @@ class SoftSpice(Spice):
         """Of those texts, and of others that were needed before."""
         known: dict[str, Array] = self.context.shared.setdefault("vectors", {})
         if new := sorted(texts - known.keys()):
-            embedded = embed_all(self._embedder, new, self.context.reporter)
+            embedded = embed_all(self._embedder, new)
             known.update(zip(new, embedded, strict=True))
         return known
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from capvar_cli import defaults
 from capvar_cli.measures.metrics import METRICS, Case, Context, Metric
+from capvar_cli.records import log
 from capvar_cli.statistics.inference import Array
 
 IMAGE_WEIGHT = 1 / 3
@@ -24,7 +25,7 @@ class SiglipScore(Metric):
 
         super().__init__(context)
         self._model: Siglip = context.shared.setdefault(
-            "siglip", Siglip(context.image_model, context.device, context.reporter)
+            "siglip", Siglip(context.image_model, context.device)
         )
 
     def signature(self) -> dict[str, object]:
@@ -37,7 +38,7 @@ class SiglipScore(Metric):
         return float(self._model.image_vector(Path(case.path)) @ self._model.text_vector(case.text))
 
     def scores(self, cases: Sequence[Case]) -> Array:
-        listed = self.context.reporter.progress(cases, "siglip", "texts")
+        listed = log.progress(cases, "siglip", "texts")
         return np.array([self._cosine(case) if case.text.strip() else 0 for case in listed]).round(
             6
         )
@@ -52,7 +53,7 @@ class Grounded(SiglipScore):
         super().__init__(context)
         self._semantic = METRICS["semantic"](context)
         if context.image_model != defaults.GROUNDING_MODEL:
-            context.reporter.warn(
+            log.warn(
                 "`grounded` is scaled for the default --image-model. With another, the image may "
                 "count for more or less than a third."
             )

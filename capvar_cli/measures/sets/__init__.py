@@ -8,7 +8,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from capvar_cli.graphs.store import Image
-from capvar_cli.records.reporter import Reporter
 from capvar_cli.registry import Registry
 
 # From an image's draws, one row of caption indices each, to one value each; NaN for none.
@@ -25,7 +24,6 @@ class Context:
     liwc: Path | None
     use_cache: bool
     device: str
-    reporter: Reporter
     shared: dict[str, Any] = field(default_factory=dict)  # for what several measures load
 
 

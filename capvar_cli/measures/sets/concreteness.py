@@ -15,8 +15,8 @@ from capvar_cli.graphs.graph import graph_of
 from capvar_cli.graphs.names import object_lemma, singular
 from capvar_cli.graphs.store import Image
 from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure
+from capvar_cli.records import log
 from capvar_cli.records.record import Record, where
-from capvar_cli.records.reporter import SILENT, Reporter
 from capvar_cli.records.sheets import read_delimited
 
 RATING_COLUMNS = ("conc.m", "brysbaert", "concreteness", "rating")
@@ -39,9 +39,9 @@ def _read_packaged() -> dict[str, float]:
         return {row["Word"].lower(): float(row["Brysbaert"]) for row in rows if row["Brysbaert"]}
 
 
-def _read_own(path: Path, reporter: Reporter) -> dict[str, float]:
+def _read_own(path: Path) -> dict[str, float]:
     ratings = {}
-    for row in read_delimited(path, ("word", *RATING_COLUMNS).__contains__, reporter=reporter):
+    for row in read_delimited(path, ("word", *RATING_COLUMNS).__contains__):
         column = next((name for name in RATING_COLUMNS if name in row), None)
         if "word" not in row or column is None:
             raise CapvarError(
@@ -56,15 +56,15 @@ def _read_own(path: Path, reporter: Reporter) -> dict[str, float]:
             if math.isfinite(rating):
                 ratings[row["word"].lower()] = rating
             else:
-                reporter.bad_line(f"{where(row)}: {row[column]!r} is not a rating. Give a number.")
+                log.bad_line(f"{where(row)}: {row[column]!r} is not a rating. Give a number.")
     if not ratings:
         raise CapvarError(f"{path} holds no ratings. Give a table with `Word` and `Conc.M`.")
     return ratings
 
 
 class Norms:
-    def __init__(self, path: Path | None = None, reporter: Reporter = SILENT) -> None:
-        self._ratings = _read_own(path, reporter) if path else _read_packaged()
+    def __init__(self, path: Path | None = None) -> None:
+        self._ratings = _read_own(path) if path else _read_packaged()
         digest = hashlib.sha256(repr(sorted(self._ratings.items())).encode()) if path else None
         self.name = f"own@{digest.hexdigest()[:8]}" if digest else "brysbaert-2014"
 
@@ -89,7 +89,7 @@ class Concreteness(Measure):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         if context.norms:
-            self._norms = Norms(context.norms, context.reporter)
+            self._norms = Norms(context.norms)
 
     @cached_property
     def _norms(self) -> Norms:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cached_property, partial
 from itertools import combinations
 
@@ -53,7 +54,7 @@ class Distance(Measure):
     @cached_property
     def _embedder(self) -> Embedder:
         run = self.context
-        return load_embedder(run.encoder, run.device, run.reporter, run.use_cache)
+        return load_embedder(run.encoder, run.device, run.use_cache)
 
     def signature(self) -> dict[str, object]:
         return {"encoder": self._embedder.name}
@@ -78,7 +79,7 @@ class Distance(Measure):
 
     def _begin(self, images: Sequence[Image]) -> Future[list[DrawMeasure]]:
         # The embedder is loaded on this thread, so that two threads never both load it.
-        step = self._background.submit(self._embedded, self._embedder, images)
+        step = self._background.submit(copy_context().run, self._embedded, self._embedder, images)
         for number, image in enumerate(images):
             self._begun[image.id] = partial(_when_done, step, number)
         return step

@@ -8,8 +8,8 @@ from capvar_cli.graphs.store import Image
 from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure
 from capvar_cli.measures.sets.ranges import score_range
 from capvar_cli.measures.word_classes import own_dictionary, read_liwc
+from capvar_cli.records import log
 from capvar_cli.records.fields import english_text
-from capvar_cli.records.reporter import SILENT, Reporter
 
 # A constant, the classes that are added and those that are subtracted.
 FORMULAS = {
@@ -32,8 +32,8 @@ OTHER_NAMES = {
 
 
 class ExpressiveScorer:
-    def __init__(self, liwc: Path | None = None, reporter: Reporter = SILENT) -> None:
-        self._dictionary = read_liwc(liwc, reporter) if liwc else own_dictionary()
+    def __init__(self, liwc: Path | None = None) -> None:
+        self._dictionary = read_liwc(liwc) if liwc else own_dictionary()
         self.name = f"approximated-from-{self._dictionary.name}"
         self._weights: list[dict[str, int]] = []
         for score, (_, added, subtracted) in FORMULAS.items():
@@ -42,9 +42,7 @@ class ExpressiveScorer:
             self._weights.append({name: signs[term] for term in signs for name in found[term]})
             if missing := [term for term in signs if not found[term]]:
                 outcome = "counts them as zero" if self._weights[-1] else "is left empty"
-                reporter.warn(
-                    f"{liwc} lacks the categories {', '.join(missing)}: {score} {outcome}."
-                )
+                log.warn(f"{liwc} lacks the categories {', '.join(missing)}: {score} {outcome}.")
 
     def _classes_for(self, term: str) -> list[str]:
         options = (names.split() for names in [term, *OTHER_NAMES.get(term, ())])
@@ -68,7 +66,7 @@ class Analytic(Measure):
 
     def __init__(self, context: Context) -> None:
         if "expressive" not in context.shared:  # the four read each text once
-            scorer = ExpressiveScorer(context.liwc, context.reporter)
+            scorer = ExpressiveScorer(context.liwc)
             context.shared["expressive"] = scorer.name, lru_cache(1 << 16)(scorer.scores)
         self._source, self._scores = context.shared["expressive"]
 

@@ -8,9 +8,9 @@ import numpy as np
 from capvar_cli.errors import BadRecordError
 from capvar_cli.graphs.store import Image
 from capvar_cli.measures.sets import MEASURES, DrawMeasure, Measure
-from capvar_cli.output.tables import cell
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import Provenance
+from capvar_cli.render.tables import cell
 
 
 def score_range(scores: Sequence[float]) -> DrawMeasure:

@@ -1,0 +1,271 @@
+"""Compare what groups of captions say: languages, models or any others."""
+
+from collections.abc import Iterable
+from typing import (
+    Annotated,
+    Literal,
+    Unpack,
+)
+
+from capvar_cli import defaults, limits
+from capvar_cli.api.command import Run, command
+from capvar_cli.api.options import (
+    Correction,
+    Group,
+    Help,
+    Input,
+    Names,
+    Pairs,
+    Records,
+    Resamples,
+    Seed,
+    SummaryOptions,
+    listed,
+    pairs,
+)
+from capvar_cli.errors import UsageError
+from capvar_cli.records.record import Record
+
+
+@command
+def compare(
+    run: Run,
+    *records: Records,
+    baseline: Annotated[
+        str | None, Help("Compare with this group, not with each set's own.", "GROUP")
+    ] = None,
+    measure: Annotated[
+        Names | None, Help("Only these. The table shows the first set by set.", "NAMES")
+    ] = None,
+    correction: Correction = "holm",
+    resamples: Resamples = defaults.RESAMPLES,
+    seed: Seed = 0,
+    **_: Unpack[SummaryOptions],
+) -> Iterable[Record]:
+    """Test whether mixed sets of captions cover more than unmixed ones.
+
+    Reads the output of coverage, and writes a row for each set and measure. The gain of de+fr is
+    its value minus the mean of de+de and fr+fr, paired by image, with a 95% bootstrap interval and
+    a paired t-test. `adjusted_gain` is what is left at equal length, and the verdict rests on it.
+    The set `mixed` is all mixed sets together.
+
+    Example:
+      capvar coverage unions.jsonl | capvar compare --baseline en
+    """
+
+    from capvar_cli.analyses.compare import CompareSettings, compare_sets
+
+    settings = CompareSettings(baseline, correction, listed(measure), resamples, seed)
+    return run.summary(compare_sets(run.read(records), settings))
+
+
+@command
+def overlap(
+    run: Run,
+    *records: Records,
+    group: Group = "lang",
+    size: Annotated[
+        int | None,
+        Help(
+            "Captions on each side. By default the most that fits, up to 3.",
+            "K",
+            min=1,
+            max=limits.CAPTIONS_PER_SET,
+        ),
+    ] = None,
+    against: Annotated[
+        str | None, Help("Hold one side fixed: a group, or a mix such as a+b+c.", "GROUP")
+    ] = None,
+    tests: Annotated[bool, Help("Test each pair against each other pair.")] = False,
+    concepts: Annotated[bool, Help("List what each group mentions more than the others.")] = False,
+    contributions: Annotated[
+        bool, Help("Split each pair's gain into concepts and broad kinds.")
+    ] = False,
+    measure: Annotated[
+        Literal["objects", "attributes", "relations"] | None,
+        Help("What --contributions splits; by default objects."),
+    ] = None,
+    fdr: Annotated[float, Help("The false discovery rate of --concepts.", min=0, max=0.5)] = 0.05,
+    top: Annotated[
+        int | None, Help("Only so many concepts of each group and measure.", min=1)
+    ] = None,
+    correction: Correction = "holm",
+    resamples: Resamples = defaults.RESAMPLES,
+    seed: Seed = 0,
+    **_: Unpack[SummaryOptions],
+) -> Iterable[Record]:
+    """Measure how much two groups' graphs share, or list what sets a group apart.
+
+    Reads the output of union. For each pair of groups, `shared` is the mean number of objects,
+    attributes or relations that both mention, and `difference` compares it with the other pairs.
+
+    Example:
+      capvar overlap unions.jsonl --size 1
+      capvar overlap unions.jsonl --concepts --top 5
+      capvar overlap unions.jsonl --contributions
+    """
+
+    from capvar_cli.analyses.shared.unions import ContentSettings
+
+    settings = ContentSettings(group, resamples, seed)
+    if contributions:
+        if concepts or tests or size not in (None, 2):
+            raise UsageError(
+                "--contributions is for sets of two. Leave out --concepts, --tests and --size."
+            )
+        from capvar_cli.analyses.contributions import TOP, split_gains
+
+        rows = split_gains(
+            run.read(records),
+            settings,
+            measure=measure or "objects",
+            against=against,
+            top=top or TOP,
+        )
+        return run.summary(rows)
+    if measure:
+        raise UsageError("--measure is for splitting a gain. Add --contributions.")
+    if concepts and (size or against or tests):
+        raise UsageError("--concepts reads all captions. Leave out --size, --against and --tests.")
+    if top and not concepts:
+        raise UsageError("--top is for the list of concepts. Add --concepts or --contributions.")
+    if concepts:
+        from capvar_cli.analyses.concepts import distinctive_concepts
+
+        rows = distinctive_concepts(run.read(records), group, fdr=fdr, top=top)
+        return run.summary(rows)
+    from capvar_cli.analyses.overlap import measure_overlap
+
+    rows = measure_overlap(
+        run.read(records), settings, size=size, against=against, tests=tests, correction=correction
+    )
+    return run.summary(rows)
+
+
+def _prices(given: Pairs | None) -> dict[str, float]:
+    try:
+        return {
+            name: float(price) for name, price in (x.rsplit("=", 1) for x in listed(pairs(given)))
+        }
+    except ValueError:
+        raise UsageError("--cost takes groups with their prices, as in de=2,ja=3.5.") from None
+
+
+@command
+def plan(
+    run: Run,
+    *records: Records,
+    group: Group = "lang",
+    order: Annotated[Names, Help("Only these groups, in this order, as en,de,ja.", "GROUPS")] = "",
+    size: Annotated[
+        int, Help("Captions that each group adds.", "K", min=1, max=limits.CAPTIONS_PER_SET)
+    ] = 1,
+    measure: Annotated[
+        Literal["objects", "attributes", "relations"], Help("What to get the most of.")
+    ] = "objects",
+    budget: Annotated[
+        float | None, Help("Recommend captions for this much an image; each costs 1.", "N")
+    ] = None,
+    cost: Annotated[
+        Pairs | None, Help("The price of a group's caption. Repeatable.", "GROUP=X")
+    ] = None,
+    word_cost: Annotated[
+        float, Help("Pay by the English word, not the caption.", min=0, max=1e9)
+    ] = 0,
+    resamples: Resamples = defaults.RESAMPLES,
+    seed: Seed = 0,
+    **_: Unpack[SummaryOptions],
+) -> Iterable[Record]:
+    """Show what each further language adds, or which captions to collect.
+
+    Reads the output of union. Writes the growth of the union as the best next group is added, and
+    as more captions of one group are. With --budget it chooses a set of captions on half of the
+    images, and reports its gain on the other half.
+
+    Example:
+      capvar plan unions.jsonl
+      capvar plan unions.jsonl --budget 4 --cost ja=2
+    """
+
+    from capvar_cli.analyses.budget import Budget, recommend_captions
+    from capvar_cli.analyses.growth import growth_curves
+    from capvar_cli.analyses.shared.unions import ContentSettings
+
+    settings, groups = ContentSettings(group, resamples, seed), listed(order)
+    unions = run.read(records)
+    if budget is None:
+        if cost or word_cost:
+            raise UsageError("--cost and --word-cost are for a recommendation. Add --budget.")
+        rows = growth_curves(unions, settings, order=groups, size=size, measure=measure)
+        return run.summary(rows)
+    if size > 1:
+        raise UsageError("--budget chooses how many captions of each group. Leave out --size.")
+    means = Budget(budget, _prices(cost), word_cost)
+    rows = recommend_captions(unions, means, settings, groups=groups, measure=measure)
+    return run.summary(rows)
+
+
+@command
+def missing(
+    run: Run,
+    *records: Records,
+    reference: Annotated[Input, Help("Records with `image` and `objects`.", path="file")],
+    group: Group = "lang",
+    closed: Annotated[bool, Help("Count only the categories that the reference knows.")] = False,
+    per_image: Annotated[bool, Help("List the objects for each image and group.")] = False,
+    resamples: Resamples = defaults.RESAMPLES,
+    seed: Seed = 0,
+    **_: Unpack[SummaryOptions],
+) -> Iterable[Record]:
+    """Find objects that captions mention and a reference lacks, and the reverse.
+
+    Reads the output of union. The reference lists names or WordNet synsets for each image, as
+    import makes them from Visual Genome or from a table of categories. Synonyms and hypernyms
+    match.
+
+    Example:
+      capvar missing unions.jsonl --reference objects.jsonl --closed
+    """
+
+    from capvar_cli.analyses.missing import missing_by_image, summarise_missing
+    from capvar_cli.analyses.shared.unions import ContentSettings
+
+    inputs = (run.read(records), run.read_option(reference))
+    if per_image:
+        run.refuse_format("Leave out --per-image for a summary.")
+        return missing_by_image(*inputs, group, closed=closed)
+    settings = ContentSettings(group, resamples, seed)
+    rows = summarise_missing(*inputs, settings, closed=closed)
+    return run.summary(rows)
+
+
+@command
+def rank(
+    run: Run,
+    *records: Records,
+    group: Group = "source",
+    reference: Annotated[
+        str | None,
+        Help("The group whose objects are to be recalled; by default all the others.", "GROUP"),
+    ] = None,
+    min_support: Annotated[
+        float, Help("The least support of an object that counts as supported.", min=0, max=1)
+    ] = defaults.MIN_SUPPORT,
+    resamples: Resamples = defaults.RESAMPLES,
+    seed: Seed = 0,
+    **_: Unpack[SummaryOptions],
+) -> Iterable[Record]:
+    """Rank captioners by how much they say, and show how much of it is borne out.
+
+    Reads the output of union; one text an image is enough. Writes a row for each group, with its
+    recall, the shares of its objects that others confirm and that the image supports, and what it
+    most likely invented. Groups share a rank unless a paired test tells them apart.
+
+    Example:
+      capvar parse-sg runs.jsonl | capvar ground --images photos | capvar union | capvar rank
+    """
+
+    from capvar_cli.analyses.rank import RankSettings, rank_groups
+
+    settings = RankSettings(group, resamples, seed, reference, min_support)
+    return run.summary(rank_groups(run.read(records), settings))

@@ -1,0 +1,235 @@
+"""Bring texts in, choose among them, and write them out as training sets."""
+
+from collections.abc import Iterable
+from typing import (
+    Annotated,
+    Literal,
+    Unpack,
+)
+
+from capvar_cli import defaults
+from capvar_cli.api.command import Run, command
+from capvar_cli.api.generation import endpoint_settings
+from capvar_cli.api.options import (
+    Endpoint,
+    Help,
+    Images,
+    Input,
+    MaxTokens,
+    Names,
+    NoCache,
+    Pairs,
+    Parameters,
+    Records,
+    Retries,
+    RunOptions,
+    Seed,
+    StrPath,
+    Timeout,
+    Workers,
+    as_path,
+    listed,
+    pairs,
+)
+from capvar_cli.errors import UsageError
+from capvar_cli.records.record import Record
+
+
+def _formats() -> Iterable[str]:
+    from capvar_cli.datasets.formats import FORMATS
+
+    return FORMATS
+
+
+@command
+def import_(
+    run: Run,
+    *inputs: Annotated[
+        Input, Help("Files, plain or compressed, and folders; stdin if none or -.", "PATH")
+    ],
+    from_: Annotated[
+        str | None, Help("Where the format is not recognised: {names}.", "FORMAT", names=_formats)
+    ] = None,
+    map: Annotated[
+        Pairs | None,
+        Help("Name a column, as text=Beschreibung or text:de=Spalte. Repeatable.", "FIELD=COLUMN"),
+    ] = None,
+    lang: Annotated[str | None, Help("The language of texts that state none.", "TAG")] = None,
+    source: Annotated[str | None, Help("Who wrote the texts: human, or a model.", "NAME")] = None,
+    kind: Annotated[
+        Literal["caption", "description"] | None, Help("The kind of texts that state none.")
+    ] = None,
+    encoding: Annotated[
+        str | None, Help("A code page, such as cp1251 or shift_jis.", "NAME")
+    ] = None,
+    delimiter: Annotated[str | None, Help("The character between cells, or tab.", "X")] = None,
+    sheet: Annotated[str | None, Help("A workbook's sheet.", "NAME")] = None,
+    no_header: Annotated[bool, Help("The first row is data; columns are 1, 2 and so on.")] = False,
+    extract_images: Annotated[
+        StrPath | None, Help("Write the images in Parquet files and tars here.", path="new folder")
+    ] = None,
+    **_: Unpack[RunOptions],
+) -> Iterable[Record]:
+    """Turn a dataset, a spreadsheet or a folder of images into records.
+
+    It recognises the format. A table can have a column for each language. Of several files,
+    each one's name is the `source` of its texts that state none.
+
+    Example:
+      capvar import bilder.xlsx --map image=Bild --map text=Beschreibung --lang de
+    """
+    from capvar_cli.datasets.importer import import_files
+    from capvar_cli.datasets.request import ImportSettings, Mapping
+
+    settings = ImportSettings(
+        format=from_,
+        mappings=[Mapping.parse(written) for written in pairs(map)],
+        lang=lang,
+        source=source,
+        kind=kind,
+        encoding=encoding,
+        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
+        sheet=sheet,
+        has_header=not no_header,
+        extract_images=as_path(extract_images),
+    )
+    run.buffer_bytes = 1 << 16
+    return import_files(run.inputs(inputs, folders=True), settings)
+
+
+@command
+def sample(
+    run: Run,
+    *records: Records,
+    images: Annotated[int | None, Help("Keep N images.", min=1)] = None,
+    per_image: Annotated[int | None, Help("Keep N records of each image.", min=1)] = None,
+    balance: Annotated[str | None, Help("Draw evenly from this field's groups.", "FIELD")] = None,
+    seed: Seed = 0,
+    **_: Unpack[RunOptions],
+) -> Iterable[Record]:
+    """Draw a seeded subset of the images or of their texts.
+
+    Records keep their order, and the input's order does not change what is drawn. With one seed,
+    a smaller number of images is a part of a larger one.
+
+    Example:
+      capvar sample captions.jsonl --images 500 --per-image 3 --balance lang
+    """
+    from capvar_cli.datasets.sample import sample_records
+
+    return sample_records(
+        run.read(records), images=images, per_image=per_image, balance=balance, seed=seed
+    )
+
+
+@command
+def select(
+    run: Run,
+    *records: Records,
+    count: Annotated[int | None, Help("Captions for each image.", min=1, aliases=["-n"])] = None,
+    words: Annotated[
+        int | None, Help("The most words for each image, counted in English.", min=1)
+    ] = None,
+    balance: Annotated[str | None, Help("Choose evenly from this field's groups.", "FIELD")] = None,
+    measure: Annotated[Names, Help("What to cover.", "NAMES")] = "objects,attributes,relations",
+    fuse: Annotated[bool, Help("Have a model write one caption from the chosen ones.")] = False,
+    endpoint: Endpoint = None,
+    model: Annotated[
+        str | None, Help("With --fuse: a name that the endpoint knows.", path="model")
+    ] = None,
+    workers: Workers = defaults.WORKERS,
+    retries: Retries = defaults.RETRIES,
+    timeout: Timeout = defaults.TIMEOUT_SECONDS,
+    param: Parameters = None,
+    max_tokens: MaxTokens = None,
+    no_cache: NoCache = False,
+    seed: Seed = 0,
+    **_: Unpack[RunOptions],
+) -> Iterable[Record]:
+    """Choose the captions of each image that together cover most.
+
+    Reads unions, and writes caption records, each with what it `added`. Where the input is
+    grounded, an object counts by its support. The closing line compares the choice with a random
+    one of equal words. With --fuse, it writes one new caption for each image instead, and lists
+    what that `dropped` or `invented`.
+
+    Example:
+      capvar select unions.jsonl -n 3 -o chosen.jsonl
+    """
+    from capvar_cli.datasets.selection.select import SelectSettings, select_captions
+
+    parts = listed(measure) or [""]
+    settings = SelectSettings(count, words, balance, parts, seed)
+    server = endpoint_settings(endpoint, workers, retries, timeout, param)
+    chosen = select_captions(run.read(records), settings)
+    if fuse and server and model:
+        from capvar_cli.generation.fuse import FuseSettings, fuse_captions
+
+        fusing = FuseSettings(server, model, max_tokens, seed)
+        chosen = fuse_captions(chosen, fusing, use_cache=not no_cache)
+    elif fuse or server or model:
+        raise UsageError("--fuse, --endpoint and --model go together. Give all three, or none.")
+    return chosen
+
+
+def _layouts() -> Iterable[str]:
+    from capvar_cli.datasets.formats import writable_formats
+
+    return writable_formats()
+
+
+@command
+def export(
+    run: Run,
+    *records: Records,
+    to: Annotated[str, Help("The layout: {names}.", "FORMAT", names=_layouts)],
+    out: Annotated[
+        StrPath, Help("A new folder, which appears whole or not at all.", path="new folder")
+    ],
+    images: Images = None,
+    field: Annotated[str, Help("The field to train on, such as text_en.", "NAME")] = "text",
+    keep_flagged: Annotated[
+        bool, Help("Also write refusals and texts in the wrong language.")
+    ] = False,
+    **_: Unpack[RunOptions],
+) -> Iterable[Record]:
+    """Write records and their images as a training set.
+
+    It keeps `split`, and adds a data card. `capvar import DIR` reads the folder back. Records that
+    cannot be exported, as for a missing image, go to stdout with their `error`.
+
+    Example:
+      capvar export captions.jsonl --to imagefolder --images photos --out train
+    """
+    from capvar_cli.datasets.export import ExportSettings, export_records
+
+    if run.output and run.output.resolve().is_relative_to(as_path(out).resolve()):
+        raise UsageError("-o lies inside --out, which has to be empty. Name another file.")
+    settings = ExportSettings(to, as_path(out), as_path(images), field, keep_flagged)
+    return export_records(run.read(records), settings)
+
+
+@command
+def split(
+    run: Run,
+    *records: Records,
+    ratios: Annotated[str, Help("The shares of train, val and test.", "A,B,C")] = "80,10,10",
+    by: Annotated[str, Help("What stays on one side, such as article.", "FIELD")] = "image",
+    seed: Seed = 0,
+    **_: Unpack[RunOptions],
+) -> Iterable[Record]:
+    """Set each record's `split` to train, val or test.
+
+    All records of an image stay on one side. As in Concadia, images that are used more than once,
+    and those whose caption equals their description, go to train.
+
+    Example:
+      capvar split pairs.jsonl --by article --seed 1 -o split.jsonl
+    """
+    from capvar_cli.datasets.split import split_records
+
+    try:
+        shares = [float(share) for share in ratios.replace("/", ",").split(",")]
+    except ValueError:
+        shares = []
+    return split_records(run.read(records, passes_on=True), ratios=shares, by=by, seed=seed)

@@ -1,0 +1,231 @@
+"""Write, translate and check texts."""
+
+from collections.abc import Iterable
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Literal,
+    Unpack,
+)
+
+from capvar_cli import defaults
+from capvar_cli.api.command import Run, command
+from capvar_cli.api.options import (
+    Device,
+    Endpoint,
+    Help,
+    Images,
+    Input,
+    MaxTokens,
+    Names,
+    NoCache,
+    Pairs,
+    Parameters,
+    Records,
+    Retries,
+    ScaleOptions,
+    Seed,
+    StrPath,
+    Texts,
+    Timeout,
+    Workers,
+    as_path,
+    each,
+    listed,
+    pairs,
+)
+from capvar_cli.errors import UsageError
+from capvar_cli.records.record import Record
+
+if TYPE_CHECKING:
+    from capvar_cli.generation.endpoint import EndpointSettings
+    from capvar_cli.generation.stage import RunOptions as GenerationOptions
+
+DryRun = Annotated[bool, Help("Only count the requests of a run.")]
+Resume = Annotated[bool, Help("Append to the -o file what it lacks, and redo its errors.")]
+
+
+def endpoint_settings(
+    url: str | None, workers: int, retries: int, timeout: float, param: Pairs | None
+) -> "EndpointSettings | None":
+    from capvar_cli.generation.address import parse_parameters
+    from capvar_cli.generation.endpoint import EndpointSettings
+
+    if url is None:
+        if param:
+            raise UsageError("--param is sent to a server. Add --endpoint and --model.")
+        return None
+    parameters = parse_parameters(pairs(param, as_json=True))
+    return EndpointSettings(url, workers, retries, timeout, parameters)
+
+
+def generation_options(
+    run: Run, no_cache: bool, dry_run: bool, resume: bool
+) -> "GenerationOptions":
+    from capvar_cli.generation.stage import RunOptions
+
+    if dry_run:
+        run.keep_output_file()
+    resumed = run.append() if resume and not dry_run else None
+    return RunOptions(not no_cache, dry_run, engine=run.engine, shard=run.shard, resumed=resumed)
+
+
+@command
+def caption(
+    run: Run,
+    *inputs: Annotated[
+        Input, Help("Image files, folders of them, or JSONL records; stdin if none or -.", "PATH")
+    ],
+    lang: Annotated[Names | None, Help("Languages, as en,de,ja; by default en.", "TAGS")] = None,
+    samples: Annotated[int, Help("For each language.", min=1, max=100, aliases=["-n"])] = 1,
+    model: Annotated[
+        Texts | None,
+        Help(
+            "A hub id, a folder, or a name that the endpoint knows. Repeatable. By default "
+            "SmolVLM-256M-Instruct for English alone, and else Qwen3-VL-2B-Instruct.",
+            path="model",
+        ),
+    ] = None,
+    purpose: Annotated[
+        Literal["caption", "description"],
+        Help("A description is alt text, drafted with the record's caption or context."),
+    ] = "caption",
+    prompts: Annotated[StrPath | None, Help("Your own prompts, as JSON.", path="file")] = None,
+    images: Images = None,
+    temperature: Annotated[
+        float | None, Help("By default 0 for one sample, and else 0.7.", min=0, max=2)
+    ] = None,
+    endpoint: Endpoint = None,
+    workers: Workers = defaults.WORKERS,
+    retries: Retries = defaults.RETRIES,
+    timeout: Timeout = defaults.TIMEOUT_SECONDS,
+    param: Parameters = None,
+    max_tokens: MaxTokens = None,
+    dry_run: DryRun = False,
+    no_cache: NoCache = False,
+    resume: Resume = False,
+    seed: Seed = 0,
+    device: Device = "auto",
+    **_: Unpack[ScaleOptions],
+) -> Iterable[Record]:
+    """Write captions or alt text for images, in any languages and with any models.
+
+    Writes a new record for each image, model, language and sample. The whole prompt is in the
+    language that is asked for. Refusals, wrong languages, loops, chatter and cut-off answers are
+    flagged. Finished results are cached, so the same command goes on where it stopped.
+
+    Example:
+      capvar caption photos/ --lang en,de,ja -n 3 | capvar translate -o captions.jsonl
+    """
+    from capvar_cli.generation.caption import CaptionSettings, caption_images
+    from capvar_cli.generation.subjects import SubjectReader
+
+    settings = CaptionSettings(
+        languages=listed(lang),
+        samples=samples,
+        models=list(map(str, each(model))),
+        purpose=purpose,
+        prompts=as_path(prompts),
+        images=as_path(images),
+        endpoint=endpoint_settings(endpoint, workers, retries, timeout, param),
+        temperature=temperature,
+        max_tokens=max_tokens,
+        seed=seed,
+    )
+    options = generation_options(run, no_cache, dry_run, resume)
+    subjects = SubjectReader(run.inputs(inputs, folders=True))
+    return caption_images(subjects, settings, options, device=device)
+
+
+@command
+def translate(
+    run: Run,
+    *records: Records,
+    from_: Annotated[
+        str | None, Help("The language where `lang` is missing, or auto.", "TAG")
+    ] = None,
+    to: Annotated[str, Help("The language to add.", "TAG")] = "en",
+    via: Annotated[
+        Names | None, Help("Also add each English text's round trip through these.", "TAGS")
+    ] = None,
+    model: Annotated[
+        str | None,
+        Help(
+            "A hub id, a folder, or a name that the endpoint knows. By default each "
+            "language's opus-mt model, or else m2m100_418M; the run says which.",
+            path="model",
+        ),
+    ] = None,
+    precision: Annotated[Literal["int8", "float32"], Help("Of a local model.")] = "int8",
+    beams: Annotated[
+        int | None, Help("By default 2; 1 for instruction models.", min=1, max=16)
+    ] = None,
+    endpoint: Endpoint = None,
+    workers: Workers = defaults.WORKERS,
+    retries: Retries = defaults.RETRIES,
+    timeout: Timeout = defaults.TIMEOUT_SECONDS,
+    param: Parameters = None,
+    max_tokens: MaxTokens = None,
+    dry_run: DryRun = False,
+    no_cache: NoCache = False,
+    resume: Resume = False,
+    seed: Seed = 0,
+    device: Device = "auto",
+    **_: Unpack[ScaleOptions],
+) -> Iterable[Record]:
+    """Add each text's English translation, as `text_en`.
+
+    It never changes `text`. English and already translated records pass through. Refusals, wrong
+    languages, loops, chatter, cut-off answers and odd lengths are flagged. Finished results are
+    cached, so the same command goes on where it stopped.
+
+    Example:
+      capvar translate captions.jsonl --endpoint http://localhost:11434/v1 --model qwen3
+    """
+    from capvar_cli.generation.translate import TranslateSettings, translate_texts
+
+    settings = TranslateSettings(
+        source=from_,
+        target=to,
+        via=listed(via),
+        model=model,
+        endpoint=endpoint_settings(endpoint, workers, retries, timeout, param),
+        precision=precision,
+        beams=beams,
+        max_tokens=max_tokens,
+        seed=seed,
+    )
+    options = generation_options(run, no_cache, dry_run, resume)
+    return translate_texts(run.read(records, passes_on=True), settings, options, device=device)
+
+
+@command
+def check(
+    run: Run,
+    *records: Records,
+    drop: Annotated[bool, Help("Leave the flagged records out.")] = False,
+    only: Annotated[
+        Names | None, Help("Look for these flags alone, as refusal,loop.", "FLAGS")
+    ] = None,
+    group: Annotated[
+        Names, Help("Count the flags by these fields.", "FIELDS", aliases=["--by"])
+    ] = "source,lang",
+    **_: Unpack[ScaleOptions],
+) -> Iterable[Record]:
+    """Flag refusals, loops and other faults in any texts.
+
+    The flags are empty, refusal, loop, chatter, cut-off, wrong-language and duplicate. It adds them
+    to `flags`, never changes a text, and counts them by group in its closing line.
+
+    Example:
+      capvar import runs/*.json | capvar check --drop -o captions.jsonl
+    """
+    from capvar_cli.generation.check import check_texts
+
+    return check_texts(
+        run.shard.of(run.read(records, passes_on=not drop)),
+        only=listed(only),
+        by=listed(group),
+        drop=drop,
+        engine=run.engine,
+    )

@@ -1,0 +1,264 @@
+"""From texts to scene graphs, and from those to one graph for each image."""
+
+from collections.abc import Iterable
+from typing import (
+    Annotated,
+    Literal,
+    Unpack,
+)
+
+from capvar_cli import defaults
+from capvar_cli.api.command import Run, command
+from capvar_cli.api.options import (
+    Device,
+    Help,
+    Images,
+    Input,
+    KeepFlagged,
+    Names,
+    NoCache,
+    Paths,
+    Records,
+    RunOptions,
+    ScaleOptions,
+    Seed,
+    StrPath,
+    as_path,
+    each,
+    listed,
+)
+from capvar_cli.errors import UsageError
+from capvar_cli.records.record import Record
+
+
+@command
+def parse_sg(
+    run: Run,
+    *records: Records,
+    model: Annotated[
+        str | None,
+        Help(
+            "A folder from train-parser, or a FACTUAL seq2seq checkpoint (hub id or folder).",
+            path="model",
+        ),
+    ] = None,
+    beams: Annotated[int, Help("Beam size of a seq2seq checkpoint.", min=1, max=32)] = 5,
+    no_cache: NoCache = False,
+    device: Device = "auto",
+    **_: Unpack[ScaleOptions],
+) -> Iterable[Record]:
+    """Add a scene graph of objects, attributes and relations to each text.
+
+    Reads `text_en`, or `text` if that is English. Adds `graph`; `quoted`, the writing that the text
+    quotes from the picture; and `hedged`, the objects that it only guesses at. A second thing of
+    one name is numbered, as cat:1.
+
+    The default parser comes with capvar and needs no download. It follows pronouns across
+    sentences, and each of its objects is a part of the text. Objects that a seq2seq checkpoint
+    invents are listed in `ungrounded`.
+
+    Example:
+      echo '{"text": "Two hens in green grass"}' | capvar parse-sg
+    """
+    from capvar_cli.graphs.parse import parse_graphs
+
+    return parse_graphs(
+        run.shard.of(run.read(records, passes_on=True)),
+        model=model,
+        device=device,
+        beams=beams,
+        use_cache=not no_cache,
+        engine=run.engine,
+    )
+
+
+@command
+def ground(
+    run: Run,
+    *records: Records,
+    images: Images = None,
+    model: Annotated[
+        str, Help("A SigLIP or CLIP model (hub id or folder).", path="model")
+    ] = defaults.GROUNDING_MODEL,
+    no_cache: NoCache = False,
+    device: Device = "auto",
+    **_: Unpack[ScaleOptions],
+) -> Iterable[Record]:
+    """Ask the image whether it shows each object that a text names.
+
+    Reads the output of parse-sg, and adds `support`: for each object, how sure it is from 0 to 1.
+    It misses small things, and does not judge counts, attributes or relations. `union
+    --min-support` and `rank` read it. The default model is a download of 1.5 GB.
+
+    Example:
+      capvar parse-sg captions.jsonl | capvar ground --images photos -o grounded.jsonl
+    """
+    from capvar_cli.graphs.ground import ground_objects
+
+    return ground_objects(
+        run.shard.of(run.read(records, passes_on=True)),
+        images=as_path(images),
+        model=model,
+        device=device,
+        use_cache=not no_cache,
+        engine=run.engine,
+    )
+
+
+@command
+def union(
+    run: Run,
+    *records: Records,
+    by: Annotated[
+        Names, Help("One union for each value of these, as image,lang.", "FIELDS")
+    ] = "image",
+    merge: Annotated[
+        Literal["linked", "full", "wordnet", "exact"] | None,
+        Help(
+            "linked (the default) reads each mention's context. The others merge names: on WordNet "
+            "and embeddings, on WordNet, or identical lemmas only. A threshold or --model alone "
+            "means full."
+        ),
+    ] = None,
+    path_threshold: Annotated[
+        float | None,
+        Help(
+            f"Least WordNet path similarity that merges; {defaults.PATH_THRESHOLD} by default.",
+            min=0.05,
+            max=1,
+        ),
+    ] = None,
+    embedding_threshold: Annotated[
+        float | None,
+        Help(f"Least cosine that merges; {defaults.EMBEDDING_THRESHOLD} by default.", min=0, max=1),
+    ] = None,
+    model: Annotated[
+        str | None,
+        Help(f"The encoder of names; {defaults.ENGLISH_ENCODER} by default.", path="model"),
+    ] = None,
+    ignore: Annotated[
+        Names | None,
+        Help(
+            "Leave out the objects of these names, as sky,wall; or none. By default, linked leaves "
+            "out words that name no thing, such as background.",
+            "NAMES",
+        ),
+    ] = None,
+    min_support: Annotated[
+        float | None,
+        Help(
+            "Leave out objects with less support from the image, as ground gave it.", min=0, max=1
+        ),
+    ] = None,
+    sorted: Annotated[bool, Help("Stream, as each image's captions stand together.")] = False,
+    keep_flagged: KeepFlagged = False,
+    device: Device = "auto",
+    **_: Unpack[ScaleOptions],
+) -> Iterable[Record]:
+    """Merge the graphs of each image, so that a sofa and a couch count once.
+
+    Reads the output of parse-sg in any order. Writes one record an image, with its captions, the
+    merged graph, which captions mention each element and by what names, and each merge's reason.
+
+    Example:
+      capvar parse-sg captions.jsonl | capvar union -o unions.jsonl
+    """
+    from capvar_cli.graphs.links import MergeSettings
+    from capvar_cli.graphs.union import union_graphs
+
+    is_tuned = (path_threshold, embedding_threshold, model) != (None, None, None)
+    settings = MergeSettings(
+        merge or ("full" if is_tuned else "linked"),
+        path_threshold or defaults.PATH_THRESHOLD,
+        defaults.EMBEDDING_THRESHOLD if embedding_threshold is None else embedding_threshold,
+        defaults.ENGLISH_ENCODER if model is None else model,
+        [name for name in listed(ignore) if name != "none"] if ignore else None,
+    )
+    return union_graphs(
+        run.read_distinct(records),
+        settings,
+        by=listed(by),
+        keep_flagged=keep_flagged,
+        min_support=min_support,
+        is_sorted=sorted,
+        shard=run.shard,
+        engine=run.engine,
+        device=device,
+    )
+
+
+@command
+def train_parser(
+    run: Run,
+    *records: Records,
+    out: Annotated[StrPath, Help("The parser's folder.", path="new folder")],
+    dev: Annotated[Input | None, Help("Score each epoch on this.", path="file")] = None,
+    base: Annotated[
+        str, Help("The BERT-style encoder to fine-tune.", path="model")
+    ] = defaults.ENGLISH_ENCODER,
+    epochs: Annotated[int, Help("Passes over the data.", min=1)] = defaults.PARSER_EPOCHS,
+    composed: Annotated[
+        float, Help("Composed long captions for each real one.", min=0, max=10)
+    ] = defaults.PARSER_COMPOSED,
+    learning_rate: Annotated[
+        float, Help("The encoder's highest learning rate.", min=0, max=1)
+    ] = defaults.PARSER_LEARNING_RATE,
+    resume: Annotated[bool, Help("Go on after the last finished epoch in --out.")] = False,
+    seed: Seed = 0,
+    device: Device = "auto",
+    batch_tokens: Annotated[
+        int, Help("Word pieces in a batch.", min=16, max=65536)
+    ] = defaults.PARSER_BATCH_TOKENS,
+    layers: Annotated[int | None, Help("Keep this many of the encoder's layers.", min=1)] = None,
+    as_teacher: Annotated[
+        bool, Help("Save no int8 parser. --base can be MPNet or RoBERTa.")
+    ] = False,
+    teacher: Annotated[
+        Paths | None,
+        Help(
+            "Learn from this earlier run's predictions. Repeat it for an ensemble.", path="folder"
+        ),
+    ] = None,
+    unlabelled: Annotated[
+        Input | None, Help("More texts, for the teachers to label. Repeatable.", path="file")
+    ] = None,
+    **_: Unpack[RunOptions],
+) -> Iterable[Record]:
+    """Train a scene-graph parser for parse-sg.
+
+    Reads FACTUAL's CSV (`caption`, `scene_graph`), or records with `text` and `graph`. After each
+    epoch it saves the parser in int8 with a checkpoint, and writes a row with the loss and scores.
+
+    Example:
+      capvar train-parser train.csv --dev dev.csv --out my-parser
+      capvar train-parser train.csv --teacher my-parser --layers 4 --out small
+    """
+    from capvar_cli.graphs.parser.corpus import read_corpus, read_texts
+    from capvar_cli.models.names import check_model_folder, check_model_name
+
+    check_model_name(base)
+    check_model_folder(as_path(out), resume)
+    if unlabelled is not None and not teacher:
+        raise UsageError("--unlabelled texts need a teacher to label them. Add --teacher.")
+    pairs = list(read_corpus(run.inputs(records)))
+    validation = list(read_corpus([] if dev is None else run.inputs([dev])))
+    texts = list(read_texts([] if unlabelled is None else run.inputs([unlabelled])))
+    if unlabelled is not None and not any(texts):
+        raise UsageError("--unlabelled has no text. Name a file with `text` or `caption`.")
+
+    from capvar_cli.graphs.parser.settings import TrainingSettings
+    from capvar_cli.graphs.parser.train import train_parser
+
+    teachers = tuple(map(str, each(teacher)))
+    settings = TrainingSettings(
+        base, epochs, composed, learning_rate, seed, batch_tokens, layers, as_teacher, teachers
+    )
+    return train_parser(
+        pairs,
+        as_path(out),
+        settings,
+        validation=validation,
+        unlabelled=texts,
+        resume=resume,
+        device=device,
+    )

@@ -1,0 +1,189 @@
+"""The kinds of chart. Users' text is only ever data in them, never a field's name."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from itertools import cycle, islice
+from typing import Any
+
+import altair as alt
+import vl_convert
+
+from capvar_cli.render.markup import xml_safe
+from capvar_cli.render.sections import Point
+from capvar_cli.render.tables import cell
+
+Chart = Any
+
+WIDTH = 340
+NARROW = 190  # with its labels, a chart then fits a phone
+# Okabe and Ito's, without the yellow. A series has its own shape as well.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#56b4e9")
+SHAPES = (
+    "circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-left",
+    "triangle-right",
+)  # fmt: skip
+DASHES = ([1, 0], [6, 3], [2, 2], [8, 2, 2, 2])
+
+
+def _label(text: str) -> str:
+    # The joiner keeps a name such as `constructor` from meaning anything to JavaScript.
+    return xml_safe(cell(text)) + "\u2060" * (text.isidentifier() and len(text) > 6)
+
+
+def _base(points: Iterable[Point]) -> tuple[Chart, list[dict[str, Any]]]:
+    values = [
+        point._asdict()
+        | {"series": _label(point.series)}
+        | ({"at": _label(point.at)} if isinstance(point.at, str) else {})
+        for point in points
+        if point.value is not None
+    ]
+    return alt.Chart({"values": values}), values
+
+
+def _distinct(values: Sequence[dict[str, Any]], field: str) -> list[Any]:
+    return list(dict.fromkeys(value[field] for value in values))
+
+
+def _by_series(names: Sequence[str], channel: Any, marks: Sequence[Any], width: int) -> Any:
+    scale = alt.Scale(domain=list(names), range=list(islice(cycle(marks), len(names))))
+    columns = 1 if width < WIDTH else 2
+    legend = alt.Legend(title=None, orient="top", columns=columns, labelLimit=220, symbolSize=90)
+    return channel("series:N", scale=scale, legend=legend if len(names) > 1 else None)
+
+
+def _wrapped(label: str, width: int) -> list[str]:
+    """A set's name can break after each `+`."""
+    spaced = label.replace("+", "+ ") if len(label) > width else label
+    return textwrap.wrap(spaced, width, max_lines=3)
+
+
+def dots(
+    points: Iterable[Point], title: str, form: str = ",~f", zero: bool = True, width: int = WIDTH
+) -> Chart:
+    """Estimates with their intervals, one below the other."""
+    base, values = _base(points)
+    names, labels = _distinct(values, "series"), _distinct(values, "at")
+    axis: dict[str, Any] = {"labelLimit": 190}
+    wrapped = [_wrapped(str(label), 19 if width < WIDTH else 32) for label in labels]
+    tallest = max(map(len, wrapped))
+    if tallest > 1:
+        broken = dict(zip(labels, map("\n".join, wrapped), strict=True))
+        labels = list(broken.values())
+        for value in values:
+            value["at"] = broken[value["at"]]
+        base = alt.Chart({"values": values})
+        axis["labelExpr"] = "split(datum.label, '\\n')"
+        axis["labelOffset"] = {"expr": "-6.5 * (length(split(datum.label, '\\n')) - 1)"}
+    base = base.encode(
+        y=alt.Y("at:N", title=None, scale=alt.Scale(domain=labels), axis=axis),
+        yOffset=alt.YOffset("series:N", scale=alt.Scale(domain=names)),
+        color=_by_series(names, alt.Color, COLOURS, width),
+    )
+    x: dict[str, Any] = {
+        "title": title,
+        "axis": alt.Axis(format=form, tickCount=width // 64),
+        "scale": alt.Scale(zero=zero),
+    }
+    layers = [
+        base.mark_rule(strokeWidth=2).encode(alt.X("low:Q", **x), alt.X2("high:Q")),
+        base.mark_point(filled=True, opacity=1, size=45).encode(
+            alt.X("value:Q", **x), _by_series(names, alt.Shape, SHAPES, width)
+        ),
+    ]
+    if zero:
+        layers.insert(0, alt.Chart({"values": [{"value": 0}]}).mark_rule().encode(x="value:Q"))
+    step = max(10 + 9 * len(names), 5 + 14 * tallest)
+    return alt.layer(*layers).properties(width=width, height=len(labels) * step)
+
+
+def lines(
+    points: Iterable[Point],
+    x_title: str,
+    y_title: str,
+    labels: Iterable[Point] = (),
+    width: int = WIDTH,
+) -> Chart:
+    """Curves over whole numbers. Each of `labels` writes its `series` below a point."""
+    base, values = _base(points)
+    names, steps = _distinct(values, "series"), sorted(_distinct(values, "at"))
+    ticks = alt.Axis(values=steps[:: 1 + len(steps) // 16], format="d")
+    x = alt.X(
+        "at:Q", title=x_title, axis=ticks, scale=alt.Scale(zero=False, nice=False, padding=16)
+    )
+    base = base.encode(x, _by_series(names, alt.Color, COLOURS, width))
+    y = alt.Y("value:Q", title=y_title)
+    return alt.layer(
+        base.mark_line().encode(y),
+        base.mark_rule(strokeWidth=2).encode(alt.Y("low:Q", title=y_title), alt.Y2("high:Q")),
+        base.mark_point(filled=True, opacity=1, size=45).encode(
+            y, _by_series(names, alt.Shape, SHAPES, width)
+        ),
+        _base(labels)[0]
+        .mark_text(align="left", angle=60, dx=8, limit=70)
+        .encode(x, y, text="series:N"),
+    ).properties(width=width + 80, height=260)
+
+
+def scatter(
+    points: Iterable[Point], x_title: str, y_title: str, form: str = ",~f", width: int = WIDTH
+) -> Chart:
+    """A point's `at` is its x, and its `series` is written beside it."""
+    base, _ = _base(points)
+    scale, axis = alt.Scale(zero=False, padding=30), alt.Axis(format=form, tickCount=4)
+    base = base.encode(alt.X("at:Q", title=x_title, scale=scale, axis=axis))
+    y: dict[str, Any] = {"title": y_title, "scale": scale, "axis": axis}
+    at_value = base.encode(alt.Y("value:Q", **y))
+    return alt.layer(
+        base.mark_rule(color=COLOURS[0]).encode(alt.Y("low:Q", **y), alt.Y2("high:Q")),
+        at_value.mark_point(filled=True, opacity=1, size=60, color=COLOURS[0]),
+        at_value.mark_text(align="left", dx=7, limit=width // 3).encode(text="series:N"),
+    ).properties(width=width + 40, height=280)
+
+
+def distributions(points: Iterable[Point], x_title: str, width: int = WIDTH) -> Chart:
+    """Histograms as outlines. A point is a bin's middle and its share."""
+    base, values = _base(points)
+    names = _distinct(values, "series")
+    encoded = base.mark_line(interpolate="step").encode(
+        alt.X("at:Q", title=x_title),
+        alt.Y("value:Q", title="Share of pairs", axis=alt.Axis(format="%")),
+        _by_series(names, alt.Color, COLOURS, width),
+        _by_series(names, alt.StrokeDash, DASHES, width),
+    )
+    return encoded.configure_legend(symbolType="stroke").properties(width=width + 80, height=200)
+
+
+def matrix(
+    points: Iterable[Point], columns: str, rows: str, form: str, width: int = WIDTH
+) -> Chart:
+    """A point's `at` is its column and its `series` is its row. Each cell shows its number."""
+    base, values = _base(points)
+    across, down = sorted(_distinct(values, "at")), sorted(_distinct(values, "series"))
+    numbers = _distinct(values, "value") or [0]
+    is_dark = alt.datum.value > min(numbers) + 0.62 * (max(numbers) - min(numbers))
+    step = max(28 if width < WIDTH else 34, min(70, (width + 60) // max(len(across), 1)))
+    is_tight = any(9 * len(name) > step for name in across)
+    top = alt.Axis(orient="top", labelAngle=-(90 if width < WIDTH else 45) * is_tight)
+    base = base.encode(
+        alt.X("at:N", title=columns or None, scale=alt.Scale(domain=across), axis=top),
+        alt.Y("series:N", title=rows or None, scale=alt.Scale(domain=down)),
+    )
+    shades = alt.Scale(range=["#f4f8fc", "#08458a"], zero=False, nice=False)
+    return alt.layer(
+        base.mark_rect(stroke="white").encode(alt.Color("value:Q", scale=shades, legend=None)),
+        base.mark_text(fontSize=11).encode(
+            alt.Text("value:Q", format=form),
+            color=alt.condition(is_dark, alt.value("white"), alt.value("black")),
+        ),
+    ).properties(width=step * len(across), height=26 * len(down))
+
+
+def to_svg(chart: Chart) -> str:
+    spec = chart.to_dict(validate=False)
+    config = spec.setdefault("config", {})
+    config["font"] = "Liberation Sans, Helvetica, Arial, sans-serif"
+    config["axis"] = {"labelFontSize": 12, "titleFontSize": 12, "gridColor": "#e8e8e8"}
+    config["legend"] = {**config.get("legend", {}), "labelFontSize": 12}
+    config["aria"] = False  # the page gives each chart a text of its own
+    return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])

@@ -1,0 +1,1 @@
+"""The describer, and the code that trains the parser."""
