@@ -9,7 +9,7 @@ from capvar_cli.records.log import EARLIER_ERRORS
 from capvar_cli.records.record import AnyRecord, where
 
 # Texts with these flags stay out of figures, unless the user asks for them.
-EXCLUDING_FLAGS = frozenset({"refusal", "wrong-language"})
+EXCLUDING_FLAGS = frozenset({"refusal", "wrong-language", "loop", "chatter", "cut-off"})
 FLAGGED = "left out for their flags"
 OVERLONG = "overlong-text"
 # A text is overlong at so many times its group's median, and so many characters.
