@@ -123,6 +123,8 @@ class Option:
             raise UsageError(f"{name} {path} is a folder. Name a file.")
         if kind in ("folder", "new folder") and path.is_file():
             raise UsageError(f"{name} {path} is a file. Name a folder.")
+        if kind == "new folder" and (file := next(filter(Path.is_file, path.parents), None)):
+            raise UsageError(f"{name} {path}: {file} is a file. Name another folder.")
 
 
 @dataclass

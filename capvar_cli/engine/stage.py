@@ -124,9 +124,10 @@ def count_work(
                 log.failed(record, task)
             elif task is not None and (key := stage.cache_key(task)) not in seen:
                 seen.add(key)
-                is_cached = _cached(stage, task, cache) is not None
-                counts["cached"] += is_cached
-                counts["requests"] += 0 if is_cached else stage.requests(task)
+                if _cached(stage, task, cache) is None:
+                    counts["requests"] += stage.requests(task)
+                else:
+                    counts["cached"] += 1
     log.count("requests would be made", counts["requests"])
     return {**counts, FAILED: log.current().counts[FAILED]}
 

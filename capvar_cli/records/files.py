@@ -7,7 +7,7 @@ import shutil
 import sys
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from capvar_cli.errors import CapvarError
@@ -15,55 +15,54 @@ from capvar_cli.errors import CapvarError
 
 def safe_name(name: str, *others: str) -> str:
     """For a file: readable, harmless on any system, and different for different arguments."""
-    mark = hashlib.sha256(repr([name, *others]).encode()).hexdigest()[:10]
-    return f"{re.sub(r'[^A-Za-z0-9]+', '_', name)[-60:].strip('_') or 'image'}-{mark}"
+    digest = hashlib.sha256(repr([name, *others]).encode()).hexdigest()[:10]
+    return f"{re.sub(r'[^A-Za-z0-9]+', '_', name)[-60:].strip('_') or 'image'}-{digest}"
 
 
-def _lock(path: Path, held: ExitStack) -> None:
-    """The system ends a lock with its process, so one that can be had marks abandoned work."""
-    if sys.platform != "win32":  # there, a file that is open cannot be removed anyway
-        import fcntl
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
-        held.callback(os.close, descriptor)
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+@contextmanager
+def _owned(partial: Path) -> Iterator[None]:
+    """Removes it afterwards. A lock ends with its process, so a free one marks abandoned work."""
+    from filelock import FileLock
+
+    lock = FileLock(f"{partial}.lock", blocking=False)
+    lock.acquire()
+    try:
+        yield
+    finally:
+        _remove(partial)
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)
 
 
 def remove_leftovers(target: Path) -> None:
     """What killed runs left of `target`. A run that is still writing keeps its own."""
     target = target.resolve()
-    name = re.compile(rf"\.part-[0-9a-f]{{8}}-{re.escape(target.name[-80:])}")
+    name = re.compile(rf"\.part-[0-9a-f]{{8}}-{re.escape(target.name[-60:])}")
     for path in target.parent.glob(".part-*"):
         if name.fullmatch(path.name):
-            with suppress(OSError), ExitStack() as held:
-                _lock(path, held)
-                if not path.is_dir():
-                    path.unlink()
-                elif sys.platform != "win32":
-                    shutil.rmtree(path)
+            with suppress(OSError), _owned(path):  # filelock's Timeout is an OSError
+                pass
 
 
 @contextmanager
 def _beside(target: Path, make: Callable[[Path], object]) -> Iterator[Path]:
-    with ExitStack() as held:
-        while True:
-            # The ending is kept, because it selects the compression.
-            make(partial := target.with_name(f".part-{uuid.uuid4().hex[:8]}-{target.name[-80:]}"))
-            try:
-                _lock(partial, held)
-            except (BlockingIOError, FileNotFoundError):  # another run took it for a leftover
-                continue
-            except OSError:  # a file system without locks, where none is removed either
-                break
-            if partial.exists():
-                break
-        try:
+    # The file's name comes last, because its suffix selects the compression.
+    partial = target.with_name(f".part-{uuid.uuid4().hex[:8]}-{target.name[-60:]}")
+    try:
+        with _owned(partial):
+            make(partial)
             yield partial
-        finally:
-            if partial.is_dir():
-                shutil.rmtree(partial, ignore_errors=True)
-            else:
-                partial.unlink(missing_ok=True)
+    except OSError as error:
+        if partial.name in str(error.filename):  # a name that the user has never seen
+            error.filename = str(target)
+        raise
 
 
 @contextmanager
@@ -92,8 +91,9 @@ def atomic_file(target: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(target: Path, is_shared: bool = True) -> Iterator[Path]:
     """Yields a folder to fill. If another process makes a shared one first, that will do."""
+    target.parent.mkdir(parents=True, exist_ok=True)
     remove_leftovers(target)
-    with _beside(target, lambda path: path.mkdir(parents=True)) as partial:
+    with _beside(target, Path.mkdir) as partial:
         yield partial
         try:
             if sys.platform == "win32" and target.is_dir():  # elsewhere, an empty one is replaced

@@ -68,9 +68,11 @@ def adjacent(
                     f"{where(record)}: this image came before, so the input is not sorted. Sort "
                     "it by image, or leave out --sorted."
                 )
-            yield from [(current, members)] if members else []
+            if members:
+                yield current, members
             seen.add(key)
             current, members = key, []
         _check_room(len(members), record)
         members.append(record)
-    yield from [(current, members)] if members else []
+    if members:
+        yield current, members

@@ -103,7 +103,7 @@ def numbered_lines(chunks: Iterator[bytes]) -> Iterator[list[tuple[int, bytes]]]
         is_split_crlf = after_return and chunk.startswith(b"\n")
         after_return = chunk.endswith(b"\r")
         complete = []
-        for piece in chunk[is_split_crlf:].splitlines(keepends=True):
+        for piece in (chunk[1:] if is_split_crlf else chunk).splitlines(keepends=True):
             pending += piece
             if len(pending) > limits.LINE_BYTES:
                 raise BadJsonError(_TOO_LONG, number + 1)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from capvar_cli.errors import BadRecordError, UsageError
-from capvar_cli.records.batches import Expanded
+from capvar_cli.records.batches import Filtered
 from capvar_cli.records.fields import image_of, lookup
 from capvar_cli.records.record import AnyRecord, Record
 
@@ -29,11 +29,7 @@ class Shard(NamedTuple):
             return self.has_image(str(record.get("path") or lookup(record, "text")))
 
     def of(self, records: Iterable[Record]) -> Iterable[Record]:
-        return (
-            records
-            if self.total == 1
-            else Expanded(records, lambda record: [record] * self.has(record))
-        )
+        return records if self.total == 1 else Filtered(records, filter(self.has, records))
 
 
 WHOLE = Shard(0, 1)

@@ -184,7 +184,10 @@ def places(inputs: Iterable[Any]) -> list[Place]:
         rows = iter([given] if isinstance(given, str | os.PathLike) else _rows(given))
         first = list(islice(rows, 1))
         if first and isinstance(first[0], str | os.PathLike):
-            found += map(Path, chain(first, rows))
+            named = [*first, *rows]
+            if not all(isinstance(name, str | os.PathLike) for name in named):
+                raise UsageError("an input mixes paths and records. Give them as two inputs.")
+            found += map(Path, named)
         else:
             found.append(MemorySource(chain(first, rows), f"input{number or ''}"))
     return found

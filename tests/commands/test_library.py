@@ -1,7 +1,9 @@
 import inspect
+import itertools
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 
@@ -9,13 +11,9 @@ import datasets
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import EXAMPLES, capvar, keyed, parsed
+from helpers import EXAMPLES, ROOT, capvar, keyed, parsed
 
 import capvar_cli as library
-from capvar_cli.analyses.compare import CompareSettings, compare_sets
-from capvar_cli.api import NAMES
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.union import union_graphs
 
 CAPTIONS = [json.loads(line) for line in EXAMPLES.read_bytes().splitlines()]
 
@@ -26,10 +24,65 @@ def test_importing_loads_no_library():
 
 
 def test_each_command_is_a_function_with_its_options():
-    for name in NAMES:
-        assert callable(getattr(library, {"import": "import_"}.get(name, name.replace("-", "_"))))
-    assert all(getattr(library, name) for name in library.__all__)
+    commands = re.findall(r"(?m)^  ([a-z][a-z-]+)  +[A-Z]", capvar("--help").stdout)
+    functions = {"import_" if name == "import" else name.replace("-", "_") for name in commands}
+    assert functions == {name for name in library.__all__ if name.islower()}
+    for name in functions - {"study"}:
+        keywords = inspect.signature(getattr(library, name)).parameters
+        assert {"output", "quiet", "stream"} <= keywords.keys()
     assert inspect.signature(library.compare).parameters["correction"].default == "holm"
+    assert library.MEASURES["objects"].label and issubclass(library.METRICS["bleu"], library.Metric)
+    assert isinstance(library.FORMATS["coco"], library.Format)
+
+
+SCRIPT = """
+import capvar_cli as capvar
+
+unions = capvar.union(capvar.parse_sg([{"image": 1, "text": "A hen"}]), by=["image"], quiet=True)
+rows = capvar.coverage(unions, size=2, set=[["de", "fr"]], jobs=2)
+capvar.study("analyze", "my-study", rating="stars")
+capvar.coverage(rows, sise=2)
+capvar.coverage(rows, size="two")
+capvar.compare(rows, correction="Holm")
+capvar.study("serve", "my-study", prot=80)
+unions[0]["mentons"]
+capvar.unoin
+"""
+
+
+def test_mypy_checks_a_users_script(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    # Other packages are left unread, which would take a minute and has no bearing on the API.
+    options = ["--strict", "--no-site-packages", "--follow-imports=silent", "script.py"]
+    checked = subprocess.run(
+        [sys.executable, "-m", "mypy", *options],
+        cwd=tmp_path,
+        env={**os.environ, "MYPYPATH": str(ROOT)},
+        capture_output=True,
+        text=True,
+    )
+    lines = re.findall(r"(?m)^script.py:(\d+): error", checked.stdout)
+    assert sorted(set(map(int, lines))) == [7, 8, 9, 10, 11, 12], checked.stdout
+    assert 'Unexpected keyword argument "sise"' in checked.stdout
+
+
+def test_streams_read_their_input_as_they_go_and_count_apart(capsys):
+    endless = ({"text": f"A hen and {number} cows"} for number in itertools.count(2))
+    graphs = library.parse_sg(library.check(endless, stream=True), stream=True)
+    assert [next(graphs)["graph"]["objects"] for _ in range(2)] == [["hen", "cows"]] * 2
+    some = library.sample(CAPTIONS, images=2, stream=True)
+    assert len(list(library.parse_sg(some, stream=True, no_cache=True))) == 12
+    closing = capsys.readouterr().err.splitlines()
+    assert [line.partition(":")[0] for line in closing] == ["capvar sample", "capvar parse-sg"]
+    assert closing[1].endswith(": 12 records")
+
+
+def test_what_the_system_refuses_is_a_capvar_error(tmp_path):
+    (tmp_path / "trams.jsonl").touch()
+    with pytest.raises(library.CapvarError, match=r"--out .*trams.jsonl is a file"):
+        library.export(CAPTIONS, to="csv", out=tmp_path / "trams.jsonl/set")
+    with pytest.raises(library.CapvarError, match="aaa: File name too long"):
+        library.split(CAPTIONS, output=tmp_path / ("a" * 300))
 
 
 @pytest.mark.parametrize(
@@ -85,18 +138,16 @@ def test_options_are_checked_as_on_the_command_line(options, message):
         library.compare([], **options)
 
 
-def test_records_are_checked_as_on_the_command_line(example_rows):
+def test_records_are_checked_as_on_the_command_line():
     with pytest.raises(library.CapvarError, match="line 2: `text` is a number"):
         library.parse_sg([{"text": "A hen"}, {"text": 7}], on_error="stop")
     with pytest.raises(library.UsageError, match="record 1 is not JSON"):
         library.parse_sg([{"text": object()}])
-    with pytest.raises(library.UsageError, match="Holm"):
-        compare_sets(example_rows, CompareSettings(correction="Holm"))
 
 
 def test_the_missing_values_of_pandas_are_no_flags_or_errors():
     records = [parsed(1, "en", [name], flags=math.nan, error=math.nan) for name in ("hen", "cow")]
-    (union,) = union_graphs(records, MergeSettings("exact"))
+    (union,) = library.union(records, merge="exact")
     assert union["graph"]["objects"] == ["cow", "hen"] and "left_out" not in union
 
 

@@ -59,7 +59,7 @@ def test_an_ending_that_would_mislead_is_refused(folder, line):
 def test_the_next_run_removes_what_a_killed_one_left_and_spares_a_running_one(folder):
     with start("split", "-o", "out.jsonl") as waiting:
         deadline = time.monotonic() + 60
-        while not (parts := list(folder.glob(".part-*"))) and time.monotonic() < deadline:
+        while len(parts := list(folder.glob(".part-*"))) < 2 and time.monotonic() < deadline:
             time.sleep(0.02)
         capvar("split", "f.jsonl", "-o", "out.jsonl")
         assert list(folder.glob(".part-*")) == parts != []

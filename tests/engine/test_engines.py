@@ -14,9 +14,8 @@ from helpers import CAPVAR, EXAMPLES, capvar, free_port, jsonl, next_line, shell
 from PIL import Image
 from server import asked, scripted
 
+from capvar_cli import UsageError, check
 from capvar_cli.engine.cluster import actor_resources, check_has_tokens
-from capvar_cli.errors import UsageError
-from capvar_cli.records.shards import Shard
 
 RAY = str(Path(CAPVAR).with_name("ray"))
 LOOPBACK = "127.0.0.2"  # Ray would replace 127.0.0.1 with the machine's outside address
@@ -44,12 +43,11 @@ def test_shards_divide_the_input_and_join_to_the_same_finding(
 
 def test_an_image_keeps_its_shard_in_every_release_and_spelling():
     ids = [7, 7.0, "7", "harbour"]
-    assert [[n for n in range(10) if Shard(n, 10).has({"image": i})] for i in ids] == [
-        [0],
-        [0],
-        [0],
-        [8],
+    shards = [
+        [n for n in range(10) if check([{"image": image, "text": "A hen"}], shard=f"{n}/10")]
+        for image in ids
     ]
+    assert shards == [[0], [0], [0], [8]]
 
 
 def test_jobs_give_the_same_records_counts_and_errors(example_unions, example_rows):

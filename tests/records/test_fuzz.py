@@ -4,32 +4,12 @@ import json
 import os
 import random
 from contextlib import suppress
+from functools import partial
 
 import pytest
-from helpers import jsonl, parsed
+from helpers import parsed
 
-from capvar_cli.alttext.audit import audit_images
-from capvar_cli.alttext.extract import extract_images
-from capvar_cli.analyses.compare import CompareSettings, compare_sets
-from capvar_cli.analyses.concepts import distinctive_concepts
-from capvar_cli.analyses.growth import growth_curves
-from capvar_cli.analyses.missing import summarise_missing
-from capvar_cli.analyses.overlap import measure_overlap
-from capvar_cli.analyses.report import Intake
-from capvar_cli.analyses.shared.unions import ContentSettings
-from capvar_cli.datasets.importer import import_files
-from capvar_cli.errors import CapvarError
-from capvar_cli.graphs.draw import draw_together
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.parser.corpus import read_corpus
-from capvar_cli.graphs.union import union_graphs
-from capvar_cli.measures.coverage import CoverageSettings, measure_coverage
-from capvar_cli.measures.sets.concreteness import Norms
-from capvar_cli.measures.word_classes import read_liwc
-from capvar_cli.records.jsontext import dumps
-from capvar_cli.records.reader import RecordReader
-from capvar_cli.studies.analysis import AnalysisSettings, analyse_responses
-from capvar_cli.studies.responses import read_responses
+import capvar_cli as capvar
 
 ROUNDS = int(os.environ.get("CAPVAR_FUZZ_ROUNDS", 120))
 INSERTS = [
@@ -38,20 +18,30 @@ INSERTS = [
     *(b"\n", b"\r", b"\t", b"\0", b"\xff", b"\xef\xbb\xbf", "²日\u2028".encode(), b"9" * 5000),
 ]
 VALUES = [None, True, -1, 0.5, 2**70, "", "x", [], [None], [[]], ["x"], [0], {}, {"x": 1}]
-QUICK, EXACT = ContentSettings(resamples=5), MergeSettings("exact")
-MEASURES = CoverageSettings(measures=["objects", "tone"])
+QUICK = {"resamples": 100, "quiet": True}
+MEASURES = {"measure": ["objects", "tone"], "quiet": True}
+HENS = [{"image": 1, "text": "The hen"}] * 2
 
 
 def imported(file):
-    return import_files([file])
+    return capvar.import_(file, quiet=True)
 
 
 def extracted(file):
-    return audit_images(extract_images([file]))
+    return capvar.audit(file, pages=True, quiet=True)
 
 
 def analysed(file):
-    return analyse_responses(read_responses([file], [], {}), AnalysisSettings(resamples=5))
+    return capvar.study("analyze", file, **QUICK)
+
+
+def trained_on(file):
+    """A second input that is no record stops the run once the first is read."""
+    with pytest.raises(capvar.CapvarError) as stop:
+        capvar.train_parser(file, [0], out=file.with_name("parser"), quiet=True)
+    if "input1" not in str(stop.value):
+        raise stop.value
+    return [file]
 
 
 def as_json(value):
@@ -60,7 +50,10 @@ def as_json(value):
 
 SENTENCE = {"raw": "A hen", "tokens": ["a", "hen"]}
 FILES = {
-    "records.jsonl": (lambda file: RecordReader([file]), '{"text": "A hen", "image": 1}\n' * 2),
+    "records.jsonl": (
+        lambda file: capvar.sample(file, images=9, quiet=True),
+        '{"text": "A hen", "image": 1}\n' * 2,
+    ),
     "sheet.csv": (imported, 'Title\nimage;lang;text\n007;de;"Ein\nHuhn"\n8;en;A hen\n'),
     "tokens.txt": (imported, "a.jpg#0\tA hen\na.jpg#1\tA cow\n"),
     "coco.json": (
@@ -86,14 +79,17 @@ FILES = {
     ),
     "captions.jsonl": (imported, '{"image/key": "a", "de": {"caption": ["Ein Huhn"]}}\n'),
     "factual.csv": (
-        lambda file: read_corpus([file]),
+        trained_on,
         'caption,scene_graph\nred hen,"( hen , is , red )"\n',
     ),
     "liwc.dic": (
-        lambda file: [read_liwc(file).classes.__len__()],
+        lambda file: capvar.coverage(HENS, measure="analytic", liwc=file, quiet=True),
         "%\n1\tart\n2\twe\n%\nthe\t1\nour*\t2\t1\n",
     ),
-    "norms.csv": (lambda file: [Norms(file).rating("hen")], "Word,Conc.M\nhen,4.9\n"),
+    "norms.csv": (
+        lambda file: capvar.coverage(UNIONS[:1], measure="concreteness", norms=file, quiet=True),
+        "Word,Conc.M\nhen,4.9\n",
+    ),
     "dump.xml": (
         extracted,
         '<mediawiki xml:lang="en"><page><title>A</title><ns>0</ns><text>{{Box|image=A.png|alt=B}}\n'
@@ -147,41 +143,42 @@ def mistyped(value, rng):
 def test_damaged_files(name, tmp_path):
     (read, text), rng, file = FILES[name], random.Random(name), tmp_path / name
     file.write_text(text)
-    assert list(read(file))
+    assert read(file)
     for _ in range(ROUNDS):
         content = damaged(text.encode(), rng)
         if name.endswith(".json") and rng.random() < 0.5:
             content = json.dumps(mistyped(json.loads(text), rng)).encode()
         file.write_bytes(content)
-        with suppress(CapvarError):
-            list(map(dumps, read(file)))
+        with suppress(capvar.CapvarError):
+            read(file)
 
 
+# Only German captions name a fox, so that there is a concept to find.
 GRAPHS = [
     parsed(
         image,
         lang,
-        ["hen", "hens", "cow"],
+        ["hen", "hens", "cow", "fox" if lang == "de" else "hen"],
         [["hen", "red"]],
         [["hen", "by", "cow"]],
-        flags=["loop"],
+        flags=["duplicate"],
     )
-    for image in range(2)
+    for image in range(12)
     for lang in ("de", "de", "en", "en")
 ]
-UNIONS = list(union_graphs(GRAPHS, EXACT))
-ROWS = list(measure_coverage(UNIONS, MEASURES))
+UNIONS = capvar.union(GRAPHS, merge="exact", quiet=True)
+ROWS = capvar.coverage(UNIONS[:2], **MEASURES)
 REFERENCE = [{"image": 0, "objects": ["hen"], "synsets": ["cow.n.01"]}]
 RECORDS = {
-    "union": (GRAPHS, lambda records: union_graphs(records, EXACT)),
-    "coverage": (UNIONS, lambda records: measure_coverage(records, MEASURES)),
-    "compare": (ROWS, lambda records: compare_sets(records, CompareSettings(resamples=5))),
-    "overlap": (UNIONS, lambda records: measure_overlap(records, QUICK)),
-    "concepts": (UNIONS, distinctive_concepts),
-    "plan": (UNIONS, lambda records: growth_curves(records, QUICK)),
-    "missing": (UNIONS, lambda records: summarise_missing(records, REFERENCE, QUICK)),
-    "reference": (REFERENCE, lambda records: summarise_missing(UNIONS, records, QUICK)),
-    "draw": (UNIONS, lambda records: draw_together(records, form="dot")),
+    "union": (GRAPHS[:8], partial(capvar.union, merge="exact", quiet=True)),
+    "coverage": (UNIONS[:2], partial(capvar.coverage, **MEASURES)),
+    "compare": (ROWS, partial(capvar.compare, **QUICK)),
+    "overlap": (UNIONS[:2], partial(capvar.overlap, **QUICK)),
+    "concepts": (UNIONS, partial(capvar.overlap, concepts=True, **QUICK)),
+    "plan": (UNIONS[:2], partial(capvar.plan, **QUICK)),
+    "missing": (UNIONS[:2], partial(capvar.missing, reference=REFERENCE, **QUICK)),
+    "reference": (REFERENCE, lambda given: capvar.missing(UNIONS[:2], reference=given, **QUICK)),
+    "draw": (UNIONS[:2], partial(capvar.draw, format="dot", quiet=True)),
     "audit": (
         [
             {
@@ -194,18 +191,22 @@ RECORDS = {
                 "pair": 1,
             }
         ],
-        audit_images,
+        partial(capvar.audit, quiet=True),
     ),
-    "report": (measure_overlap(UNIONS)[:1], lambda records: Intake(records, 0).sections()),
+    # A row without a value has no chart, whose drawing would take a second each time.
+    "report": (
+        [{**capvar.overlap(UNIONS[:2], **QUICK)[0], "shared": None}],
+        partial(capvar.report, quiet=True),
+    ),
 }
 
 
 @pytest.mark.timeout(ROUNDS // 2)
 @pytest.mark.parametrize("name", RECORDS)
-def test_records_with_a_wrong_type(name, tmp_path):
-    (records, work), rng, file = RECORDS[name], random.Random(name), tmp_path / "records"
-    assert list(work(records)) or name == "concepts"
+def test_records_with_a_wrong_type(name):
+    (records, work), rng = RECORDS[name], random.Random(name)
+    assert work(records)
     for _ in range(ROUNDS):
-        file.write_bytes(jsonl([mistyped(records[0], rng), *records[1:]]))
-        with suppress(CapvarError):
-            list(work(RecordReader([file])))
+        damaged = [mistyped(records[0], rng), *records[1:]]
+        with suppress(capvar.CapvarError):
+            work(damaged)

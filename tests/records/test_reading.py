@@ -5,14 +5,11 @@ import lzma
 
 import pytest
 from helpers import capvar, jsonl, shell
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from capvar_cli import limits
-from capvar_cli.errors import BadRecordError, CapvarError
-from capvar_cli.records import jsontext
-from capvar_cli.records.reader import RecordReader
-from capvar_cli.text.languages import normalise_language
+import capvar_cli as library
+from capvar_cli import CapvarError
 
 RECORDS = [
     {"image": 2**70 + 1, "text": "A café\u2028table", "more": {"id": -(2**63) - 5}},
@@ -24,7 +21,8 @@ CLEAN = jsonl(RECORDS)
 def read(tmp_path, content):
     path = tmp_path / "in.jsonl"
     path.write_bytes(content)
-    return list(RecordReader([path]))
+    records = library.sample(path, per_image=99, quiet=True)
+    return [{name: record[name] for name in record if name != "made_by"} for record in records]
 
 
 @pytest.mark.parametrize(
@@ -68,13 +66,13 @@ def test_the_command_keeps_every_digit_and_reads_compressed_stdin():
         (b'{"a":' + b"[" * 300 + b"]" * 300 + b"}", "nested"),
         (b'{"a":' + b"[" * 100_000, "nested"),
         (b'{"a":' + b"1" * 5000 + b"}", "digits"),
-        (b'{"text": "' + b"a" * limits.LINE_BYTES, "limit"),
+        (b'{"text": "' + b"a" * (32 << 20), "limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_line_that_is_no_record_is_named(tmp_path, second_line, cause):
     with pytest.raises(CapvarError, match=f"in.jsonl, line 2: .*{cause}"):
-        read(tmp_path, b'{"text": "fine"}\n' + second_line)
+        read(tmp_path, b'{"image": 1}\n' + second_line)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +91,7 @@ def test_a_damaged_file_is_never_taken_for_a_whole_one(tmp_path, content, cause)
 
 
 def test_nan_from_python_is_null(tmp_path):
-    assert read(tmp_path, b'{"score": NaN}') == [{"score": None}]
+    assert read(tmp_path, b'{"image": 1, "score": NaN}') == [{"image": 1, "score": None}]
 
 
 values = st.recursive(
@@ -107,16 +105,20 @@ values = st.recursive(
 )
 
 
-@given(st.lists(st.dictionaries(st.text(), values, max_size=3), max_size=4), st.integers(1, 9))
-def test_where_chunks_end_changes_nothing(records, step):
-    def chunks(content):
-        return (content[at : at + step] for at in range(0, len(content), step))
-
-    lines = b"".join(jsontext.dumps(record) + b"\r\n" for record in records)
-    found = [pair for some in jsontext.numbered_lines(chunks(lines)) for pair in some]
-    assert [(number, jsontext.loads(line)) for number, line in found] == list(enumerate(records, 1))
+@settings(max_examples=25)
+@given(st.lists(values, min_size=1, max_size=4), st.integers(1, 60))
+def test_where_chunks_end_changes_nothing(tmp_path_factory, extras, shift):
+    # Files are read 65,536 bytes at a time, so a chunk ends `shift` bytes after the padding.
+    records = [{"image": 1, "padding": "a" * (65_536 - 30 - shift)}]
+    records += [{"image": 1, "extra": extra} for extra in extras]
+    lines = jsonl(records).replace(b"\n", b"\r\n")
     array = json.dumps(records, indent=1, ensure_ascii=False).encode()
-    assert [value for _, value, _ in jsontext.spread_values(chunks(array))] == records
+    for content in (lines, array):
+        assert read(tmp_path_factory.mktemp("chunks"), content) == records
+
+
+def imported_as(written):
+    return library.import_([{"image": 1, "text": "1", "lang": written}], quiet=True)[0]
 
 
 @pytest.mark.parametrize(
@@ -137,13 +139,12 @@ def test_where_chunks_end_changes_nothing(records, step):
     ],
 )
 def test_language_spellings(written, tag):
-    assert normalise_language(written) == tag
+    assert imported_as(written)["lang"] == tag
 
 
 @pytest.mark.parametrize("written", ["qq", "human", "und", "7"])
 def test_unknown_languages_are_refused(written):
-    with pytest.raises(BadRecordError, match="not a language"):
-        normalise_language(written)
+    assert "not a language" in imported_as(written)["error"]
 
 
 def test_other_names_for_text_and_image():
