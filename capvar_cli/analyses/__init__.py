@@ -1,13 +1,60 @@
-"""One module for each summary: its rows, their table, their report section and their method."""
+"""One module for each summary: its row's type, how rows are computed, and their Document."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, TypedDict, TypeVar
 
-from capvar_cli.records.kinds import kind_of
-from capvar_cli.records.record import Record, file_of
+from capvar_cli.records.inclusion import OVERLONG
+from capvar_cli.records.kinds import Row, kind_of
+from capvar_cli.records.record import AnyRecord, Record, file_of
+from capvar_cli.records.signatures import MIXED_SETTINGS, Provenance
 from capvar_cli.registry import Registry
-from capvar_cli.render.sections import Section
-from capvar_cli.render.tables import to_table
+from capvar_cli.render.document import Document, Table, cell
+from capvar_cli.render.text import signatures
+
+AnyRow = TypeVar("AnyRow", bound=AnyRecord)
+MakeDocument = Callable[[Sequence[Any]], Any]
+
+MOST_DOTS = 20  # in a chart
+
+# Of the stages before an analysis. A name in braces is a setting of that stage.
+_METHODS = {
+    "caption": "Texts were written by {model}, at temperature {temperature}.",
+    "translate": "Texts were translated by {model}.",
+    "sample": "A sample was drawn with seed {seed}.",
+    "split": "The data was split {ratios}, with seed {seed}.",
+    "parse-sg": "Each English text was parsed into a scene graph by the model {model}.",
+    "ground": "Each object's support by its image was estimated by {model}.",
+    "union": "Each image's graphs were merged in the mode `{merge}`, with WordNet {wordnet}.",
+    "coverage": "Sets of {size} captions, grouped by `{group}`, were measured as the mean over all "
+    "ways to draw them, or over {draws} draws where there were more.",
+}
+_INTERVALS = (
+    "Intervals are 95% bootstrap intervals from {resamples} resamples, of images unless said "
+    "otherwise, and are not corrected for their number."
+)
+_FLAG_WARNINGS = {
+    MIXED_SETTINGS: "The input was made with different models or settings (see `made_by`), which "
+    "alone can make a difference. Make all of it in one way.",
+    OVERLONG: "A text is far longer than its group's others, and may decide the figures. "
+    "`capvar check --drop` leaves out those that loop.",
+}
+# These say how a figure was made, and the analysis explains them where they matter.
+_EXPLAINED_FLAGS = {"sampled", "length-gap", "extrapolated"}
+
+
+class Interval(Row):
+    low: float | None
+    high: float | None
+
+
+class Difference(TypedDict, total=False):
+    difference: float | None
+    difference_low: float | None
+    difference_high: float | None
+    p: float | None
 
 
 @dataclass(frozen=True)
@@ -15,14 +62,14 @@ class Analysis:
     name: str  # the kind of its rows
     order: int  # in the report
     row: type  # a TypedDict
-    table: Callable[[Sequence[Record]], str] = to_table
-    section: Callable[[Sequence[Record]], Section] | None = None
-    # A sentence for the methods paragraph. Its names in braces are settings of `stage`.
+    table: Any = None
+    section: Any = None
     method: str = ""
-    stage: str = ""  # by default its name
-    # The report gives each run a section of its own.
-    run_of: Callable[[Record], Hashable] = lambda row: (file_of(row), repr(row.get("made_by")))
+    stage: str = ""
+    document: MakeDocument | None = None
     key: Sequence[str] = ()  # the fields that no two rows of one run share
+    # The report gives each run a section of its own.
+    run_of: Callable[[AnyRecord], Hashable] = lambda row: (file_of(row), repr(row.get("made_by")))
 
 
 ANALYSES: Registry[Analysis] = Registry(
@@ -35,5 +82,109 @@ ANALYSES: Registry[Analysis] = Registry(
 )
 
 
-def terminal_table(rows: Sequence[Record]) -> str:
-    return ANALYSES[kind_of(rows[0])].table(rows)
+def split_by(rows: Iterable[AnyRow], name: str) -> dict[Any, list[AnyRow]]:
+    parts: dict[Any, list[AnyRow]] = {}
+    for row in rows:
+        parts.setdefault(row.get(name), []).append(row)
+    return parts
+
+
+def ranked(rows: Iterable[AnyRow], name: str) -> list[AnyRow]:
+    """Those with a value, the largest first."""
+    return sorted((row for row in rows if row.get(name) is not None), key=lambda row: -row[name])
+
+
+def ends(rows: Sequence[AnyRow], most: int) -> list[AnyRow]:
+    """The first and the last ones, `most` in all."""
+    return [*rows[: most // 2], *rows[-most // 2 :]] if len(rows) > most else list(rows)
+
+
+def with_parts(row: AnyRecord, by: Sequence[str], values: Sequence[str | None]) -> Record:
+    """The values of --by follow the row's first field. One that clashes with a field gets `by_`."""
+    parts = {
+        f"by_{name}" if row.get(name, value) != value else name: value
+        for name, value in zip(by, values, strict=True)
+        if value
+    }
+    return {**dict(islice(row.items(), 1)), **parts, **row}
+
+
+def _filled(sentence: str, provenance: Provenance, *stages: str) -> str:
+    settings = defaultdict(lambda: "(not recorded)")
+    for stage in stages or provenance.stages():
+        for key in {key for signature in provenance.signatures(stage) for key in signature}:
+            settings[key] = " or ".join(provenance.values(key, *stages))
+    return sentence.format_map(settings)
+
+
+def method_of(rows: Iterable[AnyRecord], stage: str, sentence: str) -> str:
+    """A Document's `method`. The names in braces are settings in that stage's signature."""
+    return _filled(sentence, Provenance(rows), stage)
+
+
+def methods_paragraph(provenance: Provenance, documents: Iterable[Document]) -> str:
+    sentences = [_filled("The analysis used capvar {version}.", provenance)]
+    for stage in provenance.stages():
+        if stage in _METHODS:
+            sentences.append(_filled(_METHODS[stage], provenance, stage))
+    sentences += dict.fromkeys(document.method for document in documents if document.method)
+    if provenance.values("resamples"):
+        sentences.append(_filled(_INTERVALS, provenance))
+    return " ".join(sentences)
+
+
+def _untested_images(row: AnyRecord) -> int | None:
+    """How many images a row rests on, if it lacks an interval."""
+    if all(value is not None for name, value in row.items() if name.endswith("low")):
+        return None
+    counts = (row.get(name) for name in ("gain_images", "images", "texts"))
+    return next((count for count in counts if isinstance(count, int)), None)
+
+
+def _warnings(rows: Sequence[AnyRecord]) -> list[str]:
+    """Those that any analysis can have, from its rows' flags and missing intervals."""
+    from capvar_cli.statistics.inference import TOO_FEW, too_few
+
+    rows = [row for row in rows if kind_of(row) not in ("text", "parsed")]
+    flags = {
+        str(flag) for row in rows if isinstance(row.get("flags"), list) for flag in row["flags"]
+    }
+    found = [sentence for flag, sentence in _FLAG_WARNINGS.items() if flag in flags]
+    if others := sorted(flags - _EXPLAINED_FLAGS - _FLAG_WARNINGS.keys()):
+        found.append(f"Some figures rest on flagged input: {cell(others)}.")
+    counts = [count for row in rows if (count := _untested_images(row)) and too_few(count)]
+    stated = [row["reason"] for row in rows if str(row.get("reason")).startswith(TOO_FEW)]
+    if counts and (reason := too_few(max(counts))):
+        found.append(reason if 2 * len(counts) > len(rows) else f"Some rows are untested. {reason}")
+    elif stated:
+        found.append(stated[0])
+    return found
+
+
+def _from_section(analysis: Analysis, rows: Sequence[AnyRecord]) -> Document:
+    old = analysis.section(rows)
+    return Document(
+        old.title,
+        old.findings[:1],
+        findings=old.findings[1:],
+        warnings=old.doubts,
+        tables=[Table(*pair) for pair in old.tables.items()],
+        method=method_of(rows, analysis.stage or analysis.name, analysis.method),
+        charts=old.figures,
+        examples=old.galleries,
+        limits=old.limits,
+    )
+
+
+def own_document(kind: str, rows: Sequence[AnyRecord]) -> Document:
+    """As a section of the report."""
+    make = ANALYSES[kind].document
+    document = make(rows) if make else _from_section(ANALYSES[kind], rows)
+    return replace(document, warnings=[*_warnings(rows), *document.warnings])
+
+
+def document_of(rows: Sequence[AnyRecord]) -> Document:
+    """One that stands alone: with the methods of all stages, and their signatures."""
+    document = own_document(kind_of(rows[0]), rows)
+    method = methods_paragraph(Provenance(rows), [document])
+    return replace(document, method=method, signatures=signatures(rows))

@@ -6,7 +6,6 @@ from capvar_cli.analyses import ANALYSES, Analysis
 from capvar_cli.analyses.compare_report import gains_section
 from capvar_cli.analyses.compare_table import comparison_table, length_warning, words_per_caption
 from capvar_cli.analyses.shared.coverage_rows import CoverageRows
-from capvar_cli.analyses.shared.doubts import doubts
 from capvar_cli.analyses.shared.gains import CompareSettings as CompareSettings
 from capvar_cli.analyses.shared.gains import Comparison
 from capvar_cli.analyses.shared.rows import AdjustedGain, Gain, Interval
@@ -79,8 +78,6 @@ def compare_sets(
         adjusted="ols-hc3" if any("adjusted_gain" in row for row in findings) else None,
     )
     findings = rows.provenance.marked("compare", findings, "compare", signed)
-    for doubt in doubts(findings):
-        log.warn(doubt)
     return findings
 
 

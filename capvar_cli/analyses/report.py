@@ -6,20 +6,19 @@ from itertools import chain
 from pathlib import Path
 
 from capvar_cli import limits
-from capvar_cli.analyses import ANALYSES
+from capvar_cli.analyses import ANALYSES, methods_paragraph, own_document
 from capvar_cli.analyses.shared.browser import browse
-from capvar_cli.analyses.shared.doubts import doubts
 from capvar_cli.analyses.shared.examples import Examples
-from capvar_cli.analyses.shared.methods import methods
 from capvar_cli.analyses.shared.naming import with_languages_in_words
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.kinds import KIND_FIELD, is_audited, kind_of
 from capvar_cli.records.record import Record, file_of, where
+from capvar_cli.records.signatures import Provenance
 from capvar_cli.records.sources import Place, name_of
 from capvar_cli.records.spool import Spool
-from capvar_cli.render.sections import Section
+from capvar_cli.render.document import Document
 
 _REMEDIES = {
     "score": "Run `capvar score` with --summary or --by.",
@@ -67,7 +66,7 @@ class Intake:
                 self.unions += [record] if len(self.unions) < most_unions else []
                 if spool is not None:
                     spool.add(record)
-            elif kind in ANALYSES and ANALYSES[kind].section:
+            elif kind in ANALYSES:
                 self.add(kind, record)
                 log.count("rows")
             else:
@@ -101,7 +100,7 @@ class Intake:
                 "a report. Narrow it with --measure or --top."
             )
 
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[Document]:
         sections = []
         for kind in sorted({kind for kind, _ in self.runs}, key=list(ANALYSES).index):
             runs = [rows for (of_kind, _), rows in self.runs.items() if of_kind == kind]
@@ -111,31 +110,26 @@ class Intake:
         return sections
 
 
-def _sections(kind: str, rows: list[Record], run: str) -> list[Section]:
+def _sections(kind: str, rows: list[Record], run: str) -> list[Document]:
     try:
-        sections = [
-            make(with_languages_in_words(rows)) for make in [ANALYSES[kind].section] if make
-        ]
+        section = own_document(kind, with_languages_in_words(rows))
     except (LookupError, TypeError, ValueError, ArithmeticError) as error:
         raise CapvarError(
             f"{where(rows[0])} and on: these rows are not as `{kind}` wrote "
             f"them ({type(error).__name__}: {error}). Give the report its whole output."
         ) from error
-    for section in sections:
-        section.doubts = [*doubts(rows), *section.doubts]
-        if run:
-            section.title += f" ({run})"
-            opening = section.findings[:1] if section.opening is None else section.opening
-            section.opening = [f"{sentence} ({run})" for sentence in opening]
-    return sections
+    if run:
+        section.title += f" ({run})"
+        section.headline = [f"{sentence} ({run})" for sentence in section.headline]
+    return [section]
 
 
-def _nothing_in(name: str) -> Section:
+def _nothing_in(name: str) -> Document:
     sentence = (
         f"There are no rows in {name}: the analysis that wrote it found nothing, or had nothing to "
         "read. Its own messages say which."
     )
-    return Section(f"Nothing was found in {name}", [sentence], opening=[sentence])
+    return Document(f"Nothing was found in {name}", [sentence])
 
 
 def make_report(
@@ -151,7 +145,7 @@ def make_report(
 ) -> str:
     """With `figures`, each chart is also saved there. `inputs` without rows are named."""
     from capvar_cli.analyses.shared.usual import usual_analyses
-    from capvar_cli.render.page import render_page
+    from capvar_cli.render.page import as_page
 
     with Spool() as unions:
         intake = Intake(records, browsed, unions)
@@ -171,18 +165,17 @@ def make_report(
             log.warn(f"there are no rows in {', '.join(empty)}, and the page says so.")
         sections = [*intake.sections(), *unanswered, *map(_nothing_in, empty)]
         examples = Examples(sections, unions, group, images)
-        paragraph, signatures = methods(chain(intake.unions, *intake.runs.values()))
+        provenance = Provenance(chain(intake.unions, *intake.runs.values()))
     advice = examples.advice
     if intake.union_count and not intake.runs and not analyse:
         advice = "These are only the images. For findings, add `--analyse`."
-    return render_page(
+    return as_page(
         sections,
         figures,
         title=title,
         advice=advice,
-        example=examples.of,
         images=browse(intake.unions, group, images),
         image_count=intake.union_count,
-        methods=paragraph,
-        signatures=signatures,
+        methods=methods_paragraph(provenance, sections),
+        signatures=provenance.stages(),
     )

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NotRequired, TypedDict
 
 from capvar_cli import defaults
-from capvar_cli.analyses import ANALYSES, Analysis
 from capvar_cli.engine.cache import ResultCache, results_file
 from capvar_cli.engine.machine import features_folder
 from capvar_cli.errors import check_choice
@@ -17,8 +16,7 @@ from capvar_cli.models.embedders import fetch_encoder
 from capvar_cli.models.names import converted_folder
 from capvar_cli.models.tagger import fetch_tagger, tagger_folder
 from capvar_cli.records import log
-from capvar_cli.records.kinds import KIND_FIELD
-from capvar_cli.records.record import Record
+from capvar_cli.render.document import Document
 from capvar_cli.text import wordnet
 
 
@@ -85,10 +83,10 @@ def _megabytes(path: Path) -> float:
     return round(sum(file.stat().st_size for file in files) / 1e6, 1)
 
 
-def list_resources(names: Sequence[str] = (), *, fetch: bool = False) -> list[Record]:
+def list_resources(names: Sequence[str], fetch: bool) -> list[ResourceRow]:
     for name in names:
         check_choice(name, RESOURCES, "the resource")
-    rows = []
+    rows: list[ResourceRow] = []
     for name in names or RESOURCES:
         resource = RESOURCES[name]
         if fetch and resource.fetch:
@@ -103,8 +101,8 @@ def list_resources(names: Sequence[str] = (), *, fetch: bool = False) -> list[Re
                 "megabytes": _megabytes(path) if path and is_present else None,
                 "used_by": resource.used_by,
                 "source": resource.source,
-                "path": path and str(path),
-                KIND_FIELD: "resource",
+                "path": str(path) if path else None,
+                "capvar_row": "resource",
             }
         )
         if name == "result-cache":
@@ -112,22 +110,22 @@ def list_resources(names: Sequence[str] = (), *, fetch: bool = False) -> list[Re
     return rows
 
 
-def resource_table(rows: Sequence[Record]) -> str:
-    """A block for each, so that paths stay whole for copying."""
-    blocks = []
+def resources_document(rows: Sequence[ResourceRow]) -> Document:
+    """A listing and no table, so that paths stay whole for copying."""
+    listing, notes = [], []
     for row in rows:
-        state = f"present, {row['megabytes']} MB" if row["present"] else "missing"
-        if row["name"] == "feature-cache" and not row["present"]:
-            state = "empty"
         if "entries" in row:
-            state = f"{row['entries']:,} results" + f", {row['megabytes']} MB" * row["present"]
-        lines = [f"{row['name']}: {state}", f"used by {row['used_by']}; from {row['source']}"]
-        blocks.append("\n    ".join(filter(None, [*lines, row["path"]])))
-    if not all(row["present"] or row["name"].endswith("-cache") for row in rows):
-        blocks.append(
-            "\nWhat is missing is fetched on first use, or by `capvar resources --fetch`."
-        )
-    return "\n".join(blocks) + "\n"
-
-
-ANALYSES.add(Analysis("resource", 99, ResourceRow, resource_table))
+            size = f", {row['megabytes']} MB" if row["present"] else ""
+            state = f"{row['entries']:,} results{size}"
+        elif row["present"]:
+            state = f"present, {row['megabytes']} MB"
+        elif row["name"].endswith("-cache"):
+            state = "empty"
+        else:
+            state = "missing"
+            notes = ["What is missing is fetched on first use, or by `capvar resources --fetch`."]
+        listing.append(f"{row['name']}: {state}")
+        listing.append(f"    used by {row['used_by']}; from {row['source']}")
+        if row["path"]:
+            listing.append(f"    {row['path']}")
+    return Document(listing=listing, notes=notes)

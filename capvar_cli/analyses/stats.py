@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from capvar_cli.analyses import ANALYSES, Analysis
+from capvar_cli.analyses import ANALYSES, Analysis, ends, ranked
 from capvar_cli.analyses.shared.corpus import (
     Corpus,
     CorpusSettings,
@@ -16,14 +16,22 @@ from capvar_cli.analyses.shared.corpus import (
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import log
 from capvar_cli.records.kinds import Row
-from capvar_cli.records.record import Record
-from capvar_cli.render.cells import INTERVALS, Lines, estimate, formatted, grids, p_value, page
-from capvar_cli.render.sections import Section, ends, figure, point, ranked
-from capvar_cli.render.tables import cell
+from capvar_cli.records.record import AnyRecord, Record
+from capvar_cli.render.document import (
+    INTERVALS,
+    Chart,
+    Document,
+    Line,
+    PValue,
+    Table,
+    estimate,
+    point,
+)
 from capvar_cli.statistics.ratios import Ratios
 from capvar_cli.text.words import words_of
 
 USUAL_GROUPS = ("split", "kind")
+MEANS = {"mean_words": "Words a text", "mean_word_length": "Letters a word"}
 
 
 class StatsRow(Row):
@@ -71,52 +79,46 @@ def corpus_stats(
     return corpus.rows("stats", rows, words="icu")
 
 
-def stats_lines(rows: Sequence[Record]) -> Lines:
-    means = {"mean_words": "Words a text", "mean_word_length": "Letters a word"}
-    lines = [
-        {"Group": cell(row["group"])}
-        | {
-            name.title(): formatted(row[name], ",")
-            for name in ("texts", "images", "articles", "vocabulary")
+def stats_document(rows: Sequence[StatsRow]) -> Document:
+    sizes: list[Line] = [
+        {
+            "Group": row["group"],
+            "Texts": row["texts"],
+            "Images": row["images"],
+            "Articles": row["articles"],
+            "Vocabulary": row["vocabulary"],
+            **{title: estimate(row, name, f"{name}_", ".2f") for name, title in MEANS.items()},
         }
-        | {title: estimate(row, name, f"{name}_", ".2f") for name, title in means.items()}
         for row in rows
     ]
-    tables = {"Sizes and lengths": lines}
+    tables = [Table("Sizes and lengths", sizes)]
     if len(rows) == 2:
-        tables["Differences"] = [
+        second: AnyRecord = rows[1]
+        differences: list[Line] = [
             {
-                f"{cell(rows[1]['group'])} - {cell(rows[0]['group'])}": title,
-                "Difference": estimate(
-                    rows[1], f"{name}_difference", f"{name}_difference_", "+.2f"
-                ),
-                "p": p_value(rows[1][f"{name}_p"]),
+                "Mean": title,
+                "Difference": estimate(second, f"{name}_difference", f"{name}_difference_", "+.2f"),
+                "p": PValue(second[f"{name}_p"]),
             }
-            for name, title in means.items()
+            for name, title in MEANS.items()
         ]
-    return tables
-
-
-def stats_table(rows: Sequence[Record]) -> str:
-    return page(grids(stats_lines(rows)), INTERVALS, rows)
-
-
-def stats_section(rows: Sequence[Record]) -> Section:
+        tables.append(Table(f"{second['group']} minus {rows[0]['group']}", differences))
     ordered = ranked(rows, "mean_words")
-    findings = [
-        f"A text in {cell(row['group'])} has {estimate(row, 'mean_words', 'mean_words_', '.1f')} "
+    lengths = [
+        f"A text in {row['group']} has {estimate(row, 'mean_words', 'mean_words_', '.1f')} "
         "words on average."
         for row in ends(ordered, 2)
     ]
     points = [point(row["group"], row, "mean_words", "mean_words_") for row in ordered]
-    return Section(
+    return Document(
         "How long are the texts?",
-        findings,
-        figure("lengths", "The mean length of a text.", points, "dots", "Words"),
-        stats_lines(rows),
-        "Words are counted in each text's own language, unless --field chose another. "
+        [" ".join(lengths)],
+        tables=tables,
+        notes=[INTERVALS],
+        charts=[Chart("dots", "lengths", "The mean length of a text.", points, "Words")],
+        limits="Words are counted in each text's own language, unless --field chose another. "
         "A vocabulary grows with its corpus, so compare only those of groups of equal size.",
     )
 
 
-ANALYSES.add(Analysis("stats", 50, StatsRow, stats_table, stats_section, key=("group",)))
+ANALYSES.add(Analysis("stats", 50, StatsRow, document=stats_document, key=["group"]))

@@ -125,14 +125,13 @@ def resources(
       capvar resources --fetch encoder
     """
 
-    from capvar_cli.analyses.resources import list_resources
+    from capvar_cli.analyses.resources import list_resources, resources_document
     from capvar_cli.engine.cache import clear_results
 
     if clear_cache:
         clear_results()
-    return run.summary(
-        list_resources([name for given in names for name in listed(given)], fetch=fetch)
-    )
+    rows = list_resources([name for given in names for name in listed(given)], fetch)
+    return run.summary(rows, resources_document)
 
 
 @command

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from capvar_cli.analyses import terminal_table
+from capvar_cli.analyses import MakeDocument, document_of
 from capvar_cli.api.options import Input
 from capvar_cli.errors import CapvarError, UsageError, explain
 from capvar_cli.records import jsontext, log
@@ -25,13 +24,13 @@ from capvar_cli.records.writer import (
     content_ending,
     file_output,
 )
-from capvar_cli.render import tables
+from capvar_cli.render.document import Document
+from capvar_cli.render.text import DOCUMENT_FORMATS, ROW_FORMATS
 
 if TYPE_CHECKING:
     from capvar_cli.engine.engines import Engine
 
 Row = TypeVar("Row", bound=AnyRecord)
-Table = Callable[[Sequence[Any]], str]
 
 _FORMATS_BY_ENDING = {".csv": "csv", ".md": "markdown", ".tex": "latex", ".sarif": "sarif"}
 _UNWRITTEN_ENDINGS = frozenset({".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".tar", ".zip"})
@@ -42,16 +41,18 @@ _RESULT_ENDINGS = frozenset({".jsonl", *_FORMATS_BY_ENDING})
 class Summary(list[Row]):
     """Plain rows, which a terminal or a notebook shows as a table."""
 
-    def __init__(self, rows: Iterable[Row] = (), table: Table = terminal_table) -> None:
+    def __init__(self, rows: Iterable[Row] = (), make_document: MakeDocument = document_of) -> None:
         super().__init__(rows)
-        self.table = table
+        self.make_document = make_document
 
     def _repr_html_(self) -> str:
-        from capvar_cli.analyses.shared.showing import for_terminal
-        from capvar_cli.render.markup import xml_text
+        from capvar_cli.render.page import as_html
 
-        rows: Any = self
-        return f"<pre>{xml_text(for_terminal(rows, self.table) if self else 'No rows.')}</pre>"
+        return as_html(self.document()) if self else "No rows."
+
+    def document(self) -> Document:
+        made: Any = self.make_document(self)
+        return Document(listing=made.splitlines()) if isinstance(made, str) else made
 
 
 def _plain(record: AnyRecord) -> Any:
@@ -174,8 +175,9 @@ class Run:
         if (given := self._options.get("format", "jsonl")) != "jsonl":
             raise UsageError(f"--format {given} is for summaries. {remedy}")
 
-    def summary(self, rows: Iterable[Row], table: Table = terminal_table) -> Summary[Row]:
-        return Summary(rows, table)
+    def summary(self, rows: Iterable[Row], document: MakeDocument = document_of) -> Summary[Row]:
+        """`document` is for rows that are no analysis's."""
+        return Summary(rows, document)
 
     def keep_output_file(self) -> None:
         """Write to stdout after all: a dry run must not replace a real run's output."""
@@ -208,22 +210,17 @@ class Run:
 
     def _shown(self, rows: Summary[Any]) -> Summary[Any] | str:
         """In the format that was asked for."""
-        from capvar_cli.analyses.shared.doubts import doubts
-        from capvar_cli.analyses.shared.showing import for_paper, for_terminal
-
-        formatters: dict[str, Table] = {
-            **tables.FORMATTERS,
-            "table": partial(for_terminal, table=rows.table),
-        }
-        if self._options.get("brief") and self.format != "table":
-            formatters[self.format] = partial(for_paper, table=rows.table, form=self.format)
-        for doubt in doubts(rows) if self.format != "table" else ():
-            log.warn(doubt)
-        if self.format == "jsonl":
-            return rows
-        if self.format not in formatters:
+        if self.format not in ("jsonl", "table", *ROW_FORMATS):
             raise self._wrong_ending()
-        return formatters[self.format](rows) if rows else ""
+        if not rows:
+            return rows if self.format == "jsonl" else ""
+        document = rows.document()
+        if self.format != "table":
+            for warning in document.warnings:
+                log.warn(warning)
+        if self.format == "table" or self._options.get("brief"):
+            return DOCUMENT_FORMATS[self.format](document)
+        return rows if self.format == "jsonl" else ROW_FORMATS[self.format](rows)
 
     @contextmanager
     def _appending(self, path: Path) -> Iterator[Write]:
@@ -276,7 +273,7 @@ class Run:
                 self.write(result)
                 result = self.output
             elif isinstance(result, Summary):
-                result = self._shown(Summary(map(_plain, result), result.table))
+                result = self._shown(Summary(map(_plain, result), result.make_document))
             elif isinstance(result, bytes) and not result.startswith(b"\x89PNG"):
                 result = result.decode()
             if isinstance(result, Path | str | bytes):

@@ -41,9 +41,11 @@ def signature(**settings: object) -> str:
 class Provenance:
     """The `made_by` of a summary: every signature that its input had, stage by stage."""
 
-    def __init__(self) -> None:
+    def __init__(self, records: Iterable[AnyRecord] = ()) -> None:
         self._seen: dict[str, set[str]] = {}
         self.flags: set[str] = set()  # of the texts that count
+        for record in records:
+            self.add(record)
 
     def add(self, record: AnyRecord) -> None:
         if isinstance(made_by := record.get("made_by"), dict):

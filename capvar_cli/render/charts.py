@@ -1,5 +1,10 @@
-"""The kinds of chart. Users' text is only ever data in them, never a field's name."""
+"""The kinds of chart. Users' text is only ever data in them, never a field's name.
 
+As a program, it draws the charts that `page.py` sends it.
+"""
+
+import pickle
+import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import cycle, islice
@@ -8,11 +13,8 @@ from typing import Any
 import altair as alt
 import vl_convert
 
-from capvar_cli.render.markup import xml_safe
-from capvar_cli.render.sections import Point
-from capvar_cli.render.tables import cell
-
-Chart = Any
+from capvar_cli.render.document import Chart, Point, cell
+from capvar_cli.render.text import xml_safe
 
 WIDTH = 340
 NARROW = 190  # with its labels, a chart then fits a phone
@@ -27,10 +29,11 @@ DASHES = ([1, 0], [6, 3], [2, 2], [8, 2, 2, 2])
 
 def _label(text: str) -> str:
     # The joiner keeps a name such as `constructor` from meaning anything to JavaScript.
-    return xml_safe(cell(text)) + "\u2060" * (text.isidentifier() and len(text) > 6)
+    joiner = "\u2060" if text.isidentifier() and len(text) > 6 else ""
+    return xml_safe(cell(text)) + joiner
 
 
-def _base(points: Iterable[Point]) -> tuple[Chart, list[dict[str, Any]]]:
+def _base(points: Iterable[Point]) -> tuple[Any, list[dict[str, Any]]]:
     values = [
         point._asdict()
         | {"series": _label(point.series)}
@@ -58,11 +61,9 @@ def _wrapped(label: str, width: int) -> list[str]:
     return textwrap.wrap(spaced, width, max_lines=3)
 
 
-def dots(
-    points: Iterable[Point], title: str, form: str = ",~f", zero: bool = True, width: int = WIDTH
-) -> Chart:
+def dots(chart: Chart, width: int) -> Any:
     """Estimates with their intervals, one below the other."""
-    base, values = _base(points)
+    base, values = _base(chart.points)
     names, labels = _distinct(values, "series"), _distinct(values, "at")
     axis: dict[str, Any] = {"labelLimit": 190}
     wrapped = [_wrapped(str(label), 19 if width < WIDTH else 32) for label in labels]
@@ -80,59 +81,47 @@ def dots(
         yOffset=alt.YOffset("series:N", scale=alt.Scale(domain=names)),
         color=_by_series(names, alt.Color, COLOURS, width),
     )
-    x: dict[str, Any] = {
-        "title": title,
-        "axis": alt.Axis(format=form, tickCount=width // 64),
-        "scale": alt.Scale(zero=zero),
-    }
+    ticks = alt.Axis(format=chart.form, tickCount=width // 64)
+    x: dict[str, Any] = {"title": chart.x_title, "axis": ticks, "scale": alt.Scale(zero=True)}
     layers = [
+        alt.Chart({"values": [{"value": 0}]}).mark_rule().encode(x="value:Q"),
         base.mark_rule(strokeWidth=2).encode(alt.X("low:Q", **x), alt.X2("high:Q")),
         base.mark_point(filled=True, opacity=1, size=45).encode(
             alt.X("value:Q", **x), _by_series(names, alt.Shape, SHAPES, width)
         ),
     ]
-    if zero:
-        layers.insert(0, alt.Chart({"values": [{"value": 0}]}).mark_rule().encode(x="value:Q"))
     step = max(10 + 9 * len(names), 5 + 14 * tallest)
     return alt.layer(*layers).properties(width=width, height=len(labels) * step)
 
 
-def lines(
-    points: Iterable[Point],
-    x_title: str,
-    y_title: str,
-    labels: Iterable[Point] = (),
-    width: int = WIDTH,
-) -> Chart:
+def lines(chart: Chart, width: int) -> Any:
     """Curves over whole numbers. Each of `labels` writes its `series` below a point."""
-    base, values = _base(points)
+    base, values = _base(chart.points)
     names, steps = _distinct(values, "series"), sorted(_distinct(values, "at"))
     ticks = alt.Axis(values=steps[:: 1 + len(steps) // 16], format="d")
     x = alt.X(
-        "at:Q", title=x_title, axis=ticks, scale=alt.Scale(zero=False, nice=False, padding=16)
+        "at:Q", title=chart.x_title, axis=ticks, scale=alt.Scale(zero=False, nice=False, padding=16)
     )
     base = base.encode(x, _by_series(names, alt.Color, COLOURS, width))
-    y = alt.Y("value:Q", title=y_title)
+    y = alt.Y("value:Q", title=chart.y_title)
     return alt.layer(
         base.mark_line().encode(y),
-        base.mark_rule(strokeWidth=2).encode(alt.Y("low:Q", title=y_title), alt.Y2("high:Q")),
+        base.mark_rule(strokeWidth=2).encode(alt.Y("low:Q", title=chart.y_title), alt.Y2("high:Q")),
         base.mark_point(filled=True, opacity=1, size=45).encode(
             y, _by_series(names, alt.Shape, SHAPES, width)
         ),
-        _base(labels)[0]
+        _base(chart.labels)[0]
         .mark_text(align="left", angle=60, dx=8, limit=70)
         .encode(x, y, text="series:N"),
     ).properties(width=width + 80, height=260)
 
 
-def scatter(
-    points: Iterable[Point], x_title: str, y_title: str, form: str = ",~f", width: int = WIDTH
-) -> Chart:
+def scatter(chart: Chart, width: int) -> Any:
     """A point's `at` is its x, and its `series` is written beside it."""
-    base, _ = _base(points)
-    scale, axis = alt.Scale(zero=False, padding=30), alt.Axis(format=form, tickCount=4)
-    base = base.encode(alt.X("at:Q", title=x_title, scale=scale, axis=axis))
-    y: dict[str, Any] = {"title": y_title, "scale": scale, "axis": axis}
+    base, _ = _base(chart.points)
+    scale, axis = alt.Scale(zero=False, padding=30), alt.Axis(format=chart.form, tickCount=4)
+    base = base.encode(alt.X("at:Q", title=chart.x_title, scale=scale, axis=axis))
+    y: dict[str, Any] = {"title": chart.y_title, "scale": scale, "axis": axis}
     at_value = base.encode(alt.Y("value:Q", **y))
     return alt.layer(
         base.mark_rule(color=COLOURS[0]).encode(alt.Y("low:Q", **y), alt.Y2("high:Q")),
@@ -141,12 +130,12 @@ def scatter(
     ).properties(width=width + 40, height=280)
 
 
-def distributions(points: Iterable[Point], x_title: str, width: int = WIDTH) -> Chart:
+def distributions(chart: Chart, width: int) -> Any:
     """Histograms as outlines. A point is a bin's middle and its share."""
-    base, values = _base(points)
+    base, values = _base(chart.points)
     names = _distinct(values, "series")
     encoded = base.mark_line(interpolate="step").encode(
-        alt.X("at:Q", title=x_title),
+        alt.X("at:Q", title=chart.x_title),
         alt.Y("value:Q", title="Share of pairs", axis=alt.Axis(format="%")),
         _by_series(names, alt.Color, COLOURS, width),
         _by_series(names, alt.StrokeDash, DASHES, width),
@@ -154,36 +143,52 @@ def distributions(points: Iterable[Point], x_title: str, width: int = WIDTH) -> 
     return encoded.configure_legend(symbolType="stroke").properties(width=width + 80, height=200)
 
 
-def matrix(
-    points: Iterable[Point], columns: str, rows: str, form: str, width: int = WIDTH
-) -> Chart:
+def matrix(chart: Chart, width: int) -> Any:
     """A point's `at` is its column and its `series` is its row. Each cell shows its number."""
-    base, values = _base(points)
+    base, values = _base(chart.points)
     across, down = sorted(_distinct(values, "at")), sorted(_distinct(values, "series"))
     numbers = _distinct(values, "value") or [0]
     is_dark = alt.datum.value > min(numbers) + 0.62 * (max(numbers) - min(numbers))
     step = max(28 if width < WIDTH else 34, min(70, (width + 60) // max(len(across), 1)))
     is_tight = any(9 * len(name) > step for name in across)
-    top = alt.Axis(orient="top", labelAngle=-(90 if width < WIDTH else 45) * is_tight)
+    slant = -90 if width < WIDTH else -45
+    top = alt.Axis(orient="top", labelAngle=slant if is_tight else 0)
     base = base.encode(
-        alt.X("at:N", title=columns or None, scale=alt.Scale(domain=across), axis=top),
-        alt.Y("series:N", title=rows or None, scale=alt.Scale(domain=down)),
+        alt.X("at:N", title=chart.x_title or None, scale=alt.Scale(domain=across), axis=top),
+        alt.Y("series:N", title=chart.y_title or None, scale=alt.Scale(domain=down)),
     )
     shades = alt.Scale(range=["#f4f8fc", "#08458a"], zero=False, nice=False)
     return alt.layer(
         base.mark_rect(stroke="white").encode(alt.Color("value:Q", scale=shades, legend=None)),
         base.mark_text(fontSize=11).encode(
-            alt.Text("value:Q", format=form),
+            alt.Text("value:Q", format=chart.form),
             color=alt.condition(is_dark, alt.value("white"), alt.value("black")),
         ),
     ).properties(width=step * len(across), height=26 * len(down))
 
 
-def to_svg(chart: Chart) -> str:
-    spec = chart.to_dict(validate=False)
+KINDS = {draw.__name__: draw for draw in (dots, lines, scatter, distributions, matrix)}
+
+
+def _svg(chart: Chart, width: int) -> str:
+    spec = KINDS[chart.kind](chart, width).to_dict(validate=False)
     config = spec.setdefault("config", {})
     config["font"] = "Liberation Sans, Helvetica, Arial, sans-serif"
     config["axis"] = {"labelFontSize": 12, "titleFontSize": 12, "gridColor": "#e8e8e8"}
     config["legend"] = {**config.get("legend", {}), "labelFontSize": 12}
     config["aria"] = False  # the page gives each chart a text of its own
     return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
+
+
+def _drawn(chart: Chart, as_files: bool) -> tuple[list[str], dict[str, bytes]]:
+    """Its wide and its narrow SVG, and its files by their suffix."""
+    wide, files = _svg(chart, WIDTH), {}
+    if as_files:
+        files["svg"], files["pdf"] = wide.encode(), vl_convert.svg_to_pdf(wide)
+        files["png"] = vl_convert.svg_to_png(wide, scale=3)
+    return [wide, _svg(chart, NARROW)], files
+
+
+if __name__ == "__main__":
+    charts, with_files = pickle.load(sys.stdin.buffer)
+    pickle.dump([_drawn(chart, with_files) for chart in charts], sys.stdout.buffer)

@@ -2,53 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from capvar_cli.records.record import Record
 from capvar_cli.render.cells import Lines
-from capvar_cli.render.tables import cell
+from capvar_cli.render.document import Card as Card
+from capvar_cli.render.document import Chart
+from capvar_cli.render.document import Gallery as Gallery
+from capvar_cli.render.document import Point as Point
 
-
-class Point(NamedTuple):
-    at: str | float
-    value: float | None
-    low: float | None = None
-    high: float | None = None
-    series: str = ""
-
-
-SPOKEN_POINTS = 6
-
-
-@dataclass
-class Figure:
-    name: str
-    caption: str
-    draw: str  # a function of `charts`, which only the page imports
-    arguments: tuple[Any, ...]
-    alt: str
-
-
-@dataclass
-class Card:
-    """An image as an example. The report adds its photo and its captions, where it has them."""
-
-    title: str
-    notes: Sequence[str] = ()
-    image: str = ""  # its id
-    path: str = ""  # its file under --images, where that is not its id
-    groups: Sequence[str] = ()  # whose captions to show; none means all
-
-
-@dataclass
-class Gallery:
-    """Cards that are one click away. `inner` galleries open inside it."""
-
-    title: str
-    cards: Sequence[Card] = ()
-    note: str = ""
-    inner: Sequence["Gallery"] = ()
-    is_open: bool = False
+Figure = Chart
 
 
 @dataclass
@@ -66,24 +29,10 @@ class Section:
 
 
 def figure(name: str, caption: str, points: Iterable[Point], draw: str, *more: Any) -> list[Figure]:
-    """None where no point has a value. Its text alternative gives the values, or the extremes."""
-    drawn = [mark for mark in points if mark.value is not None]
-    if not drawn:
-        return []
-    is_share = any(isinstance(argument, str) and argument in (".0%", "~%") for argument in more)
-
-    def spoken(mark: Point) -> str:
-        value = f"{mark.value:.1%}" if is_share else f"{mark.value:.3g}"
-        return f"{', '.join(filter(None, map(cell, (mark.series, mark.at))))}: {value}"
-
-    ranked = sorted(drawn, key=lambda mark: mark.value or 0)
-    alt = (
-        f"Chart. {'; '.join(map(spoken, drawn))}."
-        if len(drawn) <= SPOKEN_POINTS
-        else f"Chart of {len(drawn)} values. Highest: {spoken(ranked[-1])}. Lowest: "
-        f"{spoken(ranked[0])}. The section's tables have the figures."
-    )
-    return [Figure(name, caption, draw, (drawn, *more), alt)]
+    if draw == "dots":
+        more = (more[0], "", *more[1:])
+    extra = {} if not more[2:] else {"labels" if draw == "lines" else "form": more[2]}
+    return [Chart(draw, name, caption, list(points), *more[:2], **extra)]  # type: ignore[arg-type,misc]
 
 
 def point(at: str | float, row: Record, name: str, prefix: str = "", series: str = "") -> Point:

@@ -8,8 +8,8 @@ from capvar_cli.errors import CapvarError
 from capvar_cli.graphs.draw import to_dot, to_svg, to_tree
 from capvar_cli.graphs.store import Image, ImageStore, read_unions
 from capvar_cli.records.record import Record
-from capvar_cli.render.pictures import inline_svg
-from capvar_cli.render.tables import cell
+from capvar_cli.render.document import Table, cell
+from capvar_cli.render.page import inline_svg
 
 THUMBNAIL = 400
 
@@ -26,11 +26,17 @@ def _entry(image: Image, store: ImageStore, folder: Path | None) -> Record:
         "photo": photo_of(image.captions[0], folder, THUMBNAIL) if folder else None,
         "drawing": drawing,
         "tree": to_tree(image).partition("\n\n")[2],
-        "merges": [
-            {key.capitalize(): cell(merge.get(key)) for key in ("name", "into", "reason", "score")}
-            for merge in image.merges
-            if merge.get("reason") != "lemma"
-        ],
+        "merges": Table(
+            f"Merged names of {image.id}",
+            [
+                {
+                    key.capitalize(): cell(merge.get(key))
+                    for key in ("name", "into", "reason", "score")
+                }
+                for merge in image.merges
+                if merge.get("reason") != "lemma"
+            ],
+        ),
     }
 
 

@@ -10,8 +10,8 @@ from capvar_cli.errors import BadRecordError
 from capvar_cli.graphs.store import Image, read_unions
 from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.render.pictures import Picture, data_picture
-from capvar_cli.render.sections import Card, Gallery, Section
+from capvar_cli.render.document import Card, Document, Gallery, Picture
+from capvar_cli.render.page import data_picture
 
 CARD_PIXELS = 260
 CARD_CAPTIONS = 6
@@ -54,10 +54,14 @@ def _cards(galleries: Iterable[Gallery]) -> Iterator[Card]:
 
 class Examples:
     def __init__(
-        self, sections: Sequence[Section], unions: Iterable[Record], group: str, folder: Path | None
+        self,
+        sections: Sequence[Document],
+        unions: Iterable[Record],
+        group: str,
+        folder: Path | None,
     ) -> None:
         self._group, self._folder = group, folder
-        cards = list(_cards(gallery for section in sections for gallery in section.galleries))
+        cards = list(_cards(gallery for section in sections for gallery in section.examples))
         wanted, self._photos = {card.image for card in cards}, 0
         shown = (union for union in unions if str(union.get("image")) in wanted)
         with log.muted(), read_unions(shown if cards else (), group) as store:
@@ -65,6 +69,9 @@ class Examples:
         self.advice = ""
         if any(card.groups for card in cards) and not self._images:
             self.advice = "To see the captions behind the findings, give the report the unions too."
+        for card in cards:
+            found = self.of(card)
+            card.photo, card.captions = found["photo"], found["captions"]
 
     def of(self, card: Card) -> Record:
         image = self._images.get(card.image)

@@ -16,10 +16,10 @@ from capvar_cli.measures.sets import MEASURES
 from capvar_cli.records import log
 from capvar_cli.records.log import FAILED
 from capvar_cli.records.record import Record
-from capvar_cli.render.sections import Section
+from capvar_cli.render.document import Document
 
 
-def usual_analyses(unions: Iterable[Record], group: str) -> tuple[list[Record], list[Section]]:
+def usual_analyses(unions: Iterable[Record], group: str) -> tuple[list[Record], list[Document]]:
     """Their rows, and a section for each that has no answer. `unions` is read several times."""
     # Counts need no model, so a first report comes in seconds.
     counts = [name for name, measure in MEASURES.items() if measure.is_count]
@@ -41,7 +41,7 @@ def usual_analyses(unions: Iterable[Record], group: str) -> tuple[list[Record], 
         except CapvarError as error:
             found, answer = [], f"There is no answer: {error}"
         rows += found
-        unanswered += [] if found else [Section(question, [answer], opening=())]
+        unanswered += [] if found else [Document(question, findings=[answer])]
         # Each analysis meets the same faulty captions.
         if inner.counts[FAILED] and not log.current().counts[FAILED]:
             log.count(FAILED, inner.counts[FAILED])

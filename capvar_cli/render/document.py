@@ -1,0 +1,170 @@
+"""A result for people to read, before it has a format. `text.py` and `page.py` draw it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, NamedTuple
+
+from capvar_cli.records.log import printable
+from capvar_cli.records.record import AnyRecord
+
+NOTHING = "-"
+INTERVALS = "In brackets: 95% intervals, resampling images."
+
+
+def cell(value: Any) -> str:
+    """A value for people to read, on one line."""
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.1f}" if abs(value) >= 1000 else f"{value:.4g}"
+    if isinstance(value, list):
+        return ", ".join(map(cell, value))
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {cell(inner)}" for key, inner in value.items())
+    return printable(" ".join(str(value).split()))
+
+
+@dataclass(frozen=True)
+class Number:
+    """A figure with its format and interval. It can stand in a table or in an f-string."""
+
+    value: float | None
+    form: str = ","
+    low: float | None = None
+    high: float | None = None
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return NOTHING
+        if self.low is None:
+            return f"{self.value:{self.form}}"
+        return f"{self.value:{self.form}} ({self.low:{self.form}} to {self.high:{self.form}})"
+
+
+class PValue(Number):
+    def __str__(self) -> str:
+        if self.value is None:
+            return NOTHING
+        return "<0.001" if self.value < 0.001 else f"{self.value:.3f}"
+
+
+def estimate(row: AnyRecord, name: str, prefix: str, form: str) -> Number:
+    """A row's field, with the interval in `{prefix}low` and `{prefix}high`."""
+    return Number(row[name], form, row[f"{prefix}low"], row[f"{prefix}high"])
+
+
+# An int is a count, and None a figure that is not known.
+Cell = str | list[str] | int | Number | None
+# Each heading with its cell. Where a line lacks a heading, its cell is blank.
+Line = dict[str, Cell]
+
+
+@dataclass
+class Table:
+    title: str
+    lines: Sequence[Mapping[str, Cell]]  # a table without any is left out
+    is_detail: bool = False  # only the report shows it
+
+
+class Grid(NamedTuple):
+    """A table's text. A column that is `numeric` is aligned to the right."""
+
+    names: list[str]
+    numeric: list[bool]
+    cells: list[list[str]]
+
+
+def grid_of(table: Table) -> Grid:
+    def text(value: Cell) -> str:
+        return str(Number(value)) if value is None or type(value) is int else cell(value)
+
+    names = list(dict.fromkeys(name for line in table.lines for name in line))
+    return Grid(
+        [*map(cell, names)],
+        [not any(isinstance(line.get(name), str | list) for line in table.lines) for name in names],
+        [[text(line.get(name, "")) for name in names] for line in table.lines],
+    )
+
+
+class Point(NamedTuple):
+    at: str | float
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    series: str = ""
+
+
+def point(at: str | float, row: AnyRecord, name: str, prefix: str = "", series: str = "") -> Point:
+    return Point(at, row[name], row[f"{prefix}low"], row[f"{prefix}high"], series)
+
+
+@dataclass
+class Chart:
+    """`charts.py` says how each kind reads its points. A chart without any value is left out."""
+
+    kind: Literal["dots", "lines", "scatter", "distributions", "matrix"]
+    name: str  # of its files
+    caption: str
+    points: Sequence[Point]
+    x_title: str = ""
+    y_title: str = ""
+    _: KW_ONLY
+    form: str = ",~f"  # of the values, in d3's notation; `~%` for shares
+    labels: Sequence[Point] = ()
+
+
+class Picture(NamedTuple):
+    source: str  # a data URL
+    width: int
+    height: int
+
+
+@dataclass
+class Card:
+    """An image as an example. The report adds its photo and its captions, where it has them."""
+
+    title: str
+    notes: Sequence[str] = ()
+    image: str = ""  # its id
+    path: str = ""  # its file under --images, where that is not its id
+    groups: Sequence[str] = ()  # whose captions to show; none means all
+    photo: Picture | None = None
+    captions: Sequence[AnyRecord] = ()
+
+
+@dataclass
+class Gallery:
+    """Cards that are one click away. `inner` galleries open inside it."""
+
+    title: str
+    cards: Sequence[Card] = ()
+    note: str = ""
+    inner: Sequence["Gallery"] = ()
+    is_open: bool = False
+
+
+@dataclass
+class Document:
+    """Every string is plain text, which the renderers escape. Backticks mark code."""
+
+    title: str = ""  # the question
+    headline: Sequence[str] = ()  # the answer, in sentences that can open a report
+    _: KW_ONLY
+    findings: Sequence[str] = ()
+    warnings: Sequence[str] = ()  # above the figures; on stderr where the output is rows
+    tables: Sequence[Table] = ()
+    notes: Sequence[str] = ()  # how to read the tables
+    method: str = ""
+    signatures: Sequence[str] = ()
+    # Only in the report:
+    charts: Sequence[Chart] = ()
+    examples: Sequence[Gallery] = ()
+    limits: str = ""
+    # Only in the terminal or a notebook, and never wrapped: paths to copy, or participants' ids.
+    listing: Sequence[str] = ()
+
+    @property
+    def main_tables(self) -> list[Table]:
+        return [table for table in self.tables if table.lines and not table.is_detail]
