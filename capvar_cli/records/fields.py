@@ -8,10 +8,10 @@ from typing import Any
 
 from capvar_cli import limits
 from capvar_cli.errors import BadRecordError, CapvarError
-from capvar_cli.records import log
 from capvar_cli.records.reader import type_name
-from capvar_cli.records.record import ERROR_STAGE_FIELD, AnyRecord, Record, where
-from capvar_cli.text.languages import normalise_language, plainly_not_english, primary
+from capvar_cli.records.record import ERROR_STAGE_FIELD, AnyRecord, Record
+from capvar_cli.text.english import is_foreign
+from capvar_cli.text.languages import normalise_language, primary
 
 ALIASES = {"text": "caption", "image": "image_id"}
 _FROM_THE_TEXT = frozenset(
@@ -111,20 +111,25 @@ def is_translated(record: AnyRecord, field: str = "text_en") -> bool:
 
 
 def english_text(record: AnyRecord) -> str:
-    """`text_en`, or `text` if that is English."""
+    """`text_en`, or `text` if that is English. Text in another language is refused."""
     if is_translated(record):
-        return string_field(record, "text_en")
+        translation = string_field(record, "text_en")
+        is_copy = translation == lookup(record, "text") and primary(language_of(record)) != "en"
+        if is_foreign(translation, said_to_be_english=not is_copy):
+            raise BadRecordError(
+                "`text_en` is not English. Remove it, set the text's `lang`, and run "
+                "`capvar translate` first."
+            )
+        return translation
     text, language = text_of(record), stated_language(record)
     if primary(language or "en") != "en" and text.strip():
         raise BadRecordError(
             f"the text is in `{language}` and has no `text_en`. Run `capvar translate` first."
         )
-    if plainly_not_english(text):
-        log.count("that do not look English")
-        log.warn(
-            f"{where(record)}: the text does not look English, but is read as English. "
-            "Set its `lang`, and run `capvar translate` first.",
-            kind="not English",
+    if is_foreign(text, said_to_be_english=language is not None):
+        remedy = "Correct its `lang`" if language else "Set its `lang` (`en` if it is English)"
+        raise BadRecordError(
+            f"the text does not look English. {remedy}, and run `capvar translate` first."
         )
     return text
 
