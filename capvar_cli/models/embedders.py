@@ -11,9 +11,14 @@ from numpy.typing import NDArray
 from capvar_cli import defaults
 from capvar_cli.engine.cache import ResultCache, content_key
 from capvar_cli.errors import CapvarError
-from capvar_cli.models.devices import torch_device
-from capvar_cli.models.hub import loading
-from capvar_cli.models.names import converted_folder, model_identity, short_name
+from capvar_cli.models.devices import placement
+from capvar_cli.models.hub import (
+    converted_folder,
+    from_pretrained,
+    loading,
+    model_identity,
+    signed_name,
+)
 from capvar_cli.records import log
 from capvar_cli.records.files import atomic_folder
 
@@ -32,8 +37,15 @@ class Embedder(Protocol):
 
 
 def full_name(model: str) -> str:
+    """`LaBSE` is short for `sentence-transformers/LaBSE`, as it is in that library."""
     longer = f"sentence-transformers/{model}"
-    return longer if longer in INT8_ENCODERS and not Path(model).exists() else model
+    if "/" in model or Path(model).exists():
+        return model
+    if longer in INT8_ENCODERS:
+        return longer
+    from sentence_transformers.util.misc import ORIGINAL_TRANSFORMER_MODELS
+
+    return model if model.lower() in ORIGINAL_TRANSFORMER_MODELS else longer
 
 
 def fetch_encoder(model: str) -> Path:
@@ -43,11 +55,11 @@ def fetch_encoder(model: str) -> Path:
         log.say(f"fetching {model} ({INT8_ENCODERS[model][1]} MB) and converting it, once")
         from capvar_cli.models.int8 import convert
 
-        with atomic_folder(folder) as partial, loading(model):
+        with atomic_folder(folder) as partial:
             from transformers import AutoTokenizer
 
             convert(model, partial)
-            tokenizer = AutoTokenizer.from_pretrained(model).backend_tokenizer
+            tokenizer = from_pretrained(AutoTokenizer, model).backend_tokenizer
             tokenizer.save(str(partial / "tokenizer.json"), pretty=False)
             digest = hashlib.sha256((partial / "model.bin").read_bytes()).hexdigest()
             (partial / "digest").write_text(digest[:8], encoding="ascii")
@@ -72,7 +84,7 @@ class Int8Embedder:
         self._tokenizer.no_truncation()
         self._encoder = Int8Encoder(folder, device)
         self._window = INT8_ENCODERS[model][0] - 2
-        self.name = f"{model.rpartition('/')[2]}-int8@{digest}"
+        self.name = f"{signed_name(model).rpartition('/')[2]}-int8@{digest}"
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         distinct = {text: row for row, text in enumerate(dict.fromkeys(texts))}
@@ -92,11 +104,12 @@ class Int8Embedder:
 
 class SentenceTransformerEmbedder:
     def __init__(self, model: str, device: str) -> None:
-        with loading(model):
+        with loading(model) as (name, revision):
             from sentence_transformers import SentenceTransformer
 
-            self._model: Any = SentenceTransformer(model, device=torch_device(device)).float()
-        self.name = short_name(model)
+            device = placement(device).device
+            self._model: Any = SentenceTransformer(name, revision=revision, device=device).float()
+        self.name = signed_name(model)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         window = self._model.max_seq_length or float("inf")

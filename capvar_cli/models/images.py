@@ -2,9 +2,10 @@
 
 import hashlib
 import io
+import os
 import warnings
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,8 @@ from capvar_cli import limits
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records.fields import identifier, lookup
 from capvar_cli.records.imagefiles import IMAGE_ENDINGS
-from capvar_cli.records.record import Record
+from capvar_cli.records.record import AnyRecord
+from capvar_cli.records.sources import check_not_output
 
 # No model looks at more, and requests stay small.
 LONGEST_SIDE = 1536
@@ -25,17 +27,28 @@ FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG200
 register_heif_opener()
 
 
-def image_file(record: Record, folder: Path | None) -> Path:
-    """`path`, or else `image`. A relative one lies in `folder` if one is given."""
+def _candidates(name: str, folder: Path) -> Iterator[Path]:
+    yield folder / name
+    yield from (Path(f"{folder / name}{suffix}") for suffix in sorted(IMAGE_ENDINGS))
+    # `import photos` writes `photos/a.jpg`, which is in the folder already.
+    parents = Path(os.path.abspath(name)).parents  # noqa: PTH100 (the file may be a link)
+    if any(parent.resolve() == folder.resolve() for parent in parents):
+        yield Path(name)
+
+
+def image_file(record: AnyRecord, folder: Path | None) -> Path:
+    """The file of `path`, or else of `image`. A relative one lies in `folder` if one is given."""
     has_path = record.get("path") not in (None, "")
     name = identifier(record, "path" if has_path or lookup(record, "image") is None else "image")
-    first = (folder or Path()) / name
-    others = (Path(f"{first}{ending}") for ending in sorted(IMAGE_ENDINGS))
+    folder = folder or Path()
     with suppress(OSError, ValueError):
-        for path in chain([first], others, [Path(name)]):
+        for path in _candidates(name, folder):
             if path.is_file():
+                check_not_output(path)
                 return path
-    raise BadRecordError(f"there is no image at {first}. Give the images' folder with --images.")
+    raise BadRecordError(
+        f"there is no image at {folder / name}. Give the images' folder with --images."
+    )
 
 
 def image_digest(path: Path) -> str:

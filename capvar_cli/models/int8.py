@@ -29,8 +29,8 @@ def _with_language_tokens(tokenizer: Any) -> Any:
 
 def convert(model: str, target: Path, quantization: str = "int8") -> None:
     """Write a transformers model into the folder `target`, in CTranslate2's form."""
-    with loading(model):
-        converter = ctranslate2.converters.TransformersConverter(model)
+    with loading(model) as (name, revision):
+        converter = ctranslate2.converters.TransformersConverter(name, revision=revision)
         load_tokenizer = converter.load_tokenizer
         converter.load_tokenizer = lambda *a, **k: _with_language_tokens(load_tokenizer(*a, **k))
         converter.convert(str(target), quantization=quantization, force=True)
