@@ -9,8 +9,13 @@ from capvar_cli.records.log import EARLIER_ERRORS
 from capvar_cli.records.record import AnyRecord, where
 
 # Texts with these flags stay out of figures, unless the user asks for them.
-EXCLUDING_FLAGS = frozenset({"refusal", "wrong-language", "loop", "chatter", "cut-off"})
+EXCLUDING_FLAGS = frozenset(
+    {"refusal", "wrong-language", "loop", "chatter", "cut-off", "fallback-model"}
+)
 FLAGGED = "left out for their flags"
+# Texts without flags may never have been checked. From this length, one loop can decide a figure.
+LONG_TEXT = 600
+_LOOP_WINDOW, _LOOP_REPEATS = 30, 4
 OVERLONG = "overlong-text"
 # A text is overlong at so many times its group's median, and so many characters.
 OVERLONG_TIMES, OVERLONG_CHARACTERS = 10, 600
@@ -51,6 +56,17 @@ def is_usable(record: AnyRecord, keep_flagged: bool = False) -> bool:
     """As `is_included`, for a record that is counted elsewhere."""
     with log.muted():
         return is_included(record, keep_flagged)
+
+
+def is_long_loop(record: AnyRecord) -> bool:
+    """A long text that says the same four times over. Figures leave it out, as if flagged."""
+    for text in (lookup(record, "text"), record.get("text_en")):
+        if isinstance(text, str) and len(text) >= LONG_TEXT:
+            windows = {text[at : at + _LOOP_WINDOW] for at in range(len(text))}
+            if len(text) > _LOOP_REPEATS * len(windows):
+                log.count("left out for looping")
+                return True
+    return False
 
 
 def text_length(record: AnyRecord) -> int:
