@@ -12,8 +12,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from capvar_cli.graphs.graph import bare_name
-from capvar_cli.graphs.ground import spoken
-from capvar_cli.graphs.ground_scale import CALIBRATION, FittedScale, GeneralScale
+from capvar_cli.graphs.ground import CALIBRATION, FittedScale, GeneralScale, spoken
 from capvar_cli.graphs.names import object_lemma
 from capvar_cli.models.images import image_digest
 from capvar_cli.models.siglip import Siglip

@@ -11,7 +11,9 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-COMMIT = "c" * 40
+
+def commit_of(folder):
+    return hashlib.sha1(str(folder).encode()).hexdigest()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -37,19 +39,20 @@ class Handler(BaseHTTPRequestHandler):
         if isinstance(entry, int):
             return self._send(entry)
         files = {file.name: file for file in entry.iterdir() if file.is_file()}
+        commit = commit_of(entry)
         if is_api and rest.startswith("/tree"):
             return self._send(404, X_Error_Code="EntryNotFound")
         if is_api:
             siblings = [{"rfilename": n, "size": file.stat().st_size} for n, file in files.items()]
             return self._send(
-                200, json.dumps({"id": model, "sha": COMMIT, "siblings": siblings}).encode()
+                200, json.dumps({"id": model, "sha": commit, "siblings": siblings}).encode()
             )
         if (name := rest.split("/", 3)[-1]) not in files:
-            return self._send(404, X_Error_Code="EntryNotFound", X_Repo_Commit=COMMIT)
+            return self._send(404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit)
         content = files[name].read_bytes()
         self.server.downloads[model, name] += self.command == "GET"
         return self._send(
-            200, content, X_Repo_Commit=COMMIT, ETag=hashlib.sha1(content).hexdigest()
+            200, content, X_Repo_Commit=commit, ETag=hashlib.sha1(content).hexdigest()
         )
 
     do_HEAD = do_GET

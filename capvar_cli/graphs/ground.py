@@ -1,25 +1,115 @@
 """`ground`: ask the image whether it shows each object of a graph."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache, partial
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
 
 from capvar_cli import defaults, limits
 from capvar_cli.engine.cache import content_key
 from capvar_cli.engine.engines import LOCAL, Engine
 from capvar_cli.engine.stage import Result, Stage, run_on
 from capvar_cli.errors import BadRecordError
-from capvar_cli.graphs.graph import bare_name, graph_of
-from capvar_cli.graphs.ground_scale import CALIBRATION, FittedScale, GeneralScale, prompt
-from capvar_cli.models.images import image_digest, image_file
-from capvar_cli.models.siglip import Siglip
+from capvar_cli.graphs.graph import Graph, bare_name, graph_of
+from capvar_cli.models.embedders import Vectors, unit
 from capvar_cli.records import log
 from capvar_cli.records.kinds import kind_of, require_kind
-from capvar_cli.records.record import Record
+from capvar_cli.records.record import AnyRecord, Record
 from capvar_cli.records.signatures import signature
 
 DIGITS = 3
+CALIBRATION = Path(__file__).parents[1] / "data" / "grounding.json"
+# Another model's cosines are measured against those of these names, most of which an image lacks.
+USUAL_NAMES = (
+    "man woman child dog cat horse bird cow fish car bus train boat bicycle airplane tree flower "
+    "grass mountain water snow sand street building bridge window fence sign table chair bed lamp "
+    "book phone computer plate bottle cake fruit shirt hat bag shoe ball guitar clock statue toy"
+).split()
+
+Scores = NDArray[np.float64]
+
+
+def support_of(record: AnyRecord, name: str) -> float | None:
+    """The support of an object of the record's own graph. `cat:1` can share that of `cat`."""
+    support = record.get("support")
+    if not isinstance(support, dict):  # a user's own column of that name
+        return None
+    value = support.get(name, support.get(bare_name(name)))
+    return float(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def unsupported_objects(record: AnyRecord, graph: Graph, least: float) -> set[str]:
+    values = {name: support_of(record, name) for name in graph["objects"]}
+    if unknown := [name for name, value in values.items() if value is None]:
+        raise BadRecordError(
+            f"--min-support needs a number in `support` for {unknown[0]!r}, and there is none. "
+            "Run `capvar ground` after `capvar parse-sg`."
+        )
+    return {name for name, value in values.items() if value is not None and value < least}
+
+
+def spoken(name: str) -> str:
+    """The text that a name is asked as. `Cat:1` is asked as `cat`."""
+    return f"a photo with {' '.join(bare_name(name).lower().split())} in it."
+
+
+def evidence(views: Vectors, names: Vectors) -> Scores:
+    """For each name, its cosine with the whole image plus that with its best region.
+
+    A name at a time, so that not even rounding depends on the others.
+    """
+    cosines = np.array([views.astype(float) @ name for name in names])
+    found: Scores = cosines[:, 0] + cosines[:, min(1, len(views) - 1) :].max(1)
+    return found
+
+
+def _chances(scores: Scores, line: Sequence[float]) -> Scores:
+    chances: Scores = 1 / (1 + np.exp(-(line[0] * scores + line[1]).clip(-30, 30)))
+    return chances
+
+
+class FittedScale:
+    """The default model's scale. What all names and images have in common is taken out first."""
+
+    def __init__(self, content: bytes) -> None:
+        self.name = f"flickr8k@{hashlib.sha256(content).hexdigest()[:8]}"
+        self._fitted = orjson.loads(content)
+        self._name, self._image, self._region = (
+            np.array(self._fitted[part], np.float32) for part in ("name", "image", "region")
+        )
+
+    def scores(self, views: Vectors, names: Vectors) -> Scores:
+        centred = np.vstack([views[:1] - self._image, views[1:] - self._region])
+        return evidence(unit(centred), unit(names - self._name))
+
+    def support(self, views: Vectors, names: Vectors) -> Scores:
+        return _chances(self.scores(views, names), self._fitted["line"])
+
+
+class GeneralScale(FittedScale):
+    """Any model's scale: by how many deviations a name stands out from the usual ones."""
+
+    def __init__(self, content: bytes, encode: Callable[[Sequence[str]], Vectors]) -> None:
+        super().__init__(content)
+        self.name, self._encode = self.name.replace("flickr8k", "general"), encode
+
+    @cached_property
+    def _usual(self) -> Vectors:
+        return self._encode([spoken(name) for name in USUAL_NAMES])
+
+    def scores(self, views: Vectors, names: Vectors) -> Scores:
+        centre = self._usual.mean(0)
+        own, usual = (evidence(views, unit(vectors - centre)) for vectors in (names, self._usual))
+        scores: Scores = (own - usual.mean()) / usual.std()
+        return scores
+
+    def support(self, views: Vectors, names: Vectors) -> Scores:
+        return _chances(self.scores(views, names), self._fitted["general_line"])
 
 
 class Question(NamedTuple):
@@ -28,17 +118,16 @@ class Question(NamedTuple):
     objects: tuple[str, ...]
 
 
-def spoken(name: str) -> str:
-    """`Cat:1` is asked as `cat`."""
-    return prompt(" ".join(bare_name(name).lower().split()))
-
-
 class GroundStage(Stage[Question]):
     name = "ground"
     batch_size = 64
 
     def __init__(self, images: Path | None, model: str, device: str, use_cache: bool) -> None:
-        self._images, self.device = images, device
+        # Not at the top: `union` and `rank` import this module, and read no image.
+        from capvar_cli.models.images import image_digest, image_file
+        from capvar_cli.models.siglip import Siglip
+
+        self._file, self.device = partial(image_file, folder=images), device
         self._model = Siglip(model, device, use_cache)
         self._digest = lru_cache(maxsize=1 << 14)(image_digest)
         self._scale = (
@@ -65,7 +154,7 @@ class GroundStage(Stage[Question]):
                 f"`graph` is over the limit of {limits.NAMES_PER_IMAGE:,} objects, with "
                 f"{limits.TEXT_CHARACTERS:,} characters in all. Split the text."
             )
-        path = image_file(record, self._images)
+        path = self._file(record)
         return Question(path, self._digest(path), tuple(objects))
 
     def _support(self, task: Question) -> dict[str, float]:
@@ -86,8 +175,8 @@ class GroundStage(Stage[Question]):
     def finish(self, record: Record) -> Record:
         values = record["support"].values()
         log.count("objects", len(values))
-        doubtful = sum(value < defaults.MIN_SUPPORT for value in values)
-        log.count(f"of them with support under {defaults.MIN_SUPPORT}", doubtful)
+        unsupported = sum(value < defaults.MIN_SUPPORT for value in values)
+        log.count(f"of them with support under {defaults.MIN_SUPPORT}", unsupported)
         return record
 
 

@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
 from capvar_cli.errors import CapvarError
-from capvar_cli.models.names import CHECKPOINT
+from capvar_cli.models.hub import CHECKPOINT
 from capvar_cli.records.files import atomic_file
 from capvar_cli.records.record import Record
 

@@ -36,6 +36,21 @@ class Embedder(Protocol):
         """One vector of length 1 for each text."""
 
 
+def unit(vectors: Vectors) -> Vectors:
+    scaled: Vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return scaled
+
+
+def stored_vectors(cache: ResultCache | None, key: str, form: str = "<f4") -> Vectors | None:
+    """Vectors of length 1, end to end, unless the entry is missing or damaged."""
+    content = None if cache is None else cache.get_bytes(key)
+    if not isinstance(content, bytes) or len(content) % np.dtype(form).itemsize:
+        return None
+    values = np.frombuffer(content, form)
+    rows = np.square(values, dtype=float).sum()
+    return values if rows > 0.5 and abs(rows - rows.round()) < 2e-3 else None
+
+
 def full_name(model: str) -> str:
     """`LaBSE` is short for `sentence-transformers/LaBSE`, as it is in that library."""
     longer = f"sentence-transformers/{model}"
@@ -98,8 +113,7 @@ class Int8Embedder:
         vectors = np.zeros((len(distinct), len(sums[0]) if sums else 0), np.float32)
         for part, row in enumerate(rows):
             vectors[row] += sums[part]
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        return vectors[[distinct[text] for text in texts]]
+        return unit(vectors)[[distinct[text] for text in texts]]
 
 
 class SentenceTransformerEmbedder:
@@ -128,18 +142,10 @@ class CachedEmbedder:
         self.name, self._inner, self._identity = inner.name, inner, identity
         self._cache = ResultCache()
 
-    def _stored(self, key: str) -> Vectors | None:
-        content = self._cache.get_bytes(key)
-        if not isinstance(content, bytes) or len(content) % 4:
-            return None
-        vector = np.frombuffer(content, "<f4")
-        return vector if abs(vector @ vector - 1) < 1e-3 else None  # else it is damaged
-
     def embed(self, texts: Sequence[str]) -> Vectors:
         keys = {text: content_key("embedding", self._identity, self.name, text) for text in texts}
-        known = {
-            text: vector for text, key in keys.items() if (vector := self._stored(key)) is not None
-        }
+        stored = {text: stored_vectors(self._cache, key) for text, key in keys.items()}
+        known = {text: vector for text, vector in stored.items() if vector is not None}
         log.count("embeddings from the cache", len(known))
         if new := [text for text in keys if text not in known]:
             known.update(zip(new, self._inner.embed(new), strict=True))

@@ -250,15 +250,27 @@ def from_pretrained(kind: Any, model: str, **options: Any) -> Any:
         return kind.from_pretrained(name, revision=revision or "main", **options)
 
 
+def load_tokenizer(model: str) -> Any:
+    """One that reads a user's `</s>` as text."""
+    from transformers import AutoTokenizer
+
+    return from_pretrained(AutoTokenizer, model, split_special_tokens=True)
+
+
+def cached_file(model: str, name: str, revision: str | None = None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(model, name, revision=revision)
+    return Path(found) if isinstance(found, str) else None
+
+
 def download_bytes(model: str) -> int | None:
     """The size of the weights that are still to be fetched, or None where that is unknown."""
-    from huggingface_hub import HfApi, try_to_load_from_cache
+    from huggingface_hub import HfApi
 
     model, revision = source_of(model)
     names = (*_WEIGHTS, *(f"{name}.index.json" for name in _WEIGHTS))
-    if Path(model).is_dir() or any(
-        isinstance(try_to_load_from_cache(model, name, revision=revision), str) for name in names
-    ):
+    if Path(model).is_dir() or any(cached_file(model, name, revision) for name in names):
         return 0
     sizes: Counter[str] = Counter()
     with suppress(Exception):  # loading will say what is wrong with the network or the name

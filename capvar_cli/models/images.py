@@ -91,7 +91,7 @@ def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     return image.convert("RGB")
 
 
-def load_image(path: Path) -> Image.Image:
+def load_image(path: Path, longest_side: int | None = LONGEST_SIDE) -> Image.Image:
     too_large = BadRecordError(
         f"{path} is over the limit of {limits.PIXELS // 10**6} million pixels. Scale it down."
     )
@@ -100,7 +100,7 @@ def load_image(path: Path) -> Image.Image:
             if opened.width * opened.height > limits.PIXELS:
                 raise too_large
             profile = opened.info.get("icc_profile")
-            opened.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
+            opened.draft(None, (longest_side, longest_side) if longest_side else None)
             image = _eight_bits(ImageOps.exif_transpose(opened))
             if image.has_transparency_data:
                 white = Image.new("RGBA", image.size, "white")
@@ -114,6 +114,7 @@ def load_image(path: Path) -> Image.Image:
         raise BadRecordError(
             f"{path} cannot be read as an image ({error}). Replace it with a whole JPEG or PNG."
         ) from error
-    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    if longest_side:
+        image.thumbnail((longest_side, longest_side))
     image.info.clear()
     return image

@@ -1,56 +1,52 @@
 """Images and texts as vectors of one space, by SigLIP or another model of its kind."""
 
-import platform
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from capvar_cli import defaults
 from capvar_cli.engine.cache import ResultCache, content_key
 from capvar_cli.errors import UsageError
-from capvar_cli.models.devices import torch_device
-from capvar_cli.models.embedders import Vectors
-from capvar_cli.models.hub import loading
+from capvar_cli.models import hub
+from capvar_cli.models.devices import placement
+from capvar_cli.models.embedders import Vectors, stored_vectors, unit
 from capvar_cli.models.images import image_digest, load_image
-from capvar_cli.models.names import check_model_name, model_identity, short_name
 from capvar_cli.records import log
 from capvar_cli.text.sentences import split_sentences
 
-if TYPE_CHECKING:
-    from capvar_cli.models.siglip_float import FloatTowers
-    from capvar_cli.models.siglip_int8 import Int8Towers
-
 KINDS = ("siglip", "siglip2", "clip")
+# An image has so many regions across and down, and each is this share of its side.
+REGIONS_ACROSS, REGION_SIDE = 4, 2 / 7
 # Of the latest vectors. The cache on disk has the rest.
 REMEMBERED_BYTES = 200 << 20
 
 
-def unit(vectors: Vectors) -> Vectors:
-    scaled: Vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return scaled
+def regions(patches: int) -> NDArray[np.int64]:
+    """The numbers of each region's patches, a row for each region of a square image."""
+    side = math.isqrt(patches)
+    size, grid = max(1, round(side * REGION_SIDE)), np.arange(patches).reshape(side, side)
+    starts = np.linspace(0, side - size, REGIONS_ACROSS).round().astype(int)
+    return np.stack([grid[y : y + size, x : x + size].flatten() for y in starts for x in starts])
 
 
-def _kind(model: str) -> str:
-    if model == defaults.GROUNDING_MODEL:  # known without importing transformers
-        return "siglip"
-    with loading(model):
-        from transformers import AutoConfig
+def siglip_path() -> Path | None:
+    """The default model's weights, if they are on this machine."""
+    return hub.cached_file(defaults.GROUNDING_MODEL, "model.safetensors")
 
-        kind: str = AutoConfig.from_pretrained(model).model_type
-    if kind not in KINDS:
-        raise UsageError(
-            f"{model} is a `{kind}` model, which does not compare images with texts. "
-            f"Give a SigLIP or CLIP model, such as {defaults.GROUNDING_MODEL}."
-        )
-    return kind
+
+def fetch_siglip() -> None:
+    model = Siglip(device="cpu")
+    _ = model._network, model._processor, model._tokenizer
 
 
 class Siglip:
-    """Loads what it needs when it first needs it, so a cached run loads no model.
+    """A model of images and texts. It loads when first needed, so a cached run loads nothing.
 
     Each input is encoded alone, so that its vector does not depend on its neighbours.
     """
@@ -58,51 +54,61 @@ class Siglip:
     def __init__(
         self, model: str = defaults.GROUNDING_MODEL, device: str = "auto", use_cache: bool = True
     ) -> None:
-        check_model_name(model)
-        self._model, self._wanted_device = model, device
+        hub.check_model_name(model)
+        self._model, self._device = model, device
         self._cache = ResultCache() if use_cache else None
         self._recent: OrderedDict[str, Vectors] = OrderedDict()
         self._recent_bytes = 0
 
     @cached_property
-    def _device(self) -> str:
-        return torch_device(self._wanted_device)
-
-    @cached_property
-    def _is_int8(self) -> bool:
-        is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-        return _kind(self._model) == "siglip" and is_x86 and self._device == "cpu"
-
-    @cached_property
     def name(self) -> str:
-        """For signatures."""
-        return short_name(self._model) + "-int8" * self._is_int8
+        return hub.signed_name(self._model)
 
     @cached_property
     def identity(self) -> str:
-        """For the keys of the cache."""
-        return f"{model_identity(self._model)} {self.name}"
+        return f"{hub.model_identity(self._model)} {self.name}"
 
     @cached_property
-    def towers(self) -> "Int8Towers | FloatTowers":
-        from capvar_cli.models.siglip_float import FloatTowers
-        from capvar_cli.models.siglip_int8 import Int8Towers
+    def _network(self) -> Any:
+        from transformers import AutoConfig, AutoModel
 
-        if self._is_int8:
-            return Int8Towers(self._model)
-        return FloatTowers(self._model, self._device)
+        device = placement(self._device).device
+        if (kind := hub.from_pretrained(AutoConfig, self._model).model_type) not in KINDS:
+            raise UsageError(
+                f"{self._model} is a `{kind}` model, which does not compare images with texts. "
+                f"Give a SigLIP or CLIP model, such as {defaults.GROUNDING_MODEL}."
+            )
+        hub.announce_download(self._model)
+        network = hub.from_pretrained(AutoModel, self._model, dtype="float32")
+        return network.requires_grad_(False).to(device)
+
+    @cached_property
+    def _processor(self) -> Any:
+        from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+        return hub.from_pretrained(AutoImageProcessor, self._model, backend="pil")
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return hub.load_tokenizer(self._model)
 
     def _encode_image(self, path: Path) -> Vectors:
-        image = load_image(path)
-        views = unit(self.towers.image(image))
+        """A row for the whole image, and one for each region where the model can pool those."""
+        image, network = load_image(path), self._network
+        inputs = self._processor(images=[image], return_tensors="pt").to(network.device)
+        output = network.get_image_features(**inputs)
+        views = [output.pooler_output]
+        if network.config.model_type == "siglip":
+            states = output.last_hidden_state[0]
+            views.append(network.vision_model.head(states[regions(len(states))]))
         log.count("images encoded")
-        return views
+        return unit(np.concatenate([rows.cpu().numpy() for rows in views]))
 
-    def _parts(self, text: str) -> list[str]:
+    def _parts(self, text: str, window: int) -> list[str]:
         """Whole sentences that fit the window. A longer one is halved until its pieces do."""
 
         def fits(part: str) -> bool:
-            return len(self.towers.tokens(part)) <= self.towers.window
+            return len(self._tokenizer.encode(part)) <= window
 
         def halved(part: str) -> list[str]:
             if len(part) < 2 or fits(part):
@@ -123,18 +129,17 @@ class Siglip:
         return parts
 
     def _encode_text(self, text: str) -> Vectors:
-        towers, parts = self.towers, self._parts(text)
-        vectors = [unit(towers.text(towers.tokens(part))) * max(1, len(part)) for part in parts]
+        network, vectors = self._network, []
+        window = network.config.text_config.max_position_embeddings
+        for part in self._parts(text, window):
+            # SigLIP was trained on texts padded to its window, and attends to the padding.
+            ids = self._tokenizer(
+                part, padding="max_length", max_length=window, return_tensors="pt"
+            ).input_ids
+            output = network.get_text_features(input_ids=ids.to(network.device))
+            vectors.append(unit(output.pooler_output[0].cpu().numpy()) * max(1, len(part)))
         log.count("texts encoded")
         return unit(np.sum(vectors, axis=0))
-
-    def _stored(self, key: str, form: str) -> Vectors | None:
-        content = None if self._cache is None else self._cache.get_bytes(key)
-        if not isinstance(content, bytes) or len(content) % np.dtype(form).itemsize:
-            return None
-        values = np.frombuffer(content, form)
-        rows = np.square(values, dtype=float).sum()  # a whole number, unless it is damaged
-        return values if rows > 0.5 and abs(rows - rows.round()) < 2e-3 else None
 
     def _once(
         self, kind: str, content: str, encode: Callable[[], Vectors], form: str = "<f4"
@@ -144,7 +149,7 @@ class Siglip:
         if key in self._recent:
             self._recent.move_to_end(key)
             return self._recent[key]
-        if (values := self._stored(key, form)) is None:
+        if (values := stored_vectors(self._cache, key, form)) is None:
             values = encode().astype(form).ravel()
             if self._cache is not None:
                 self._cache.put_bytes({key: values.tobytes()})

@@ -1,14 +1,13 @@
+import re
 import shutil
 
 import numpy as np
 import pytest
-from helpers import capvar, keyed, listening, parsed
+from helpers import capvar, keyed, parsed
 from PIL import Image
 from tiny_siglip import tiny_siglip
 
 import capvar_cli as api
-from capvar_cli.graphs.ground import ground_objects
-from capvar_cli.graphs.ground_scale import USUAL_NAMES
 
 RECORDS = [
     parsed("a", "en", ["hen", "grass", "hen:1"], source="one"),
@@ -46,14 +45,17 @@ def test_each_object_gets_a_support_that_depends_on_no_other_record(grounded, op
     assert keyed(shards, "image", "source") == keyed(grounded, "image", "source")
 
 
-def test_each_image_and_name_is_encoded_once_and_kept(options, empty_cache):
-    def counts(records):
-        reporter = listening()
-        list(ground_objects(records, **options))
-        return [reporter.counts[n] for n in ("images encoded", "texts encoded", "from the cache")]
+def test_each_image_and_name_is_encoded_once_and_kept(options, empty_cache, capsys):
+    def closing_line(records):
+        api.ground(records, **options, quiet=False)
+        return capsys.readouterr().err.splitlines()[-1]
 
-    assert counts(RECORDS) == [2, len({*USUAL_NAMES, "hen", "grass", "dog", "zebra", "boat"}), 0]
-    assert counts([*RECORDS, parsed("b", "en", ["zebra", "runs"])]) == [0, 1, len(RECORDS)]
+    first = closing_line(RECORDS)
+    # The 48 usual names, with `hen` and `zebra`.
+    assert "2 images encoded" in first and "50 texts encoded" in first and "cache" not in first
+    second = closing_line([*RECORDS, parsed("b", "en", ["zebra", "runs"])])
+    assert not re.search("images? encoded", second)
+    assert " 1 text encoded" in second and "5 from the cache" in second
 
 
 def test_a_changed_image_is_not_taken_from_the_cache(options, tmp_path):
@@ -106,8 +108,10 @@ def test_the_default_model_tells_what_a_photo_shows(data):
     texts = ["A girl in a dress climbs the stairs", "A dog on a surfboard in the ocean"]
     records = [{"image": "1000268201_693b08cb0e.jpg", "text": text} for text in texts]
     true, false = api.ground(api.parse_sg(records), images=images)
-    # By the peer of benchmarks/grounding.py, in float32. The model doubts the small dress.
-    assert true["support"] == pytest.approx({"girl": 0.91, "dress": 0.33, "stairs": 0.96}, abs=0.06)
+    # By transformers alone, in batches. The model is unsure of the small dress.
+    assert true["support"] == pytest.approx(
+        {"girl": 0.91, "dress": 0.33, "stairs": 0.96}, abs=0.015
+    )
     assert max(false["support"].values()) < 0.25
     records = [record | {"references": ["A child on wooden steps"]} for record in records]
     true, false = api.score(records, metric="siglip,grounded", images=images)
