@@ -10,11 +10,9 @@ import numpy as np
 from common import data_folder, show
 
 from capvar_cli.graphs.graph import Graph
-from capvar_cli.graphs.linker.lexicon import Lexicon
-from capvar_cli.graphs.linker.link import Linker, Renames
-from capvar_cli.graphs.linker.network import read_networks
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.merger import Merger
+from capvar_cli.graphs.linker import Linker, Renames, read_networks
+from capvar_cli.graphs.mentions import Lexicon
+from capvar_cli.graphs.merger import Merger, MergeSettings
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "recipes" / "linker"))
 import train

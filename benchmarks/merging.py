@@ -3,8 +3,7 @@
 import csv
 from pathlib import Path
 
-from capvar_cli.graphs.links import MergeSettings, find_links
-from capvar_cli.graphs.merger import Merger
+from capvar_cli.graphs.merger import Merger, MergeSettings, find_links
 
 PAIRS = Path(__file__).with_name("merge_pairs.tsv")
 

@@ -15,11 +15,8 @@ from common import CAPVAR, data_folder, measure, read_records, show, timed, writ
 from tokenizers import Tokenizer
 
 from capvar_cli.graphs.parse import SHIPPED_PARSER, ParseStage
-from capvar_cli.graphs.parser.encoder import PassageEncoder
-from capvar_cli.graphs.parser.folder import TOKENIZER, read_manifest
-from capvar_cli.graphs.parser.onepass import OnePassParser
-from capvar_cli.graphs.parser.pieces import PieceEncoder
-from capvar_cli.graphs.parser.words import MAX_PASSAGE_WORDS, split_passages
+from capvar_cli.graphs.parser.onepass import TOKENIZER, OnePassParser, PassageEncoder, read_manifest
+from capvar_cli.graphs.parser.words import MAX_PASSAGE_WORDS, PieceEncoder, split_passages
 
 CAPTIONS = 20_000
 HIDDEN, ROWS = 384, 2048

@@ -163,7 +163,7 @@ def union(
     Example:
       capvar parse-sg captions.jsonl | capvar union -o unions.jsonl
     """
-    from capvar_cli.graphs.links import MergeSettings
+    from capvar_cli.graphs.merger import MergeSettings
     from capvar_cli.graphs.union import union_graphs
 
     is_tuned = (path_threshold, embedding_threshold, model) != (None, None, None)
@@ -233,8 +233,8 @@ def train_parser(
       capvar train-parser train.csv --dev dev.csv --out my-parser
       capvar train-parser train.csv --teacher my-parser --layers 4 --out small
     """
-    from capvar_cli.graphs.parser.corpus import read_corpus, read_texts
     from capvar_cli.models.names import check_model_folder, check_model_name
+    from capvar_cli.training.parser.examples import read_corpus, read_texts
 
     check_model_name(base)
     check_model_folder(as_path(out), resume)
@@ -246,8 +246,7 @@ def train_parser(
     if unlabelled is not None and not any(texts):
         raise UsageError("--unlabelled has no text. Name a file with `text` or `caption`.")
 
-    from capvar_cli.graphs.parser.settings import TrainingSettings
-    from capvar_cli.graphs.parser.train import train_parser
+    from capvar_cli.training.parser.train import TrainingSettings, train_parser
 
     teachers = tuple(map(str, each(teacher)))
     settings = TrainingSettings(

@@ -1,31 +1,183 @@
-"""Merge the graphs of one image into one, keeping track of who mentioned what."""
+"""Merge the graphs of one image into one. docs/merging.md gives the rules and the evidence."""
 
 import hashlib
+import heapq
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import combinations
+from typing import Literal, get_args
 
 import numpy as np
 
-from capvar_cli import limits
-from capvar_cli.errors import BadRecordError
+from capvar_cli import defaults, limits
+from capvar_cli.errors import BadRecordError, UsageError, check_choice
 from capvar_cli.graphs.graph import PARTS, Graph, bare_name
-from capvar_cli.graphs.linkage import cluster
-from capvar_cli.graphs.linker.lexicon import Lexicon, head_of
-from capvar_cli.graphs.linker.link import Linker, Renames
-from capvar_cli.graphs.linker.network import Network, read_networks
-from capvar_cli.graphs.links import Kind, Link, MergeSettings, find_links
+from capvar_cli.graphs.linker import Link, Linker, Network, Renames, read_networks
+from capvar_cli.graphs.mentions import Lexicon, head_of
 from capvar_cli.graphs.names import (
     NO_THINGS,
+    Kind,
     attribute_lemma,
+    contrast,
     numbered_lemma,
     object_lemma,
+    only_look_alike,
     predicate_lemma,
+    usual_senses,
 )
-from capvar_cli.models.embedders import Embedder, Vectors, load_embedder
+from capvar_cli.models.embedders import Embedder, Vectors, full_name, load_embedder
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import signature
+from capvar_cli.text import wordnet
+
+MergeMode = Literal["linked", "full", "wordnet", "exact"]
+
+
+@dataclass(frozen=True)
+class MergeSettings:
+    merge: MergeMode | None = None  # `linked`; or `full`, where a setting of that one is changed
+    path_threshold: float = defaults.PATH_THRESHOLD
+    embedding_threshold: float = defaults.EMBEDDING_THRESHOLD
+    model: str = defaults.ENGLISH_ENCODER
+    ignore: Sequence[str] | None = None  # by default NO_THINGS for `linked`, and else none
+
+    def __post_init__(self) -> None:
+        is_default_model = full_name(self.model) == defaults.ENGLISH_ENCODER
+        if self.merge is None:
+            usual = defaults.PATH_THRESHOLD, defaults.EMBEDDING_THRESHOLD
+            is_usual = is_default_model and (self.path_threshold, self.embedding_threshold) == usual
+            object.__setattr__(self, "merge", "linked" if is_usual else "full")
+        check_choice(self.merge, get_args(MergeMode), "--merge")
+        if self.merge == "linked" and not is_default_model:
+            raise UsageError(
+                f"--merge linked was trained on {defaults.ENGLISH_ENCODER}, and takes no other "
+                "--model. Use --merge full."
+            )
+
+    @property
+    def uses_encoder(self) -> bool:
+        return self.merge in ("linked", "full")
+
+    @cached_property
+    def ignored(self) -> frozenset[str]:
+        """The lemmas of the objects that stay out of unions."""
+        if self.ignore is None:
+            return NO_THINGS if self.merge == "linked" else frozenset()
+        return frozenset(object_lemma(name) for name in self.ignore if name.strip())
+
+
+Links = dict[tuple[str, str], Link]
+
+# A WordNet path merges at this much less than the cosine threshold. Below, it is a wrong sense.
+PATH_ALLOWANCE = 0.25
+# Siblings such as `cat` and `dog` need this much more than the cosine threshold.
+SIBLING_MARGIN = 0.1
+
+
+@lru_cache(maxsize=1 << 16)
+def _reach(name: str, kind: Kind, steps: int) -> dict[str, int]:
+    """The synsets within `steps` above the name's usual senses."""
+    senses = usual_senses(name, kind)
+    if kind != "object":
+        return dict.fromkeys(senses, 0)
+    found: dict[str, int] = {}
+    for sense in senses:
+        for synset, distance in wordnet.ancestors(sense).items():
+            if distance <= steps:
+                found[synset] = min(distance, found.get(synset, distance))
+    return found
+
+
+def _wordnet_links(names: Sequence[str], kind: Kind, threshold: float) -> Links:
+    steps = int(1 / threshold - 1 + 1e-6)
+    below: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
+    for name in names:
+        for synset, distance in _reach(name, kind, steps).items():
+            below[synset].append((name, distance))
+    paths: dict[tuple[str, str], int] = {}
+    for members in below.values():
+        for (first, up), (second, down) in combinations(members, 2):
+            if up + down <= paths.get((first, second), steps):
+                paths[first, second] = up + down
+    return {
+        pair: Link(round(1 / (1 + length), 3), "path" if length else "synonym")
+        for pair, length in paths.items()
+    }
+
+
+def _are_siblings(first: str, second: str, kind: Kind) -> bool:
+    """WordNet knows both, and neither is a kind of the other."""
+    senses, other = usual_senses(first, kind), usual_senses(second, kind)
+    if kind == "object" and any(
+        a in wordnet.ancestors(b) or b in wordnet.ancestors(a) for a in senses for b in other
+    ):
+        return False
+    return bool(senses and other)
+
+
+def _with_embeddings(
+    links: Links, names: Sequence[str], kind: Kind, vectors: Vectors, threshold: float
+) -> Links:
+    cosines, position = vectors @ vectors.T, {name: at for at, name in enumerate(names)}
+    kept = {
+        (first, second): link
+        for (first, second), link in links.items()
+        if link.reason == "synonym"
+        or cosines[position[first], position[second]] >= threshold - PATH_ALLOWANCE
+    }
+    for row, column in np.argwhere(np.triu(cosines >= threshold, 1)).tolist():
+        pair, cosine = (names[row], names[column]), float(cosines[row, column])
+        if pair in kept or only_look_alike(*pair, kind):
+            continue
+        if cosine >= threshold + SIBLING_MARGIN or not _are_siblings(*pair, kind):
+            kept[pair] = Link(min(1.0, round(cosine, 3)), "embedding")
+    return kept
+
+
+def find_links(
+    names: Sequence[str],
+    kind: Kind,
+    settings: MergeSettings,
+    embed: Callable[[Sequence[str]], Vectors],
+) -> Links:
+    """The pairs of `names` (lemmas, sorted) that may merge, each in alphabetical order."""
+    if settings.merge == "exact" or len(names) < 2:
+        return {}
+    links = _wordnet_links(names, kind, settings.path_threshold)
+    if settings.uses_encoder:
+        links = _with_embeddings(links, names, kind, embed(names), settings.embedding_threshold)
+    return {pair: link for pair, link in links.items() if not contrast(*pair, kind)}
+
+
+Cluster = tuple[str, ...]
+
+
+def cluster(names: Iterable[str], links: Links) -> list[Cluster]:
+    """Two clusters join only if every pair between them is linked, the strongest first.
+
+    A cluster is its sorted names, so ties break alphabetically and order does not matter.
+    """
+    neighbours: dict[Cluster, dict[Cluster, float]] = {(name,): {} for name in names}
+    queue: list[tuple[float, Cluster, Cluster]] = []
+    for (one, other), link in links.items():
+        neighbours[one,][other,] = neighbours[other,][one,] = link.score
+        heapq.heappush(queue, (-link.score, (one,), (other,)))
+    while queue:
+        _, first, second = heapq.heappop(queue)
+        if first not in neighbours or second not in neighbours:
+            continue
+        links_of_first, others = neighbours.pop(first), neighbours.pop(second)
+        joined = tuple(sorted(first + second))
+        neighbours[joined] = {}
+        for shared in links_of_first.keys() & others.keys() & neighbours.keys():
+            score = min(links_of_first[shared], others[shared])
+            neighbours[joined][shared] = neighbours[shared][joined] = score
+            heapq.heappush(queue, (-score, min(joined, shared), max(joined, shared)))
+    return sorted(neighbours)
+
 
 LEMMATISERS: dict[Kind, Callable[[str], str]] = {
     "object": numbered_lemma,

@@ -9,8 +9,7 @@ from capvar_cli import limits
 from capvar_cli.engine.engines import LOCAL, Engine
 from capvar_cli.errors import BadRecordError, UsageError
 from capvar_cli.graphs.graph import Graph, graph_of, without_objects
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.merger import Merger
+from capvar_cli.graphs.merger import Merger, MergeSettings
 from capvar_cli.graphs.names import object_lemma
 from capvar_cli.graphs.support import unsupported_objects
 from capvar_cli.models.embedders import embedder_device

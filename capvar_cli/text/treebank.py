@@ -1,4 +1,4 @@
-"""Tokens as coco-caption makes them: Penn Treebank's, in lower case, without punctuation."""
+"""Penn Treebank's tokens as coco-caption makes them, and plain text from such tokens."""
 
 import re
 import unicodedata
@@ -43,3 +43,30 @@ def lacks_spaces(text: str) -> bool:
 
 
 TOKENISERS: dict[str, Callable[[str], list[str]]] = {"ptb": treebank_tokens, "space": str.split}
+
+
+_BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}
+_CJK = "\u3001-\u30ff\u3400-\u9fff\uff01-\uff60"
+_STEPS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"`` ?", '"'),
+        (r" ?''", '"'),
+        (r"(?<!\S)` (.+?) '(?!\w)", r"'\1'"),
+        (r"""(?<!\S)(["']) (.+?) \1(?!\w)""", r"\1\2\1"),
+        (r"(?<=\w) (?:(['\u2019]) ?(s|re|ve|ll|d|m|t)|(n['\u2019]t))\b(?!'|\.\w)", r"\1\2\3"),
+        (r"(?<=s) '(?!\w)", "'"),
+        # A mark that begins a word, as in .22 or .com, is none of these.
+        (r" (?=[.,;:!?%]+(?![\w.]))| (?=[)\]}”])|(?<=[(\[{“]) |(?<=[$£#]) (?=\d)", ""),
+        (rf"(?<=[{_CJK}]) (?=[{_CJK}])", ""),
+    )
+]
+
+
+def untokenised(text: str) -> str:
+    """Undoes the Penn Treebank's spaces, quotes and brackets. Other text stays as it is."""
+    text = re.sub(r"(?i)-([lr][rsc]b)-", lambda name: _BRACKETS[name[1].lower()], text)
+    text = " ".join(text.split())
+    for pattern, replacement in _STEPS:
+        text = pattern.sub(replacement, text)
+    return text

@@ -1,7 +1,9 @@
-"""Words in any script, by ICU's rules and its dictionaries for Chinese, Japanese and Thai."""
+"""Sentences, and words in any script by ICU's rules and dictionaries."""
 
+import re
 import unicodedata
 
+import sentencex
 from icu4py.breakers import WordBreaker
 
 
@@ -17,3 +19,13 @@ def is_word(segment: str) -> bool:
 
 def words_of(text: str) -> list[str]:
     return list(filter(is_word, segments(text)))
+
+
+_MAY_END_SENTENCE = re.compile(r"[^\w\s,'-].")
+
+
+def split_sentences(text: str, language: str = "en") -> list[str]:
+    """Line breaks count as spaces, and bare punctuation is not a sentence."""
+    text = " ".join(text.split())
+    pieces = sentencex.segment(language, text) if _MAY_END_SENTENCE.search(text) else [text]
+    return [piece.strip() for piece in pieces if any(map(str.isalnum, piece))]

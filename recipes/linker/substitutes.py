@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import torch
 
-from capvar_cli.graphs.linker.lexicon import head_of
-from capvar_cli.graphs.linker.network import Network
+from capvar_cli.graphs.linker import Network
+from capvar_cli.graphs.mentions import head_of
 
 HIDDEN, WIDTH, SCALE = 128, 32, 5
 STEPS, BATCH, RATE, DECAY, DROPOUT = 1500, 1024, 0.003, 0.05, 0.1

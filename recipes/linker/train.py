@@ -12,11 +12,8 @@ from sklearn.neural_network import MLPClassifier
 from substitutes import learn_substitutes
 
 from capvar_cli.graphs.graph import without_objects
-from capvar_cli.graphs.linker.features import Scene
-from capvar_cli.graphs.linker.lexicon import Lexicon
-from capvar_cli.graphs.linker.mentions import caption_of
-from capvar_cli.graphs.linker.network import SHIPPED_LINKER, Network, write_networks
-from capvar_cli.graphs.linker.rounds import after_rounds
+from capvar_cli.graphs.linker import SHIPPED_LINKER, Network, after_rounds, write_networks
+from capvar_cli.graphs.mentions import Lexicon, Scene, caption_of
 from capvar_cli.graphs.merger import Merger
 
 ROUNDS, FITS, HIDDEN, DECAY, RATE, EPOCHS = 2, 3, 32, 0.1, 0.005, 8

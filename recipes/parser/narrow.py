@@ -15,19 +15,13 @@ from reopen import reopen
 from safetensors.numpy import save
 from torch import Tensor, nn
 
-from capvar_cli.graphs.parser.alignment import align
-from capvar_cli.graphs.parser.batches import Batch
-from capvar_cli.graphs.parser.corpus import read_corpus
-from capvar_cli.graphs.parser.feeder import Feed
-from capvar_cli.graphs.parser.folder import NARROW, NARROW_VERSION, read_manifest
-from capvar_cli.graphs.parser.labels import Labels
-from capvar_cli.graphs.parser.load import piece_encoder
-from capvar_cli.graphs.parser.network import Network
-from capvar_cli.graphs.parser.save import write_manifest
-from capvar_cli.graphs.parser.settings import TrainingSettings
-from capvar_cli.models.int8_file import variables
+from capvar_cli.graphs.parser.decoder import Labels
+from capvar_cli.graphs.parser.onepass import NARROW, NARROW_VERSION, read_manifest, variables
 from capvar_cli.models.names import CHECKPOINT
 from capvar_cli.records.files import atomic_file
+from capvar_cli.training.parser.examples import align, read_corpus
+from capvar_cli.training.parser.network import Batch, Network
+from capvar_cli.training.parser.train import Feed, TrainingSettings, piece_encoder, write_manifest
 
 # Of 1,536 in each layer. The lower layers miss theirs most.
 WIDTHS = (768, 640, 512, 512, 384, 384)

@@ -5,11 +5,10 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
-from capvar_cli.graphs.parser.folder import HEADS, read_manifest
-from capvar_cli.graphs.parser.labels import Labels
-from capvar_cli.graphs.parser.load import load_base
-from capvar_cli.graphs.parser.network import Network
-from capvar_cli.models.int8_file import variables
+from capvar_cli.graphs.parser.decoder import Labels
+from capvar_cli.graphs.parser.onepass import HEADS, read_manifest, variables
+from capvar_cli.training.parser.network import Network
+from capvar_cli.training.parser.train import load_base
 
 # CTranslate2's names for the modules of a layer, and transformers'.
 LAYER = {

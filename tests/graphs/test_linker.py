@@ -10,8 +10,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from capvar_cli import limits
-from capvar_cli.graphs.linker.clusters import average_linkage
-from capvar_cli.graphs.links import MergeSettings
+from capvar_cli.graphs.linker import average_linkage
+from capvar_cli.graphs.merger import MergeSettings
 from capvar_cli.graphs.parse import parse_graphs
 from capvar_cli.graphs.union import union_graphs
 from capvar_cli.graphs.vocabulary import Vocabulary

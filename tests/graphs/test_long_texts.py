@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from capvar_cli.graphs.graph import bare_name, from_factual, numbered
 from capvar_cli.graphs.parse import ParseStage
-from capvar_cli.graphs.parser.guesses import hedged_objects
-from capvar_cli.graphs.parser.reading import located
+from capvar_cli.graphs.parser.reading import hedged_objects, located
 from capvar_cli.graphs.parser.words import words_with_stops
 from capvar_cli.text.quotes import split_quotes
 

@@ -11,10 +11,15 @@ import torch
 from helpers import ROOT, capvar
 
 from capvar_cli.graphs.parse import SHIPPED_PARSER
-from capvar_cli.graphs.parser.encoder import PassageEncoder
-from capvar_cli.graphs.parser.folder import MANIFEST, NARROW, read_manifest
+from capvar_cli.graphs.parser.onepass import (
+    MANIFEST,
+    NARROW,
+    PassageEncoder,
+    read_manifest,
+    variables,
+    with_variables,
+)
 from capvar_cli.models.int8 import Int8Encoder
-from capvar_cli.models.int8_file import variables, with_variables
 
 HENS = [{"text": "Two red hens sit on a wooden box."}]
 

@@ -13,9 +13,8 @@ from capvar_cli import limits
 from capvar_cli.engine.stage import run_stage
 from capvar_cli.graphs.graph import from_factual
 from capvar_cli.graphs.parse import SHIPPED_PARSER, ParseStage, parse_graphs, ungrounded_objects
-from capvar_cli.graphs.parser import linear
-from capvar_cli.graphs.parser.folder import HEADS
-from capvar_cli.graphs.parser.onepass import OnePassParser
+from capvar_cli.graphs.parser import decoder as linear
+from capvar_cli.graphs.parser.onepass import HEADS, OnePassParser
 from capvar_cli.graphs.parser.words import MAX_WINDOW_WORDS, STOP, passage_ranges, windows
 from capvar_cli.models.int8 import instruction_set
 from capvar_cli.records.signatures import Provenance

@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capvar_cli import limits
-from capvar_cli.graphs.linkage import cluster
-from capvar_cli.graphs.links import Link
+from capvar_cli.graphs.merger import Link, cluster
 from capvar_cli.graphs.names import object_lemma
 from capvar_cli.graphs.store import read_unions
 from capvar_cli.text import wordnet

@@ -11,18 +11,13 @@ from tiny_models import tiny_bert
 from capvar_cli.errors import UsageError
 from capvar_cli.graphs.graph import from_factual, without_numbers
 from capvar_cli.graphs.parse import parse_graphs
-from capvar_cli.graphs.parser.alignment import align
-from capvar_cli.graphs.parser.composer import Composer
-from capvar_cli.graphs.parser.corpus import read_corpus
-from capvar_cli.graphs.parser.counts import in_digits
-from capvar_cli.graphs.parser.discourse import Narrator
-from capvar_cli.graphs.parser.ensemble import graph_of_example
-from capvar_cli.graphs.parser.load import load_teachers
+from capvar_cli.graphs.parser.decoder import in_digits
 from capvar_cli.graphs.parser.onepass import OnePassParser
-from capvar_cli.graphs.parser.settings import TrainingSettings
-from capvar_cli.graphs.parser.train import train_parser
-from capvar_cli.graphs.parser.variants import Varier
 from capvar_cli.graphs.parser.words import MAX_PASSAGE_WORDS
+from capvar_cli.training.parser.augment import Composer, Narrator, Varier
+from capvar_cli.training.parser.examples import align, read_corpus
+from capvar_cli.training.parser.network import graph_of_example
+from capvar_cli.training.parser.train import TrainingSettings, load_teachers, train_parser
 
 NOUNS, COLOURS = ["dog", "cat", "bench", "boat", "hen", "box"], ["red", "blue", "white"]
 LINKS = {"on": "on", "under": "under", "sitting on": "sit on", "pulling": "pull"}

@@ -1,1 +1,1 @@
-"""The one-pass scene-graph parser: its training, its stored form and its int8 inference."""
+"""The one-pass scene-graph parser, as it runs. training/parser/ trains it."""

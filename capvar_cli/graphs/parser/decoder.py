@@ -1,29 +1,135 @@
-"""From the encoder's states to what passages say: the heads of `network.py`, in numpy.
+"""From the encoder's states to what passages say: the parser's heads, in numpy.
 
 Many passages are decoded at once, and none may depend on its neighbours. So layers treat all
-rows alike, and sums stay within a passage.
+rows alike, and sums stay within a passage. training/parser/network.py has the same heads in torch.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from capvar_cli.graphs.parser.labels import (
-    ATTRIBUTE_INSIDE,
-    ATTRIBUTE_START,
-    OBJECT_INSIDE,
-    OBJECT_START,
-    OUTSIDE,
-    REACH,
-    SENTENCE_REACH,
-    SPAN_REACH,
-    Labels,
-)
-from capvar_cli.graphs.parser.linear import Array, Linear, plain_linear
 from capvar_cli.graphs.parser.reading import Mention, Reading
 from capvar_cli.graphs.parser.words import STOP, is_word
+from capvar_cli.text import wordnet
+
+_SMALL = (
+    "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
+    "sixteen seventeen eighteen nineteen"
+).split()
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
+_VALUES = {word: value for value, word in enumerate(_SMALL, 1)}
+_VALUES |= {word: 10 * value for value, word in enumerate(_TENS, 2)}
+_VALUES |= {
+    f"{tens} {unit}": _VALUES[tens] + _VALUES[unit] for tens in _TENS for unit in _SMALL[:9]
+}
+_FACTORS = {"dozen": 12, "hundred": 100, "thousand": 1000}
+
+
+def in_digits(name: str) -> str:
+    """`twenty-one` is `21`, and `two dozen` is `24`. Any other name stays as it is."""
+    spaced = name.replace("-", " ")
+    count, _, last = spaced.rpartition(" ")
+    if last in _FACTORS and (count or "one") in _VALUES:
+        return str(_VALUES[count or "one"] * _FACTORS[last])
+    return str(_VALUES.get(spaced, name))
+
+
+OUTSIDE, OBJECT_START, OBJECT_INSIDE, ATTRIBUTE_START, ATTRIBUTE_INSIDE = range(5)
+TAG_COUNT = 5
+
+# Distances in words, between two spans or from a span to a verb, are clipped to this.
+REACH = 16
+# Distances counted in spans are clipped to this.
+SPAN_REACH = 6
+# Distances counted in sentences are clipped to this.
+SENTENCE_REACH = 2
+
+
+@dataclass
+class Labels:
+    """The classes and rewrite tables learned from the training set. Class 0 is always "none"."""
+
+    verbs: list[str]
+    prepositions: list[str]
+    # For each verb class, the prepositions that were seen with it: `wear`, but not `wear with`.
+    verb_prepositions: dict[str, list[str]]
+    verb_lemmas: dict[str, str]
+    object_names: dict[str, str]
+    attribute_names: dict[str, str]
+
+    def name(self, words: list[str], is_attribute: bool, digits: bool = True) -> str:
+        name = " ".join(words).replace(" 's", "'s")
+        if is_attribute:
+            return self.attribute_names.get(name) or (in_digits(name) if digits else name)
+        return self.object_names.get(name, name)
+
+    def verb_lemma(self, word: str) -> str:
+        return self.verb_lemmas.get(word) or wordnet.verb_lemma(word)
+
+    def pairings(self) -> list[list[float]]:
+        """To add to the prepositions' scores: a row for each verb class, then one for words."""
+        allowed = [*map(self.verb_prepositions.__getitem__, self.verbs), self.prepositions]
+        return [
+            [0 if preposition in row else -1e9 for preposition in self.prepositions]
+            for row in allowed
+        ]
+
+
+Array = NDArray[Any]
+
+# A multiple of the rows that any BLAS kernel takes at once, so that none is treated as an edge.
+TILE_ROWS = 48
+# In the first and last 8 of every 320 columns, OpenBLAS's AVX2 kernel rounds some rows differently.
+# So columns go in narrower blocks, between margins that are thrown away.
+TILE_COLUMNS, MARGIN = 240, 8
+
+
+def plain_linear(weight: Array, bias: Array) -> Callable[[Array], Array]:
+    """Faster, for rows that always come together and with no others."""
+    columns = np.ascontiguousarray(weight.T)
+
+    def layer(inputs: Array) -> Array:
+        outputs: Array = inputs @ columns
+        outputs += bias
+        return outputs
+
+    return layer
+
+
+class Linear:
+    def __init__(self, weight: Array, bias: Array) -> None:
+        self.inputs, self._bias = weight.shape[1], bias
+        blocks = np.array_split(weight, -(-len(weight) // TILE_COLUMNS))
+        self._blocks = [
+            np.ascontiguousarray(np.pad(block.T, ((0, 0), (MARGIN, MARGIN + -len(block) % MARGIN))))
+            for block in blocks
+        ]
+        self._widths, self._rows = list(map(len, blocks)), TILE_ROWS
+        probe = np.sin(np.arange(self.inputs, dtype=np.float32))
+        outputs = self(np.tile(probe, (TILE_ROWS, 1)))
+        if (outputs != outputs[0]).any():  # a library with other habits
+            self._rows = 1
+
+    def __call__(self, inputs: Array) -> Array:
+        rows, whole = len(inputs), len(inputs) // self._rows
+        tiles = inputs[: whole * self._rows].reshape(whole, self._rows, self.inputs)
+        rest = np.zeros((self._rows, self.inputs), np.float32)
+        rest[: rows % self._rows] = inputs[whole * self._rows :]
+        outputs, start = np.empty((rows, len(self._bias)), np.float32), 0
+        for block, width in zip(self._blocks, self._widths, strict=True):
+            products = np.empty((whole + 1, self._rows, block.shape[1]), np.float32)
+            np.matmul(tiles, block, out=products[:whole])
+            if rows % self._rows:
+                np.matmul(rest, block, out=products[whole])
+            kept = products.reshape(-1, block.shape[1])[:rows, MARGIN : MARGIN + width]
+            np.add(kept, self._bias[start : start + width], out=outputs[:, start : start + width])
+            start += width
+        return outputs
+
 
 _NEVER_OBJECTS = frozenset("a an the and or of in on at to with is are there this that".split())
 # They can take part in a relation, but a sentence that has only these names nothing.

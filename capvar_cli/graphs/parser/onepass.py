@@ -1,39 +1,134 @@
-"""Parsing with a trained parser's folder, in int8. Nothing here imports torch."""
+"""Parsing with a trained parser's folder, in int8. Nothing here imports torch.
 
+Format 1 reads one sentence at a time. Format 2 reads passages, and has more heads for that.
+A folder can also have narrow layers, which take the place of the encoder's for short passages.
+"""
+
+import io
+import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
+from numpy.typing import NDArray
 from safetensors.numpy import load_file
 from threadpoolctl import ThreadpoolController
 from tokenizers import Tokenizer
 
-from capvar_cli.errors import UsageError
+from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.graphs.graph import Graph, bare_name
-from capvar_cli.graphs.parser.decoder import Decoder
-from capvar_cli.graphs.parser.encoder import PassageEncoder
-from capvar_cli.graphs.parser.folder import (
-    FORMAT_VERSION,
-    HEADS,
-    MANIFEST,
-    TOKENIZER,
-    opening,
-    passage_words,
-    read_manifest,
+from capvar_cli.graphs.parser.decoder import Array, Decoder, Labels
+from capvar_cli.graphs.parser.reading import (
+    Reading,
+    hedged_objects,
+    in_reading_order,
+    join_readings,
+    thing_names,
+    with_parallels,
+    without_photographing,
 )
-from capvar_cli.graphs.parser.guesses import hedged_objects, without_photographing
-from capvar_cli.graphs.parser.labels import Labels
-from capvar_cli.graphs.parser.linear import Array
-from capvar_cli.graphs.parser.pieces import PieceEncoder
-from capvar_cli.graphs.parser.reading import Reading, join_readings
-from capvar_cli.graphs.parser.things import in_reading_order, thing_names, with_parallels
-from capvar_cli.graphs.parser.words import split_passages
+from capvar_cli.graphs.parser.words import MAX_PASSAGE_WORDS, PieceEncoder, split_passages
+from capvar_cli.models.int8 import Int8Encoder
 from capvar_cli.records.record import Record
 from capvar_cli.text.quotes import QUOTE, split_quotes
 
-__all__ = ["FORMAT_VERSION", "HEADS", "MANIFEST", "TOKENIZER", "OnePassParser"]
+FORMAT_VERSION = 2
+MANIFEST, HEADS, TOKENIZER = "parser.json", "heads.safetensors", "tokenizer.json"
+NARROW, NARROW_VERSION = "narrow.safetensors", 1
+
+
+def passage_words(version: int) -> int:
+    return MAX_PASSAGE_WORDS if version > 1 else 0
+
+
+@contextmanager
+def opening(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except CapvarError:
+        raise
+    except Exception as error:  # tokenizers raises a bare Exception
+        raise CapvarError(
+            f"the parser in {folder} is damaged ({error}). Copy it or train it again."
+        ) from error
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    with opening(folder):
+        manifest: dict[str, Any] = orjson.loads((folder / MANIFEST).read_bytes())
+        narrow = manifest.get("narrow", {"format": 0})
+        if manifest["format"] > FORMAT_VERSION or narrow["format"] > NARROW_VERSION:
+            raise CapvarError(f"{folder} was made by a newer capvar. Upgrade capvar to use it.")
+    return manifest
+
+
+VERSION = 6
+TYPES = tuple(map(np.dtype, ("float32", "int8", "int16", "int32", "float16")))
+
+
+class Variable(NamedTuple):
+    name: str
+    values: NDArray[Any]
+    start: int  # of its shape, which follows the name
+    end: int
+
+
+def variables(model: bytes) -> Iterator[Variable]:
+    file = io.BytesIO(model)
+
+    def number(code: str) -> int:
+        return int(struct.unpack(code, file.read(struct.calcsize(code)))[0])
+
+    def string() -> str:
+        return file.read(number("H"))[:-1].decode()
+
+    if (version := number("I")) != VERSION:
+        raise ValueError(f"model.bin has CTranslate2's format {version}, and not {VERSION}")
+    string(), number("I")  # the kind of model, and its revision
+    for _ in range(number("I")):
+        name, start = string(), file.tell()
+        shape, dtype = [number("I") for _ in range(number("B"))], TYPES[number("B")]
+        values = np.frombuffer(file.read(number("I")), dtype).reshape(shape)
+        yield Variable(name, values, start, file.tell())
+
+
+def with_variables(model: bytes, others: Mapping[str, NDArray[Any]]) -> bytes:
+    """The model with other values, of any shape, for some of its variables."""
+    parts: list[bytes] = []
+    done = 0
+    for name, _, start, end in variables(model):
+        if (values := others.get(name)) is not None:
+            about = values.ndim, *values.shape, TYPES.index(values.dtype), values.nbytes
+            parts += model[done:start], struct.pack(f"=B{values.ndim}IBI", *about), values.tobytes()
+            done = end
+    return b"".join([*parts, model[done:]])
+
+
+class PassageEncoder:
+    def __init__(self, folder: Path, short_pieces: int, device: str = "auto") -> None:
+        """`short_pieces` is the most that the narrow layers read, or 0 if the folder has none."""
+        self._short_pieces = short_pieces
+        self._whole = self._narrow = Int8Encoder(folder, device)
+        self.arithmetic = self._whole.arithmetic
+        if short_pieces:
+            with opening(folder):
+                model = (folder / "model.bin").read_bytes()
+                model = with_variables(model, load_file(folder / NARROW))
+            self._narrow = Int8Encoder(folder, device, model)
+
+    def states(self, passages: Sequence[list[int]]) -> Iterator[tuple[int, Array]]:
+        """Each passage's index and its hidden states, the longest first."""
+        long = [at for at, ids in enumerate(passages) if len(ids) > self._short_pieces]
+        short = [at for at, ids in enumerate(passages) if len(ids) <= self._short_pieces]
+        for encoder, indices in ((self._whole, long), (self._narrow, short)):
+            for number, states in encoder.states([passages[at] for at in indices]):
+                yield indices[number], states
+
 
 # So much is decoded at once: about 40 short captions.
 CHUNK_SIZE = 20_000

@@ -1,12 +1,24 @@
-"""What the parser found in a text, before its mentions of one thing are brought together."""
+"""What the parser found in a text, and the rules for guesses, denials and namesakes."""
 
-from collections.abc import Iterable, Sequence
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
-from capvar_cli.graphs.graph import Graph, bare_name, make_graph
-from capvar_cli.graphs.names import PREPOSITIONS, singular
-from capvar_cli.graphs.parser.words import STOP
+from capvar_cli.graphs.graph import Graph, bare_name, make_graph, numbered
+from capvar_cli.graphs.names import (
+    NO_THINGS,
+    PREPOSITIONS,
+    as_noun,
+    describe_different_things,
+    object_lemma,
+    singular,
+)
+from capvar_cli.graphs.parser.words import STOP, sentence_numbers
+from capvar_cli.text import wordnet
 
 DEFINITE = frozenset("the this that these those its his her their whose both each 's".split())
 INDEFINITE = frozenset("a an another".split())
@@ -74,3 +86,293 @@ def join_readings(passages: Iterable[Reading]) -> Reading:
         whole.attributes += [(at + count, value) for at, value in part.attributes]
         whole.relations += [(a + count, name, b + count) for a, name, b in part.relations]
     return whole
+
+
+# These cast doubt on the noun phrase after them. `appears to be sitting` doubts no thing.
+_DOUBT = re.compile(
+    r"\b(?:possibly|probably|likely|perhaps|maybe|presumably|apparently|seemingly|potentially"
+    r"|(?:appear|seem|look)(?:s|ed|ing)? to (?:be(?! (?!building|painting)\w+ing\b)|have|show"
+    r"|depict|contain)|look(?:s|ed|ing)? like|(?:may|might|could) (?:be|have|contain)"
+    r"|resembl(?:es?|ing)|reminiscent of)(?= )"
+)
+# These cast doubt on the rest of their clause.
+_INFERENCE = re.compile(
+    r"\b(?:suggest(?:s|ing)?|impl(?:y|ies|ying)|hint(?:s|ing) at|as if|as though"
+    r"|indicat(?:es?|ing)(?= (?:that|it|they|he|she|this|an?) ))(?= )"
+)
+_PHOTOGRAPHING = re.compile(
+    r"\b(?:photo|photograph|picture|image|shot) (?:(?:was|is|has|have|been|be|to|may|might|could"
+    r"|appears|seems|\w+ly) ){1,4}(?:taken|shot|captured)(?= )"
+)
+_DENIAL = re.compile(r"\b(?:there (?:is|are) no|no other)(?= )")
+_CLAUSE_ENDS = frozenset({STOP, ";", ")", "but", "while", "which", "because", "given"})
+_PHRASE_ENDS = _CLAUSE_ENDS | {"with", "as"}
+LONGEST_SCOPE = 25
+
+
+def _after(cue: re.Pattern[str], words: list[str]) -> Iterator[int]:
+    """The position of the word after each match."""
+    text, position, counted = " ".join(words), 1, 0
+    for match in cue.finditer(text):
+        position, counted = position + text.count(" ", counted, match.end()), match.end()
+        yield position
+
+
+def _in_scope(reading: Reading, cue: re.Pattern[str], ends: frozenset[str]) -> Iterator[range]:
+    """For each cue, the mentions between it and the end of its clause."""
+    words, mentions = reading.words, reading.mentions
+    for start in _after(cue, words):
+        first = bisect_left(mentions, start, key=lambda mention: mention.first)
+        head = mentions[first].first if first < len(mentions) else 0
+        end = start
+        while end < min(len(words), start + LONGEST_SCOPE) and words[end] not in ends:
+            # The comma of `a small , red fox` ends nothing.
+            in_phrase = end < head and head - len(reading.lead(first)) <= end
+            if words[end] in (",", "and") and not (in_phrase and INDEFINITE & {*words[start:end]}):
+                break
+            end += 1
+        yield range(first, bisect_left(mentions, end, key=lambda mention: mention.first))
+
+
+def _alternatives(reading: Reading) -> Iterator[int]:
+    """Both sides of `a bench or a table`, and of `a fox, or possibly a dog`."""
+    for at in range(1, len(reading.mentions)) if "or" in reading.words else ():
+        start, end = reading.mentions[at - 1].last + 1, reading.mentions[at].first
+        between = [word for word in reading.words[start:end] if word != ","]
+        if between[:1] == ["or"] and len(between) <= len(reading.lead(at)) + 2:
+            yield from (at - 1, at)
+
+
+def hedged_objects(reading: Reading, names: Sequence[str | None]) -> list[str]:
+    """Those that the text brings in with a guess. `names` are the mentions' in the graph."""
+    doubted = {at for scope in _in_scope(reading, _DOUBT, _PHRASE_ENDS) for at in scope[:1]}
+    doubted.update(*_in_scope(reading, _INFERENCE, _CLAUSE_ENDS), _alternatives(reading))
+    # `the` or `his` takes a thing for granted, whatever is guessed about it.
+    guessed = {at for at in doubted if (DEFINITE - {"that"}).isdisjoint(reading.lead(at))}
+    first = {name: at for at, name in reversed(list(enumerate(names)))}
+    return [name for at in sorted(guessed) if (name := names[at]) and first[name] == at]
+
+
+def denied_mentions(reading: Reading) -> set[int]:
+    """The network leaves most of them out, but not `there are no other trains or buses`."""
+    return set[int]().union(*_in_scope(reading, _DENIAL, _PHRASE_ENDS | PREPOSITIONS))
+
+
+def without_photographing(reading: Reading) -> list[tuple[int, str, int]]:
+    """In `the photo was taken in a park`, no object of the scene was taken in the park."""
+    scopes = _in_scope(reading, _PHOTOGRAPHING, _CLAUSE_ENDS)
+    places = {at for scope in scopes for at in scope[:1]}
+    return [
+        (subject, predicate, target)
+        for subject, predicate, target in reading.relations
+        if target not in places or predicate.split()[0] not in ("take", "shoot", "capture")
+    ]
+
+
+_FURTHER = frozenset("another other second third fourth fifth 2nd 3rd 4th additional".split())
+# `the vehicle` goes back to a car. Each word, with the synset that its antecedent is a kind of.
+_GENERAL = {
+    **{"vehicle": "vehicle.n.01", "aircraft": "aircraft.n.01", "vessel": "vessel.n.02"},
+    **{"animal": "animal.n.01", "creature": "animal.n.01", "bird": "bird.n.01"},
+    **{"insect": "insect.n.01", "dog": "dog.n.01", "individual": "person.n.01"},
+    **{"structure": "building.n.01", "fruit": "edible_fruit.n.01", "flower": "flower.n.01"},
+    **{"boat": "boat.n.01", "bike": "bicycle.n.01"},
+}
+# Terms of photography, in which the parser finds a `field` or a `ground`.
+_IDIOMS = ("middle ground", "mid ground", "depth of field", "field of view", "point of view")
+_IN_IDIOMS = frozenset(" ".join(_IDIOMS).split())
+_OPPOSITE_SIDES = {"left", "right"}
+_SIDES = {*_OPPOSITE_SIDES, "upper", "lower"}
+# Only so many of the latest things are candidates, which keeps a very long text linear.
+REMEMBERED = 50
+
+
+@dataclass
+class _Thing:
+    name: str
+    sentence: int  # of its latest mention
+    described: set[str] = field(default_factory=set)  # the words that led its mentions
+    mentions: set[int] = field(default_factory=set)
+
+
+def _is_idiom(reading: Reading, at: int) -> bool:
+    name, _, last = reading.mentions[at]
+    if (head := name.rpartition(" ")[2]) not in _IN_IDIOMS:
+        return name in _SIDES
+    around = " ".join(reading.words[max(last - 2, 0) : last + 3])
+    return any(idiom in around and head in idiom.split() for idiom in _IDIOMS)
+
+
+def _is_plural(name: str) -> bool:
+    return object_lemma(name) != name
+
+
+@lru_cache(maxsize=1 << 16)
+def _sense(name: str) -> str | None:
+    return next(iter(wordnet.senses(object_lemma(name).split()[-1], "noun")), None)
+
+
+def _is_kind_of(name: str, synset: str) -> bool:
+    senses = wordnet.senses(object_lemma(name).split()[-1], "noun")
+    # A cardinal is a bird only in its fourth sense, but `the bird` after it leaves no doubt.
+    usual = senses if synset in ("bird.n.01", "dog.n.01") else senses[:1]
+    return any(synset in wordnet.ancestors(sense) for sense in usual)
+
+
+def _is_role(name: str) -> bool:
+    """A skier or a cyclist. A printer is a person in WordNet too, but seldom in a picture."""
+    return (
+        name.endswith(("er", "or", "ist", "ian"))
+        and _is_kind_of(name, "person.n.01")
+        and not any("artifact.n.01" in wordnet.ancestors(s) for s in wordnet.senses(name, "noun"))
+    )
+
+
+@lru_cache(maxsize=1 << 16)
+def _goes_back_to(name: str, earlier: str) -> bool:
+    """`the court` after a tennis court, `the plane` after an airplane, `the bird` after a hen."""
+    if earlier.endswith(f" {name}"):
+        return True
+    if " " in name or _is_plural(name) != _is_plural(earlier):
+        return False
+    if earlier == "person" and _is_role(name):
+        return True
+    general = _GENERAL.get(object_lemma(name))
+    is_synonym = _sense(name) is not None and _sense(name) == _sense(earlier)
+    return is_synonym or bool(general and _is_kind_of(earlier, general))
+
+
+class _Resolver:
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._sentences = reading, sentence_numbers(reading.words)
+        self._namesakes: defaultdict[str, list[_Thing]] = defaultdict(list)
+        self._introduced: list[tuple[str, _Thing]] = []
+        self._related: defaultdict[int, set[int]] = defaultdict(set)
+        for subject, _, target in reading.relations:
+            self._related[max(subject, target)].add(min(subject, target))
+
+    def name(self, at: int) -> str:
+        name, _, last = self._reading.mentions[at]
+        name = as_noun(name)
+        lead, sentence = {*self._reading.lead(at), *self._side(at)}, self._sentences[last]
+        namesakes = self._namesakes[name]
+        if namesakes:
+            thing = self._among_namesakes(at, lead, sentence, namesakes[-REMEMBERED:])
+        else:
+            thing = self._under_another_name(at, lead)
+        if not thing:
+            thing = _Thing(numbered(name, len(namesakes)), sentence)
+            namesakes.append(thing)
+            self._introduced.append((name, thing))
+        thing.sentence = sentence
+        thing.described |= lead
+        thing.mentions.add(at)
+        return thing.name
+
+    def _among_namesakes(
+        self, at: int, lead: set[str], sentence: int, namesakes: list[_Thing]
+    ) -> _Thing | None:
+        is_definite, further = bool(lead & DEFINITE), lead & _FURTHER
+        if further and not is_definite:
+            return None
+        if further:  # `the other cat`, `the second cat`
+            same = {*further, "another"} if further & {"other", "second"} else further
+            return next((thing for thing in namesakes if thing.described & same), None)
+
+        subject, verb = self._words_before(at)
+        is_predicate = verb in ("is", "are") and subject != "there"
+        if is_predicate or object_lemma(self._reading.mentions[at].name) in NO_THINGS:
+            return namesakes[-1]
+
+        def is_another(thing: _Thing) -> bool:
+            is_near, is_new = thing.sentence == sentence, bool(lead & INDEFINITE)
+            if (side := self._side(at)) and thing.described & _OPPOSITE_SIDES - side:
+                return True
+            if (is_near or is_new) and describe_different_things(lead, thing.described):
+                return True
+            return is_near and is_new and self._stand_side_by_side(at, thing)
+
+        fitting = [thing for thing in namesakes if not is_another(thing)]
+        telling = lead - DEFINITE - INDEFINITE
+        return max(fitting, key=lambda t: (len(t.described & telling), t.sentence), default=None)
+
+    def _stand_side_by_side(self, at: int, thing: _Thing) -> bool:
+        """`a man talks to a man`; `a man in a cap and a man in a hat`."""
+        is_added = self._words_before(at)[1] in ("and", "while")
+        return is_added or bool(self._related[at] & thing.mentions)
+
+    def _side(self, at: int) -> set[str]:
+        """Of `the man on the left`, but not of `on the left of the door` or `on the left side`."""
+        start = self._reading.mentions[at].last + 1
+        on, the, side, after = [*self._reading.words[start : start + 4], *[""] * 4][:4]
+        is_place = (on, the) == ("on", "the") and after not in ("of", "side")
+        return _OPPOSITE_SIDES & {side} if is_place else set()
+
+    def _words_before(self, at: int) -> list[str]:
+        """The two before a mention's noun phrase."""
+        start = self._reading.mentions[at].first - len(self._reading.lead(at))
+        return ["", "", *self._reading.words[max(start - 2, 0) : start]][-2:]
+
+    def _under_another_name(self, at: int, lead: set[str]) -> _Thing | None:
+        if not lead & {"the", "this", "these"} or lead & _FURTHER:
+            return None
+        name = self._reading.mentions[at].name
+        fitting = [
+            thing
+            for earlier, thing in self._introduced[-REMEMBERED:]
+            if _goes_back_to(name, earlier)
+            and not self._related[at] & thing.mentions
+            and not describe_different_things(lead, thing.described)
+        ]
+        return fitting[0] if len(fitting) == 1 else None
+
+
+def thing_names(reading: Reading) -> list[str | None]:
+    """For each mention, its thing's name in the graph; None where it names nothing."""
+    resolver, denied = _Resolver(reading), denied_mentions(reading)
+    return [
+        None if at in denied or _is_idiom(reading, at) else resolver.name(at)
+        for at in range(len(reading.mentions))
+    ]
+
+
+def in_reading_order(reading: Reading, names: Sequence[str | None]) -> list[tuple[int, str, int]]:
+    """The network learned from graphs in which namesakes are one, so it gives an edge to either.
+
+    A subject that comes after its object gives way to a namesake that comes before it.
+    """
+    mentions, sentences = reading.mentions, sentence_numbers(reading.words)
+    relations = []
+    for subject, predicate, target in reading.relations:
+        sentence = sentences[mentions[subject].last]
+        namesakes = [
+            at
+            for at in range(max(target - REMEMBERED, 0), target + 1 if target < subject else 0)
+            if mentions[at].name == mentions[subject].name
+            and names[at] != names[subject]
+            and sentences[mentions[at].last] == sentence
+        ]
+        if not namesakes:
+            relations.append((subject, predicate, target))
+        elif namesakes[-1] == target:
+            relations.append((target, predicate, subject))
+        else:
+            relations.append((namesakes[-1], predicate, target))
+    return relations
+
+
+def with_parallels(reading: Reading, names: Sequence[str | None]) -> list[tuple[int, str, int]]:
+    """In `a man in a red shirt and a man in a blue shirt`, it gives only one of the two edges."""
+
+    def wording(at: int) -> tuple[str, ...]:
+        one, following = reading.mentions[at : at + 2]
+        between = reading.words[one.last + 1 : following.first - len(reading.lead(at + 1))]
+        return (one.name, *between, following.name)
+
+    said = {wording(a): predicate for a, predicate, b in reading.relations if b == a + 1}
+    related = {frozenset((a, b)) for a, _, b in reading.relations}
+    return reading.relations + [
+        (at, said[wording(at)], at + 1)
+        for at in range(len(names) - 1)
+        if frozenset((at, at + 1)) not in related and wording(at) in said
+    ]

@@ -1,23 +1,170 @@
-"""What the linker's networks see of a pair. Training and use share it."""
+"""What the linker's networks see of names and of mentions. Training and use share it."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from capvar_cli.graphs import contrasts
-from capvar_cli.graphs.linker.lexicon import (
-    ANCESTOR,
-    ANTONYM,
-    HEAD,
-    ROLES,
-    SENSE,
-    SORTS,
-    WORD,
-    Lexicon,
+from capvar_cli.graphs.graph import Graph, bare_name
+from capvar_cli.graphs.names import (
+    attribute_lemma,
+    basic_kind,
+    colours,
+    colours_and_numbers,
+    describe_different_things,
+    numbered_lemma,
+    object_lemma,
+    predicate_lemma,
+    usual_senses,
+    whole_of,
 )
-from capvar_cli.graphs.linker.mentions import Caption
-from capvar_cli.graphs.linker.network import Array
+from capvar_cli.models.embedders import Vectors
+from capvar_cli.text import wordnet
+
+Array = NDArray[Any]
+
+# What a synset or a word can be to a name.
+SENSE, ANCESTOR, ANTONYM, WORD, HEAD = ROLES = range(5)
+# A name's cosines with these say what sort of thing it is.
+SORTS = (
+    "person child crowd clothing animal plant food vehicle tool container furniture building "
+    "place ground water sign".split()
+)
+PERSON = "person.n.01"
+REMEMBERED = 50_000
+
+
+class Name(NamedTuple):
+    senses: frozenset[str]
+    ancestors: frozenset[str]
+    keys: Array  # its synsets and words as numbers, each times len(ROLES) plus its role
+    exclusive: tuple[int, int]  # its basic kind, and its colours and numbers; 0 for none
+    lemmas: tuple[int, int]  # its own, and that of what it is a part of; 0 for none
+    vectors: Array  # of the name, and of its head
+    stand_in: Array  # two names that stand in for each other have a large product
+    traits: Array
+
+
+def head_of(lemma: str) -> str:
+    return lemma.partition(" of ")[0].rpartition(" ")[2]
+
+
+def senses_of(lemma: str) -> tuple[str, ...]:
+    """Those of the longest ending that WordNet knows."""
+    words = lemma.partition(" of ")[0].split()
+    endings = [lemma, *(" ".join(words[at:]) for at in range(len(words)))]
+    return next(filter(None, (usual_senses(ending, "object") for ending in endings)), ())
+
+
+class Lexicon:
+    def __init__(
+        self, embed: Callable[[Sequence[str]], Vectors], substitutes: Callable[[Array], Array]
+    ) -> None:
+        self.embed, self._substitutes = embed, substitutes
+        self._names: dict[str, Name] = {}
+        self._numbers: dict[object, int] = {}
+
+    @cached_property
+    def _sorts(self) -> Vectors:
+        return 3 * self.embed(SORTS)
+
+    def names(self, lemmas: Iterable[str]) -> list[Name]:
+        """Only the names of one call can be compared."""
+        if len(self._names) > REMEMBERED:
+            self._names.clear()
+            self._numbers.clear()
+        return [self._names.get(lemma) or self._look_up(lemma) for lemma in lemmas]
+
+    def _number(self, key: object) -> int:
+        return self._numbers.setdefault(key, len(self._numbers) + 1) if key else 0
+
+    def _look_up(self, lemma: str) -> Name:
+        senses, head, words = senses_of(lemma), head_of(lemma), lemma.replace("-", " ").split()
+        ancestors = frozenset(synset for sense in senses for synset in wordnet.ancestors(sense))
+        antonyms = wordnet.table("noun", "antonyms")
+        roles = {
+            SENSE: senses,
+            ANCESTOR: ancestors,
+            ANTONYM: antonyms.get(senses[0], ()) if senses else (),
+            WORD: [*words, head],
+            HEAD: [head],
+        }
+        keys = [self._number(key) * len(ROLES) + role for role in roles for key in roles[role]]
+        kind = basic_kind(head, senses[0]) if senses else None
+        depth = len(wordnet.ancestors(senses[0])) if senses else 0
+        uses = np.log1p(wordnet.frequency(lemma, "noun"))
+        vectors = self.embed([lemma, head])
+        learned = self._substitutes(vectors.sum(0))
+        traits = [learned[0], len(words) > 1, not senses, depth / 10, uses / 5, PERSON in ancestors]
+        self._names[lemma] = Name(
+            frozenset(senses),
+            ancestors,
+            np.array(keys),
+            (self._number(kind), self._number(colours_and_numbers(words))),
+            (self._number(lemma), self._number(whole_of(lemma))),
+            vectors,
+            learned[1:],
+            np.concatenate([self._sorts @ vectors[0], traits], dtype=np.float32),
+        )
+        return self._names[lemma]
+
+
+# A couple is no more a woman than two people are.
+_COLLECTIVES = frozenset(
+    "couple pair duo trio family group crowd audience team crew orchestra choir herd flock".split()
+)
+
+
+@dataclass
+class Caption:
+    """Its lists are parallel, in the order of the text. Edges name positions in them."""
+
+    lemmas: list[str] = field(default_factory=list)
+    plurals: list[bool] = field(default_factory=list)
+    attributes: list[tuple[int, str]] = field(default_factory=list)
+    relations: list[tuple[int, str, int]] = field(default_factory=list)
+    positions: dict[str, int] = field(default_factory=dict)  # by each name as it is written
+
+    def descriptions(self) -> list[dict[str, set[str]]]:
+        """For each mention, the attributes of what it has, by lemma; and its own, under ""."""
+        found: list[dict[str, set[str]]] = [{} for _ in self.lemmas]
+        for at, word in self.attributes:
+            found[at].setdefault("", set()).add(word)
+        for subject, _, target in self.relations:
+            if "" in found[target] and self.lemmas[subject] != self.lemmas[target]:
+                found[subject].setdefault(self.lemmas[target], set()).update(found[target][""])
+        return found
+
+
+@lru_cache(maxsize=1 << 16)
+def _is_person(name: str) -> bool:
+    senses = senses_of(object_lemma(name))
+    return bool(senses) and PERSON in wordnet.ancestors(senses[0])
+
+
+def caption_of(graph: Graph) -> Caption:
+    """`cows` and `the cow on the left` are one mention. `cow:1` is another.
+
+    People are seldom named both ways unless they differ: `two men, and a man who looks on`.
+    """
+    caption, seen = Caption(), dict[str, int]()
+    for name in graph["objects"]:
+        key = name.lower() if _is_person(name) else numbered_lemma(name)
+        at = caption.positions[name] = seen.setdefault(key, len(seen))
+        if at == len(caption.lemmas):
+            caption.lemmas.append(object_lemma(name))
+            is_plural = caption.lemmas[at] != bare_name(name).lower()
+            caption.plurals.append(is_plural or head_of(caption.lemmas[at]) in _COLLECTIVES)
+    places = caption.positions
+    caption.attributes = [(places[a], attribute_lemma(value)) for a, value in graph["attributes"]]
+    caption.relations = [
+        (places[a], predicate_lemma(p), places[b]) for a, p, b in graph["relations"]
+    ]
+    return caption
+
 
 # The roles in which two names can have a synset or a word in common.
 _MEETINGS = np.array(
@@ -116,7 +263,7 @@ class Scene:
         for one in filter(said.__getitem__, twins.tolist()):
             for other in (self.name_of == self.name_of[one]).nonzero()[0].tolist():
                 if any(
-                    contrasts.describe_different_things(said[one][part], said[other][part])
+                    describe_different_things(said[one][part], said[other][part])
                     for part in said[one].keys() & said[other].keys()
                 ):
                     self.apart[one, other] = self.apart[other, one] = True
@@ -153,11 +300,11 @@ class Scene:
                 *(counts / len(used), np.log(counts), self._uses.max(0) > 1),
             ]
         )
-        kinds, marks = np.array([name.exclusive for name in names]).T
+        kinds, qualities = np.array([name.exclusive for name in names]).T
         is_opposite = (antonyms + antonyms.T > 0) & (heads == 0)
         lemmas, wholes = np.array([name.lemmas for name in names]).T
         is_part = (wholes[:, None] == lemmas) & (lemmas > 0)
-        contradictions = _differ(kinds) | _differ(marks) | is_opposite | is_part | is_part.T
+        contradictions = _differ(kinds) | _differ(qualities) | is_opposite | is_part | is_part.T
         return Features(symmetric, directed, single.astype(np.float32)), contradictions
 
     def _mentions(self) -> Features:
@@ -177,18 +324,13 @@ class Scene:
         doing, undergoing = (_unit(x @ word_vectors[len(words) :]) for x in (does, undergoes))
         named = self._vectors[self.name_of]
         whole = _unit(named + described)
-        colours = (
-            qualities
-            @ _incidence(
-                len(words),
-                [(at, c) for at, word in enumerate(words) for c in contrasts.colours([word])],
-            )[0]
-        )
+        tints = [(at, colour) for at, word in enumerate(words) for colour in colours([word])]
+        coloured = qualities @ _incidence(len(words), tints)[0]
         counts = (qualities * [int(w) if w.isdecimal() and len(w) < 4 else 0 for w in words]).sum(1)
         plural = self.plural
         place = np.arange(size) - self._starts[self.caption_of]
         length = self._sizes[self.caption_of]
-        is_coloured, share_colours = np.any(colours, axis=1), colours @ colours.T > 0
+        is_coloured, share_colours = np.any(coloured, axis=1), coloured @ coloured.T > 0
         symmetric = [
             *(self.by_mention(self.of_names.symmetric[0]), self.name_of == self.name_of[:, None]),
             *(vectors @ vectors.T for vectors in (described, whole, doing, undergoing)),

@@ -1,15 +1,23 @@
-"""Turn training graphs into spans of their captions, which the parser learns to point at."""
+"""Training examples: captions with graphs, read from files and aligned as spans of words."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import product
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
-from capvar_cli.graphs.graph import Graph, make_graph
+from capvar_cli.errors import BadRecordError
+from capvar_cli.graphs.graph import Graph, from_factual, graph_of, make_graph, without_numbers
 from capvar_cli.graphs.names import PREPOSITIONS, split_predicate
-from capvar_cli.graphs.parser.counts import in_digits
-from capvar_cli.graphs.parser.examples import Example, Relation, Span
-from capvar_cli.graphs.parser.labels import Labels
+from capvar_cli.graphs.parser.decoder import (
+    ATTRIBUTE_START,
+    OBJECT_START,
+    OUTSIDE,
+    Labels,
+    in_digits,
+)
 from capvar_cli.graphs.parser.words import (
     STOP,
     is_word,
@@ -17,7 +25,162 @@ from capvar_cli.graphs.parser.words import (
     split_words,
     words_with_stops,
 )
+from capvar_cli.records import log
+from capvar_cli.records.fields import english_text, string_field
+from capvar_cli.records.reader import RecordReader
+from capvar_cli.records.record import Record
+from capvar_cli.records.sheets import read_delimited
+from capvar_cli.records.sources import Place, name_of
 from capvar_cli.text import wordnet
+
+Item = TypeVar("Item")
+
+
+def _records(path: Place) -> Iterable[Record]:
+    if {".csv", ".tsv"} & {suffix.lower() for suffix in Path(name_of(path)).suffixes}:
+        return read_delimited(path)
+    return RecordReader([path])
+
+
+def _graph(record: Record) -> Graph:
+    if "graph" in record:
+        return without_numbers(graph_of(record))
+    graph = from_factual(string_field(record, "scene_graph"))
+    if not graph["objects"]:
+        raise BadRecordError("`scene_graph` has no tuple. Write it as ( dog , lie on , rug ).")
+    return graph
+
+
+def _read(paths: Iterable[Place], take: Callable[[Record], Item]) -> Iterator[Item]:
+    for path in paths:
+        for record in _records(path):
+            try:
+                yield take(record)
+            except BadRecordError as error:
+                log.failed(record, error)
+
+
+def read_corpus(paths: Iterable[Place]) -> Iterator[tuple[str, Graph]]:
+    return _read(paths, lambda record: (english_text(record), _graph(record)))
+
+
+def read_texts(paths: Iterable[Place]) -> Iterator[str]:
+    return _read(paths, lambda record: english_text(record))
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+class Relation(NamedTuple):
+    subject: Span
+    object: Span
+    verb: str
+    verb_at: int | None  # the word that spells the verb, if one does
+    preposition: str
+
+
+@dataclass
+class Example:
+    words: list[str]
+    objects: list[Span] = field(default_factory=list)
+    attributes: list[tuple[Span, Span]] = field(default_factory=list)
+    relations: list[Relation] = field(default_factory=list)
+
+    def text(self, span: Span) -> str:
+        return " ".join(self.words[span.start : span.end])
+
+    def tags(self) -> list[int]:
+        tags = [OUTSIDE] * len(self.words)
+        values = [value for _, value in self.attributes]
+        for first, spans in ((OBJECT_START, self.objects), (ATTRIBUTE_START, values)):
+            for start, end in spans:
+                tags[start:end] = [first] + [first + 1] * (end - start - 1)
+        return tags
+
+
+def moved(example: Example, words: list[str], move: Callable[[int], int]) -> Example:
+    def span(old: Span) -> Span:
+        return Span(move(old.start), move(old.end - 1) + 1)
+
+    return Example(
+        words,
+        [span(old) for old in example.objects],
+        [(span(owner), span(value)) for owner, value in example.attributes],
+        [
+            Relation(span(subject), span(target), verb, at if at is None else move(at), preposition)
+            for subject, target, verb, at, preposition in example.relations
+        ],
+    )
+
+
+def _as_example(part: Example | str) -> Example:
+    if isinstance(part, Example):
+        return part
+    return Example([STOP] if part == STOP else split_words(part))
+
+
+def _overlaid(first: Example, second: Example) -> Example:
+    return Example(
+        second.words,
+        sorted(first.objects + second.objects),
+        first.attributes + second.attributes,
+        first.relations + second.relations,
+    )
+
+
+def insert(example: Example, at: int, addition: Example | str) -> Example:
+    addition = _as_example(addition)
+    words = example.words[:at] + addition.words + example.words[at:]
+    count = len(addition.words)
+    if at < len(example.words):
+        example = moved(example, words, lambda index: index + count * (index >= at))
+    return _overlaid(example, moved(addition, words, lambda index: index + at))
+
+
+def concatenate(*parts: Example | str) -> Example:
+    result = Example([])
+    for part in parts:
+        result = insert(result, len(result.words), part)
+    return result
+
+
+def cut(example: Example, start: int, end: int) -> Example:
+    """The words in a range, with the edges that lie wholly inside it."""
+
+    def inside(*spans: Span) -> bool:
+        return all(start <= span.start and span.end <= end for span in spans)
+
+    kept = Example(
+        example.words,
+        [span for span in example.objects if inside(span)],
+        [pair for pair in example.attributes if inside(*pair)],
+        [
+            r
+            for r in example.relations
+            if inside(r.subject, r.object) and (r.verb_at is None or start <= r.verb_at < end)
+        ],
+    )
+    return moved(kept, example.words[start:end], lambda index: index - start)
+
+
+def rehomed(relation: Relation, old: Span, new: Span) -> Relation:
+    return relation._replace(
+        subject=new if relation.subject == old else relation.subject,
+        object=new if relation.object == old else relation.object,
+    )
+
+
+def referring(example: Example, mention: Span, meant: Span) -> Example:
+    """`mention` is an object no more, and its edges go to `meant`."""
+    return Example(
+        example.words,
+        [span for span in example.objects if span != mention],
+        [(meant if owner == mention else owner, value) for owner, value in example.attributes],
+        [rehomed(relation, mention, meant) for relation in example.relations],
+    )
+
 
 DETERMINERS = frozenset("a an the some this that these those his her its their several".split())
 NEVER_NAMES = PREPOSITIONS | DETERMINERS | {"and", "is", "are", "has", "have", "there", "it"}

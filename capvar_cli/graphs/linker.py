@@ -1,27 +1,121 @@
-"""The things of one image, and what each caption's objects are called in its union."""
+"""`--merge linked`: which mentions in an image's captions stand for one thing."""
 
+import hashlib
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import orjson
+from safetensors.numpy import load, save
 
 from capvar_cli.graphs.graph import Graph, numbered
-from capvar_cli.graphs.linker.clusters import average_linkage
-from capvar_cli.graphs.linker.features import Scene
-from capvar_cli.graphs.linker.lexicon import Lexicon
-from capvar_cli.graphs.linker.mentions import Caption, caption_of
-from capvar_cli.graphs.linker.network import Network
-from capvar_cli.graphs.linker.rounds import after_rounds
-from capvar_cli.graphs.links import Link
+from capvar_cli.graphs.mentions import Array, Caption, Features, Lexicon, Scene, caption_of
+
+SHIPPED_LINKER = Path(__file__).parents[1] / "data" / "linker.safetensors"
+FORMAT_VERSION = 1
+
+
+class Network(NamedTuple):
+    hidden: Array
+    hidden_bias: Array
+    out: Array
+    out_bias: Array
+
+    def __call__(self, inputs: Array) -> Array:
+        states = inputs @ self.hidden
+        states += self.hidden_bias
+        outputs: Array = np.maximum(states, 0, out=states) @ self.out + self.out_bias
+        return outputs
+
+
+def write_networks(networks: Sequence[Network], path: Path) -> None:
+    tensors = {
+        f"{number}.{name}": np.ascontiguousarray(values, np.float16)
+        for number, network in enumerate(networks)
+        for name, values in network._asdict().items()
+    }
+    path.write_bytes(save(tensors, {"format": str(FORMAT_VERSION)}))
+
+
+def read_networks(path: Path = SHIPPED_LINKER) -> tuple[list[Network], str]:
+    """That of single names, that of their pairs, and one for each round; then a digest."""
+    content = path.read_bytes()
+    tensors = {name: values.astype(np.float32) for name, values in load(content).items()}
+    networks = [
+        Network(*(tensors[f"{number}.{name}"] for name in Network._fields))
+        for number in range(len(tensors) // len(Network._fields))
+    ]
+    return networks, hashlib.sha256(content).hexdigest()[:8]
+
+
+# Where the names alone give less, no context makes two mentions one thing.
+LEAST_BY_NAME = 0.02
+
+
+def _chances(network: Network, features: Features, wanted: Array) -> Array:
+    """A symmetric matrix, which is zero where `wanted` is false."""
+    rows, columns = wanted.nonzero()
+    logits = np.zeros(wanted.shape, np.float32)
+    logits[rows, columns] = network(features.table(rows, columns))
+    result: Array = (1 + np.tanh((logits + logits.T) / 4)) / 2 * wanted
+    return result
+
+
+def after_rounds(scene: Scene, networks: Sequence[Network]) -> tuple[Array, Array]:
+    """The chances, and the pairs that are in question."""
+    by_name = scene.by_mention(_chances(networks[0], scene.of_names, ~scene.contradictions))
+    wanted = (by_name >= LEAST_BY_NAME) & ~scene.apart
+    chances = by_name * wanted
+    for network in networks[1:]:
+        chances = _chances(network, scene.of_mentions(chances), wanted)
+    return chances, wanted
+
+
+# Whole numbers add up exactly, so the sums stay symmetric.
+_STEPS, _NEVER = 10_000, -1e10
+
+
+def average_linkage(chances: Array, apart: Array, least: float) -> Array:
+    """A label for each row. No two that are `apart` share one.
+
+    Clusters that are each other's best join all at once. For average linkage, that gives what
+    joining the best pair each time does, in far fewer steps.
+    """
+    sums = np.where(apart, _NEVER, np.rint(chances * _STEPS).astype(np.float64))
+    np.fill_diagonal(sums, _NEVER)
+    labels, sizes = np.arange(len(sums)), np.ones(len(sums))
+    while True:
+        rows, means = np.arange(len(sums)), sums / (sizes * sizes[:, None])
+        best = means.argmax(1)
+        joins = (best[best] == rows) & (rows < best) & (means[rows, best] >= least * _STEPS)
+        if not len(kept := joins.nonzero()[0]):
+            return labels
+        gone = best[kept]
+        sums[kept] += sums[gone]
+        sums[:, kept] += sums[:, gone]
+        sizes[kept] += sizes[gone]
+        stays = np.ones(len(rows), bool)
+        stays[gone] = False
+        rows[gone] = kept
+        labels = (stays.cumsum() - 1)[rows[labels]]
+        sums, sizes = sums[stays][:, stays], sizes[stays]
+
 
 # Clusters join while the mean chance of their pairs is this or more. docs/merging.md says why.
 LEAST_CHANCE = 0.63
 # Every pair within a block is scored, and blocks are joined by their things' names. So time
 # grows with the captions, and not with their square.
 BLOCK_MENTIONS = 400
+
+
+class Link(NamedTuple):
+    score: float
+    reason: str
+
 
 # For each caption's names as written: what they are called in the union, and why.
 Renames = dict[str, tuple[str, Link]]

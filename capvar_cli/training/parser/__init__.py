@@ -1,0 +1,1 @@
+"""`train-parser`: from captions with graphs to a parser's folder."""

@@ -1,0 +1,391 @@
+"""Train the one-pass parser on captions with graphs, or on what teachers make of them."""
+
+import hashlib
+import pickle
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+import torch
+from safetensors.torch import save_file
+from tokenizers import Tokenizer
+from torch.utils.data import DataLoader, Dataset
+from transformers import AutoModel, AutoTokenizer
+
+from capvar_cli import defaults
+from capvar_cli.engine.machine import cpu_count
+from capvar_cli.errors import CapvarError, UsageError
+from capvar_cli.graphs.graph import Graph, factual_tuples, without_numbers
+from capvar_cli.graphs.parser.decoder import Labels
+from capvar_cli.graphs.parser.onepass import (
+    FORMAT_VERSION,
+    HEADS,
+    MANIFEST,
+    TOKENIZER,
+    passage_words,
+    read_manifest,
+)
+from capvar_cli.graphs.parser.words import (
+    MAX_WINDOW_WORDS,
+    STOP,
+    PieceEncoder,
+    passage_ranges,
+    split_passages,
+)
+from capvar_cli.models.checkpoints import Checkpoint, load_tensors, restore_weights, stored_version
+from capvar_cli.models.devices import torch_device
+from capvar_cli.models.hub import loading
+from capvar_cli.models.int8 import convert
+from capvar_cli.models.names import CHECKPOINT, lasting_name, short_name
+from capvar_cli.records import log
+from capvar_cli.records.files import atomic_file
+from capvar_cli.training.parser.augment import Composer, Narrator, Varier
+from capvar_cli.training.parser.examples import Example, align, cut
+from capvar_cli.training.parser.network import (
+    Batch,
+    Ensemble,
+    Network,
+    by_length,
+    make_batch,
+    mixed_precision,
+    with_pieces,
+)
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    base: str = defaults.ENGLISH_ENCODER
+    epochs: int = defaults.PARSER_EPOCHS
+    composed: float = defaults.PARSER_COMPOSED
+    learning_rate: float = defaults.PARSER_LEARNING_RATE
+    seed: int = 0
+    batch_tokens: int = defaults.PARSER_BATCH_TOKENS
+    layers: int | None = None
+    as_teacher: bool = False
+    teachers: tuple[str, ...] = ()
+
+
+# Enough that texts of like length can be found for each batch.
+BATCHES_PER_PART = 24
+TYPICAL_TOKENS = 16
+# Of the composed texts, those of several sentences or with a denial.
+NARRATED_SHARE = 0.35
+# Of all texts, where teachers give the labels.
+VARIED_SHARE = 0.5
+
+# A batch in the word pieces of the network that learns, and then of each teacher.
+Step = list[Batch]
+
+
+class Feed(Dataset[list[Step]]):
+    """Each epoch comes in `parts`. A part depends on its number and the seed alone."""
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        labels: Labels,
+        pieces: Sequence[PieceEncoder],
+        settings: TrainingSettings,
+        passage_words: int,
+    ) -> None:
+        self._labels, self._pieces, self._settings = labels, pieces, settings
+        self._passage_words = passage_words
+        self._examples = self._passages(examples)
+        self._composer, self._narrator = Composer(self._examples), Narrator(self._examples)
+        self._varier = Varier(self._examples) if settings.teachers else None
+        self.size = round(len(self._examples) * (1 + settings.composed))
+        tokens = self.size * TYPICAL_TOKENS
+        self.parts = max(1, tokens // (BATCHES_PER_PART * max(settings.batch_tokens, 2048)))
+        self._shuffled = lru_cache(maxsize=1)(self._shuffle)
+
+    def _passages(self, examples: Sequence[Example]) -> list[Example]:
+        passages = []
+        for example in examples:
+            if len(example.words) <= MAX_WINDOW_WORDS and STOP not in example.words:
+                passages.append(example)
+            else:
+                ranges = passage_ranges(example.words, self._passage_words)
+                passages += [cut(example, start, end) for start, end in ranges]
+        return passages
+
+    def _shuffle(self, epoch: int) -> list[Example]:
+        rng = random.Random(f"{self._settings.seed}/{epoch}")
+        return rng.sample(self._examples, len(self._examples))
+
+    def __getitem__(self, number: int) -> list[Step]:
+        epoch, part = divmod(number, self.parts)
+        rng = random.Random(f"{self._settings.seed}/{epoch}/{part}")
+        examples = self._shuffled(epoch)[part :: self.parts]
+        count = round(self._settings.composed * len(examples))
+        narrated = round(NARRATED_SHARE * count)
+        composed = self._composer.compose(count - narrated, rng)
+        examples += self._passages(composed + self._narrator.compose(narrated, rng))
+        if self._varier:
+            vary = self._varier.vary
+            examples = [
+                vary(example, rng) if rng.random() < VARIED_SHARE else example
+                for example in examples
+            ]
+        lengths = [len(self._pieces[0].encode(example.words)[0]) for example in examples]
+        groups = by_length(lengths, self._settings.batch_tokens, rng)
+        return [self._step([examples[index] for index in group]) for group in groups]
+
+    def _step(self, examples: list[Example]) -> Step:
+        batch = make_batch(examples, self._pieces[0], self._labels)
+        others = {
+            splitter: with_pieces(batch, examples, splitter) for splitter in set(self._pieces[1:])
+        }
+        return [batch, *(others[splitter] for splitter in self._pieces[1:])]
+
+    def parts_after(self, epochs: int, device: str) -> Iterator[list[Step]]:
+        """A GPU would wait for Python, so there other processes make the batches ahead."""
+        numbers = range(epochs * self.parts, self._settings.epochs * self.parts)
+        if device != "cuda" or sys.platform != "linux":
+            return map(self.__getitem__, numbers)
+        # As bytes, since each shared tensor would hold a file open.
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=numbers,
+            num_workers=cpu_count(),
+            collate_fn=pickle.dumps,
+            multiprocessing_context="fork",
+            generator=torch.Generator(),
+        )
+        return map(pickle.loads, loader)
+
+
+TEACHER_TYPES = ("bert", "mpnet", "roberta")
+
+
+def _keep_layers(encoder: Any, count: int) -> None:
+    """Evenly spread, with the first among them."""
+    layers = encoder.encoder.layer
+    if count > len(layers):
+        raise UsageError(f"--layers {count}: the encoder has only {len(layers)}. Ask for fewer.")
+    kept = [layers[number * len(layers) // count] for number in range(count)]
+    encoder.encoder.layer = torch.nn.ModuleList(kept)
+    encoder.config.num_hidden_layers = count
+
+
+def load_base(base: str, layers: int | None, as_teacher: bool) -> tuple[Any, Any]:
+    """The encoder and its tokeniser."""
+    with loading(base):
+        encoder = AutoModel.from_pretrained(base, dtype=torch.float32)
+        kind = encoder.config.model_type
+        # Words are split one by one, and RoBERTa knows each by the space before it.
+        spacing = {"add_prefix_space": True} if kind == "roberta" else {}
+        tokenizer = AutoTokenizer.from_pretrained(base, **spacing)
+    if kind not in (TEACHER_TYPES if as_teacher else ("bert",)):
+        raise CapvarError(
+            f"--base {base} is not a BERT encoder. Choose one that is. With --as-teacher, it can "
+            "also be MPNet or RoBERTa."
+        )
+    if layers:
+        _keep_layers(encoder, layers)
+    # Words that training never sees keep their place among those that it does.
+    encoder.embeddings.word_embeddings.requires_grad_(False)
+    return encoder, tokenizer
+
+
+def piece_encoder(tokenizer: Any) -> PieceEncoder:
+    return PieceEncoder(Tokenizer.from_str(tokenizer.backend_tokenizer.to_str()))
+
+
+def load_teachers(folders: Sequence[str], device: str) -> tuple[Ensemble, list[str]]:
+    """With a mark for each, which tells its training run and epoch from any other."""
+    networks, pieces, marks, all_labels = [], [], [], []
+    by_base: dict[str, PieceEncoder] = {}
+    for folder in map(Path, folders):
+        if not (folder / CHECKPOINT).exists():
+            raise UsageError(f"--teacher {folder} has no {CHECKPOINT}. Name train-parser's --out.")
+        manifest = read_manifest(folder)
+        all_labels.append(Labels(**manifest["labels"]))
+        if all_labels[-1] != all_labels[0]:
+            raise UsageError(
+                f"the teachers {folders[0]} and {folder} learned from different data. "
+                "Train them on the same files."
+            )
+        encoder, tokenizer = load_base(manifest["base"], manifest.get("layers"), as_teacher=True)
+        network = Network(
+            encoder, encoder.config.hidden_size, all_labels[0], manifest["format"] > 1
+        )
+        tensors, about = load_tensors(folder / CHECKPOINT, FORMAT_VERSION)
+        restore_weights(network, tensors)
+        networks.append(network.to(device).eval())
+        pieces.append(by_base.setdefault(manifest["base"], piece_encoder(tokenizer)))
+        marks.append(orjson.dumps(about).decode())
+    return Ensemble(networks, pieces, all_labels[0], device), marks
+
+
+def export(network: Any, tokenizer: Any, labels: Labels, about: dict[str, Any], out: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=out, prefix=".part-") as scratch:
+        floats, ready = Path(scratch, "float"), Path(scratch, "int8")
+        network.encoder.save_pretrained(floats)
+        tokenizer.save_pretrained(floats)
+        convert(str(floats), ready)
+        tokenizer.backend_tokenizer.save(str(ready / TOKENIZER), pretty=False)
+        heads = {name: value.half().cpu() for name, value in network.heads.state_dict().items()}
+        save_file(heads, ready / HEADS)
+        digest = hashlib.sha256(orjson.dumps(labels))
+        for path in sorted(ready.iterdir()):
+            digest.update(path.read_bytes())
+            path.chmod(0o644)
+            path.replace(out / path.name)
+    version = FORMAT_VERSION if network.heads.passages else 1
+    write_manifest(labels, {"format": version, "digest": digest.hexdigest()[:8], **about}, out)
+
+
+def write_manifest(labels: Labels, about: dict[str, Any], out: Path) -> None:
+    manifest = {"format": FORMAT_VERSION, **about, "labels": asdict(labels)}
+    with atomic_file(out / MANIFEST) as path:
+        path.write_bytes(orjson.dumps(manifest) + b"\n")
+
+
+TOKENS_PER_BATCH = defaults.PARSER_BATCH_TOKENS
+WARM_UP = 0.05
+HEAD_RATE_FACTOR = 5
+FORMAT_1_SETTINGS = ("base", "epochs", "composed", "learning_rate", "seed")
+
+
+def _validate(graphs: Sequence[Graph], pairs: Sequence[tuple[str, Graph]]) -> dict[str, float]:
+    scores = []
+    for (_, graph), parsed in zip(pairs, graphs, strict=True):
+        right, found = set(factual_tuples(graph)), set(factual_tuples(without_numbers(parsed)))
+        scores.append(1.0 if right == found else 2 * len(right & found) / (len(right) + len(found)))
+    return {
+        "tuple_f1": round(100 * sum(scores) / len(scores), 2),
+        "set_match": round(100 * scores.count(1.0) / len(scores), 2),
+    }
+
+
+def _aligned(pairs: Sequence[tuple[str, Graph]]) -> tuple[list[Example], Labels]:
+    if not pairs:
+        raise CapvarError(
+            "there are no captions with graphs to train on. Name a file that has some."
+        )
+    examples, labels = align(pairs)
+    if not examples:
+        raise CapvarError(
+            "no graph's objects were found in its caption, so nothing can be learned."
+        )
+    log.count("captions", len(examples))
+    log.count("left out as too long or naming an absent object", len(pairs) - len(examples))
+    return examples, labels
+
+
+class _Learner:
+    def __init__(
+        self, network: Network, teachers: Ensemble | None, settings: TrainingSettings, device: str
+    ) -> None:
+        self._network, self._teachers = network, teachers
+        self._settings, self._device = settings, device
+        groups = [[p for p in part.parameters() if p.requires_grad] for part in network.children()]
+        self._weights = [weight for group in groups for weight in group]
+        self.optimizer = torch.optim.AdamW([{"params": group} for group in groups], fused=True)
+
+    def learn(self, step: Step, done: float) -> torch.Tensor:
+        """One update, when a share `done` of the run is over. Returns the loss."""
+        rate = self._settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+        for group, factor in zip(self.optimizer.param_groups, (1, HEAD_RATE_FACTOR), strict=True):
+            group["lr"] = rate * factor
+        batch, *for_teachers = (part.to(self._device) for part in step)
+        taught = self._teachers.probabilities(for_teachers) if self._teachers else None
+        with mixed_precision(self._device):
+            loss: torch.Tensor = self._network(batch, taught)
+        torch.autograd.backward(loss / self._settings.batch_tokens)
+        torch.nn.utils.clip_grad_norm_(self._weights, 1.0)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return loss.detach()
+
+
+def _save(
+    network: Network,
+    tokenizer: Any,
+    labels: Labels,
+    settings: TrainingSettings,
+    epoch: int,
+    out: Path,
+) -> None:
+    about = {**asdict(settings), "teachers": list(map(short_name, settings.teachers))}
+    if settings.as_teacher:
+        base = lasting_name(settings.base)
+        write_manifest(labels, {**about, "base": base, "epoch": epoch}, out)
+    else:
+        export(network, tokenizer, labels, {**about, "epoch": epoch}, out)
+
+
+def train_parser(
+    pairs: Sequence[tuple[str, Graph]],
+    out: Path,
+    settings: TrainingSettings = TrainingSettings(),
+    *,
+    validation: Sequence[tuple[str, Graph]] = (),
+    unlabelled: Sequence[str] = (),
+    resume: bool = False,
+    device: str = "auto",
+) -> Iterator[dict[str, Any]]:
+    """Yields a row after each epoch, when `out` holds that epoch's parser and checkpoint."""
+    if unlabelled and not settings.teachers:
+        raise UsageError("texts without graphs need a teacher to label them. Add --teacher.")
+    examples, labels = _aligned(pairs)
+    device = torch_device(device)
+    # Otherwise several threads add up the heads' gradients in whatever order they finish.
+    torch.use_deterministic_algorithms(device == "cpu", warn_only=True)
+    version, identity = FORMAT_VERSION, [{**asdict(settings), "teachers": None}, pairs, unlabelled]
+    older = {name: getattr(settings, name) for name in FORMAT_1_SETTINGS}
+    if resume and stored_version(out) == 1 and settings == TrainingSettings(**older):
+        # Such a run goes on in its own format, with the classes in its manifest. If it stopped
+        # before writing one, it has finished a single epoch, and trains that again.
+        resume = (out / MANIFEST).exists()
+        if resume:
+            version, labels = 1, Labels(**read_manifest(out)["labels"])
+            identity = [older, pairs]
+    teachers = None
+    if settings.teachers:
+        teachers, marks = load_teachers(settings.teachers, device)
+        labels, identity = teachers.labels, [*identity, marks]
+        limit = passage_words(version)
+        examples += teachers.label([w for text in unlabelled for w in split_passages(text, limit)])
+        log.count("texts labelled by the teachers", len(unlabelled))
+    torch.manual_seed(settings.seed)
+    encoder, tokenizer = load_base(settings.base, settings.layers, settings.as_teacher)
+    network = Network(encoder, encoder.config.hidden_size, labels, version > 1).to(device)
+    learner = _Learner(network, teachers, settings, device)
+    pieces = [piece_encoder(tokenizer), *(teachers.pieces if teachers else ())]
+    feed = Feed(examples, labels, pieces, settings, passage_words(version))
+
+    out.mkdir(parents=True, exist_ok=True)
+    run = hashlib.sha256(orjson.dumps(identity)).hexdigest()
+    checkpoint = Checkpoint(out, version, run, network, learner.optimizer)
+    finished = checkpoint.restore().get("epoch", 0) if resume else 0
+    if finished:  # the run may have stopped between the checkpoint and the export
+        _save(network, tokenizer, labels, settings, finished, out)
+    parts = feed.parts_after(finished, device)
+    for epoch in range(finished + 1, settings.epochs + 1):
+        # Seeded by epoch, so that a resumed run equals an unbroken one.
+        torch.manual_seed(random.Random(f"{settings.seed}/{epoch}").getrandbits(32))
+        network.train()
+        started, total = time.monotonic(), torch.zeros((), device=device)
+        for number in log.progress(range(feed.parts), f"epoch {epoch}", "parts"):
+            steps = next(parts)
+            for count, step in enumerate(steps):
+                in_epoch = (number + (count + 0.5) / len(steps)) / feed.parts
+                total += learner.learn(step, (epoch - 1 + in_epoch) / settings.epochs)
+        checkpoint.save({"epoch": epoch})
+        _save(network, tokenizer, labels, settings, epoch, out)
+        scores = {}
+        if validation:
+            parser = Ensemble([network.eval()], pieces[:1], labels, device)
+            texts = [text for text, _ in validation]
+            scores = _validate(parser.parse(texts, passage_words(version)), validation)
+        loss, seconds = round(total.item() / feed.size, 4), round(time.monotonic() - started)
+        yield {"epoch": epoch, "loss": loss, **scores, "seconds": seconds}
