@@ -2,6 +2,7 @@
 
 import bz2
 import csv
+import inspect
 import sys
 import tempfile
 from collections import defaultdict
@@ -15,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
-from capvar_cli import defaults
+import capvar_cli
 from capvar_cli.alttext.likeness import caption_likeness
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
@@ -29,6 +30,7 @@ for _, element in iterparse(bz2.open(sys.argv[1])):
         mwparserfromhell.parse(element.text or "").filter_wikilinks()
         element.clear()
 """
+THRESHOLD = inspect.signature(capvar_cli.audit).parameters["threshold"].default
 RATINGS = {"blind_and_low_vision": "q_overall", "sighted": "q_overall.preimg"}
 
 
@@ -59,7 +61,7 @@ def accuracy(records: list[dict]) -> None:
         peer = make_pipeline(TfidfVectorizer(), LogisticRegression(max_iter=500))
         peer.fit(texts[~is_held], labels[~is_held])
         peers[is_held] = peer.predict_proba(texts[is_held])[:, 1]
-    is_flagged = scores >= defaults.LIKENESS_THRESHOLD
+    is_flagged = scores >= THRESHOLD
     for name, by_kind in {
         "all folds": folds >= 0,
         "the shipped model's fold": folds == HELD_OUT,

@@ -8,7 +8,6 @@ import io
 import json
 import mimetypes
 import sys
-import tempfile
 from itertools import product
 from pathlib import Path
 
@@ -17,15 +16,13 @@ from common import data_folder, read_records, show
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
-from capvar_cli import defaults
-from capvar_cli.alttext.audit import audit_images
-from capvar_cli.alttext.extract import extract_images
-from capvar_cli.alttext.fit import FEWEST_WORDS
-from capvar_cli.alttext.rules import is_hollow, only_names
+from capvar_cli.alttext.audit import FEWEST_WORDS_TO_COMPARE
+from capvar_cli.alttext.rules import LEAST_FIT, RULES
 from capvar_cli.models.siglip import Siglip
 
 sys.path += [str(Path(__file__).parents[1] / name) for name in ("tests", "scripts")]
 from browsing import axe_source, chromium
+from pages import audit, extracted
 from train_likeness import HELD_OUT, fold_of
 
 SITE = "https://pages.invalid/"
@@ -51,7 +48,7 @@ def lines(path: Path) -> list[dict]:
 
 def against_scores(records: list[dict]) -> None:
     """The rules were first written with three fifths of the texts in view, and revised on all."""
-    audited = list(audit_images({**r, "pair": at + 1} for at, r in enumerate(records)))
+    audited = audit({**r, "pair": at + 1} for at, r in enumerate(records))
     is_seen = [hashlib.sha256(r["image"].encode()).digest()[0] % 5 < 3 for r in audited]
     for part, kept in {"seen": [True], "set aside": [False], "all": [True, False]}.items():
         for what, scores, severities, target in [
@@ -71,21 +68,15 @@ def like_captions(records: list[dict]) -> None:
     """Each text stands as the alt text of an image that has a caption."""
     for kind in ("description", "caption"):
         texts = [r["text"] for r in records if r["kind"] == kind and fold_of(r) == HELD_OUT]
-        audited = audit_images(
-            {"image": 1, "alt": text, "pair": at + 1} for at, text in enumerate(texts)
+        audited = audit(
+            {"image": at, "alt": t, "caption": "Qq"} for at, t in enumerate(texts)
         )
-        noted = [
-            r["caption_likeness"] >= defaults.LIKENESS_THRESHOLD
-            and only_names(r["description"], True)
-            for r in audited
-        ]
+        noted = [has(image, "reads-like-caption") for image in audited]
         show(f"percent of unseen {kind}s that read like a caption", 100 * np.mean(noted))
 
 
 def audited_page(html: str) -> list[dict]:
-    with tempfile.TemporaryDirectory() as folder:
-        (page := Path(folder, "page.html")).write_text(html, encoding="utf-8")
-        return list(audit_images(extract_images([page])))
+    return audit(extracted(html, "html", quiet=True))
 
 
 def has(image: dict, rule: str) -> bool:
@@ -156,7 +147,8 @@ def swapped(folder: Path) -> None:
     """Each text with its own picture, and with every other of its half."""
     sample = json.loads((folder / "wiki_split_sample.json").read_bytes())["images"]
     pairs = [{"image": i["filename"], "description": i["description"]["raw"]} for i in sample]
-    pairs = [p for p in pairs if len(p["description"].split()) >= FEWEST_WORDS and not is_hollow(p)]
+    pairs = [p for p in audit(pairs) if len(p["description"].split()) >= FEWEST_WORDS_TO_COMPARE]
+    pairs = [p for p in pairs if not any(RULES[f["rule"]].is_last for f in p["findings"])]
     model = Siglip()
     for part, some in {
         "first half": pairs[:PICTURES:2],
@@ -165,7 +157,7 @@ def swapped(folder: Path) -> None:
         pictures = model.image_vectors(folder / "images" / pair["image"] for pair in some)
         fits = model.text_vectors([pair["description"] for pair in some]) @ pictures.T
         is_own = np.eye(len(some), dtype=bool)
-        is_warned = fits < defaults.LEAST_FIT
+        is_warned = fits < LEAST_FIT
         show(
             f"{part}, {len(some)} pictures: percent of swaps warned",
             100 * is_warned[~is_own].mean(),

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from capvar_cli.alttext.documents import read_pages
+from capvar_cli.alttext.extract import Site
 
 LIKE_AN_IMAGE = re.compile(
     r"!\[[^\]]*\][(\[]|<(?:img|\w*Image)\b|\.\. (?:\|.*\| )?(?:image|figure)::"
@@ -27,8 +27,8 @@ if __name__ == "__main__":
     parser.add_argument("folders", type=Path, nargs="+")
     for folder in parser.parse_args().folders:
         counts = Counter[str]()
-        for page in read_pages([folder], None, ""):
-            counts.update(["pages", *["faulty"] * bool(page.fault)])
+        for page in Site([folder], lambda _: False):
+            counts["faulty pages" if page.fault else "pages"] += 1
             counts.update("reported" if use.alt_status == "unread" else "read" for use in page.uses)
             seen = {use.line for use in page.uses}
             for number, line in candidates(Path(page.file).read_text("utf-8", "replace")):

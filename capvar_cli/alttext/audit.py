@@ -1,32 +1,36 @@
 """`audit`: one record for each use of an image, with what is wrong with its alt text."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
-from capvar_cli.alttext.baseline import Baseline, page_of
-from capvar_cli.alttext.file_names import picture_of
-from capvar_cli.alttext.likeness import Likeness, caption_likeness, model
-from capvar_cli.alttext.phrases import folded
-from capvar_cli.alttext.rules import RULES, SEVERITIES, AuditSettings, findings, is_hollow
-from capvar_cli.alttext.sources.comments import EVERY_RULE
+from capvar_cli.alttext.ci import Baseline, page_of
+from capvar_cli.alttext.config import Config
+from capvar_cli.alttext.likeness import caption_likeness, model
+from capvar_cli.alttext.phrases import folded, picture_of
+from capvar_cli.alttext.rules import RULES, SEVERITIES, AuditedImage, Case, Finding, findings
+from capvar_cli.alttext.uses import EVERY_RULE
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import fields, log
 from capvar_cli.records.groups import Groups
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.kinds import require_kind
-from capvar_cli.records.log import EARLIER_ERRORS, FAILED
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.signatures import signature
+from capvar_cli.records.sources import check_not_output
 from capvar_cli.records.spool import Spool
 from capvar_cli.text.languages import primary
 
 if TYPE_CHECKING:
-    from capvar_cli.alttext.fit import Fit
+    from capvar_cli.models.siglip import Siglip
 
-_OF_ONE_TEXT = ("text", "kind", "id", "alt")
+# A word or two are mostly a name or a link's target, of which a picture shows nothing.
+FEWEST_WORDS_TO_COMPARE = 3
+_NOT_PASSED_ON = ("text", "kind", "id", "alt", "image_fit")
 _TO_WRITE_ANEW = ("missing", "mismatch", "repeats-caption", *(n for n in RULES if RULES[n].is_last))
 
 
@@ -36,144 +40,162 @@ def _texts(record: Record) -> dict[str, str]:
         if kind not in ("description", "caption"):
             raise BadRecordError(f"`kind` is {kind!r}. Make it caption or description.")
         return {kind: fields.text_of(record).strip()}
-    names = {"text": "description", "alt": "description", "description": "description"}
     return {
-        kind: fields.string_field(record, name).strip()
-        for name, kind in (names | {"caption": "caption"}).items()
+        "caption" if name == "caption" else "description": fields.string_field(record, name).strip()
+        for name in ("text", "alt", "description", "caption")
         if record.get(name) is not None
     }
 
 
-def _uses(records: Sequence[Record]) -> Iterator[Record]:
-    """One for each description among an image's records."""
+def _check(record: Record) -> None:
+    fields.stated_language(record)
+    fields.made_by_of(record)
+    fields.flags_of(record)
+    rules = fields.lookup(record, "ignored_rules") or []
+    if not isinstance(rules, list) or not all(isinstance(name, str) for name in rules):
+        raise BadRecordError("`ignored_rules` is not a list of rules' names. Make it one.")
+
+
+def _uses(records: Sequence[Record]) -> Iterator[tuple[AuditedImage, str | None]]:
+    """One for each description among an image's records, with that text in English."""
     texts = [_texts(record) for record in records]
     caption = next((text["caption"] for text in texts if text.get("caption")), None)
     described = [at for at, text in enumerate(texts) if "description" in text]
     for at in described or [0]:
         record, text = records[at], texts[at].get("description")
-        rest = {k: v for k, v in fields.without_analyses(record).items() if k not in _OF_ONE_TEXT}
+        use = {k: v for k, v in fields.without_analyses(record).items() if k not in _NOT_PASSED_ON}
         status = record.get("alt_status") or ("missing" if text is None else "empty")
-        rest.update(image=fields.image_of(record), description=text or None, caption=caption)
-        rest["alt_status"] = "present" if text else "missing" if status == "present" else status
+        use.update(image=fields.image_of(record), description=text or None, caption=caption)
+        use["alt_status"] = "present" if text else "missing" if status == "present" else status
         if language := fields.stated_language(record):
-            rest["lang"] = language
-        is_english = primary(language or "en") == "en"
-        english = text if is_english else record.get("text_en") if text else None
-        yield Located({**rest, "english": english}, where(record))
-
-
-def _ignored_rules(record: Record) -> list[str]:
-    rules = fields.lookup(record, "ignored_rules") or []
-    if not isinstance(rules, list) or not all(isinstance(name, str) for name in rules):
-        raise BadRecordError("`ignored_rules` is not a list of rules' names. Make it one.")
-    return rules
+            use["lang"] = language
+        use["location"] = where(record).replace(", line ", ":")
+        if "file" in use and "line" in use:
+            use["location"] = f"{use['file']}:{use['line']}"
+        english = text if primary(language or "en") == "en" else record.get("text_en")
+        has_english = text and isinstance(english, str)
+        yield cast(AuditedImage, Located(use, where(record))), english if has_english else None
 
 
 @dataclass
-class _Auditor:
-    settings: AuditSettings
-    fit: "Fit | None"
+class Auditor:
+    max_length: int
+    threshold: float
+    config: Config
     baseline: Baseline | None
+    images: Path | None
+    image_model: "Siglip | None"
 
     @cached_property
     def _signature(self) -> str:
         return signature(
             classifier=model()["version"],
-            max_length=self.settings.max_length,
-            threshold=self.settings.threshold,
-            disabled=",".join(sorted(self.settings.disabled)) or None,
-            images=self.fit and self.fit.name,
+            max_length=self.max_length,
+            threshold=self.threshold,
+            disabled=",".join(sorted(self.config.disabled)) or None,
+            images=self.image_model and self.image_model.name,
         )
 
-    def _findings(self, use: Record, likeness: Likeness | None, sharers: int) -> Iterator[Record]:
-        ignored = _ignored_rules(use)
+    def _picture(self, use: AuditedImage) -> Path | None:
+        from capvar_cli.models.images import image_file
+
+        # The `path` that `extract` writes starts from the working folder, and `image` does not.
+        for record in (dict(use), {"image": use["image"]}):
+            with suppress(BadRecordError):
+                check_not_output(file := image_file(record, self.images))
+                use["path"] = file.as_posix()
+                return file
+        return None
+
+    def _fit(self, case: Case, file: Path | None, encoder: "Siglip") -> float | None:
+        """The cosine of the picture and the text. Each reason why there is none is counted."""
+        is_target = case.image.get("markup") in ("area", "input")
+        if not case.english:
+            why = "not in English"
+        elif is_target or len(case.english.split()) < FEWEST_WORDS_TO_COMPARE:
+            why = "a name or a target"
+        elif not file:
+            why = "not on disk"
+        else:
+            with suppress(BadRecordError):
+                fit = encoder.image_vector(file) @ encoder.text_vector(case.english)
+                log.count("compared with their picture")
+                return round(float(fit), 4)
+            why = "SVG or unreadable"
+        log.count(f"not compared ({why})")
+        return None
+
+    def _findings(self, case: Case) -> Iterator[Finding]:
+        ignored = fields.lookup(case.image, "ignored_rules") or []
         for name in (name for name in ignored if name not in (*RULES, EVERY_RULE)):
             log.warn(
-                f"{use['location']}: capvar-ignore names `{name}`, which is no rule. Put `--` "
-                f"before a reason, and choose rules from {', '.join(RULES)}."
+                f"{case.image['location']}: capvar-ignore names `{name}`, which is no rule. Put "
+                f"`--` before a reason, and choose rules from {', '.join(RULES)}."
             )
-        for finding in findings(use, likeness, sharers, self.settings):
+        for finding in findings(case, self.config.disabled):
             if EVERY_RULE in ignored or finding["rule"] in ignored:
                 log.count("ignored by a comment")
                 continue
-            if self.baseline is not None:
-                finding["new"] = not self.baseline.excuses(use, finding["rule"])
+            if self.baseline:
+                finding["new"] = not self.baseline.excuses(case.image, finding["rule"])
             is_new = finding.get("new", True)
             log.count(f"{finding['severity']}s" if is_new else "known from the baseline")
             yield finding
 
-    def audited(self, use: Record, sharers: int) -> Record:
+    def _audited(self, use: AuditedImage, english: str | None, sharers: int) -> AuditedImage:
         log.count("images")
         log.count("with computed alt text", use["alt_status"] == "computed")
-        english = text if isinstance(text := use.pop("english"), str) else None
         likeness = caption_likeness(english) if english else None
-        is_placed = "file" in use and "line" in use
-        use["location"] = (
-            f"{use['file']}:{use['line']}" if is_placed else where(use).replace(", line ", ":")
-        )
-        use.pop("image_fit", None)
-        if self.fit and (file := self.fit.file(use)):
-            use["path"] = file.as_posix()
-        if self.fit and use["description"] and not is_hollow(use):
-            use["image_fit"] = self.fit.of(use, english)
-        found = list(self._findings({**use, "text_en": english}, likeness, sharers))
-        use.update(caption_likeness=likeness and likeness.score, findings=found)
-        use["needs_alt"] = any(finding["rule"] in _TO_WRITE_ANEW for finding in found)
+        image, text = str(use["image"]), use["description"] or ""
+        case = Case(use, image, text, english, likeness, sharers, self.max_length, self.threshold)
+        if self.image_model:
+            file = self._picture(use)
+            if text and not any(rule.check(case) for rule in RULES.values() if rule.is_last):
+                use["image_fit"] = self._fit(case, file, self.image_model)
+        use["caption_likeness"] = likeness.score if likeness else None
+        use["findings"] = list(self._findings(case))
+        use["needs_alt"] = any(finding["rule"] in _TO_WRITE_ANEW for finding in use["findings"])
         use["made_by"] = {**fields.made_by_of(use), "audit": self._signature}
         return use
 
-
-def _is_ignored(record: Record, ignored: Container[str]) -> bool:
-    """By its page, or by its image where it is from no page."""
-    names = (record.get(name) for name in ("file", "path", "image", "article"))
-    return next((name in ignored for name in names if isinstance(name, str) and name), False)
-
-
-def audit_images(
-    records: Iterable[Record],
-    settings: AuditSettings = AuditSettings(),
-    *,
-    ignored: Container[str] = (),
-    baseline: Baseline | None = None,
-    fit: "Fit | None" = None,
-) -> Iterator[Record]:
-    pictures_by_text: defaultdict[str, set[str]] = defaultdict(set)
-    auditor, pages = _Auditor(settings, fit, baseline), set[str]()
-    with Spool() as spool:
-        groups: Groups[tuple[str, str]] = Groups(spool)
-        for record in log.progress(records, "audit: reading"):
-            if _is_ignored(record, ignored):
-                log.count("records of ignored paths")
-                continue
-            if has_failed(record):
-                yield record
-                continue
-            require_kind(record, "text")
-            try:
-                image, text = fields.image_of(record), _texts(record).get("description")
-                fields.stated_language(record)
-                fields.made_by_of(record)
-                fields.flags_of(record)
-                _ignored_rules(record)
-            except BadRecordError as error:
-                yield from log.failed(record, error)
-                continue
-            # Players have controls that name them. An `object` needs a name whatever it holds.
-            if record.get("media") in ("audio", "video") and record.get("markup") != "object":
-                log.count("records of audio or video, left out")
-                continue
-            groups.add((image, str(record.get("pair") or record.get("article"))), record)
-            pages.update([page_of(record)] if baseline else [])
-            # Icons and the parts of a map are named after what they do, which many can share.
-            if text and record.get("markup") not in ("svg", "area", "input"):
-                pictures_by_text[folded(text)].add(picture_of(image))
-        if baseline:
-            baseline.allow_moves(pages)
-        for _, texts in log.progress(groups, unit="images") if fit else groups:
-            for use in _uses(texts):
-                pictures = pictures_by_text.get(folded(use["description"] or ""), set())
-                is_among = picture_of(use["image"]) in pictures
-                yield auditor.audited(use, len(pictures) - 1 if is_among else 0)
+    def audit(self, records: Iterable[Record]) -> Iterator[AuditedImage]:
+        pictures_by_text, pages = defaultdict[str, set[str]](set), set[str]()
+        with Spool() as spool:
+            groups: Groups[tuple[str, str]] = Groups(spool)
+            for record in log.progress(records, "audit: reading"):
+                # A record is ignored by its page, or by its image where it is from no page.
+                names = map(record.get, ("file", "path", "image", "article"))
+                name = next((name for name in names if name and isinstance(name, str)), None)
+                if name and self.config.ignores(name):
+                    log.count("records of ignored paths")
+                    continue
+                if has_failed(record):
+                    yield cast(AuditedImage, record)
+                    continue
+                require_kind(record, "text")
+                try:
+                    image, text = fields.image_of(record), _texts(record).get("description")
+                    _check(record)
+                except BadRecordError as error:
+                    yield from log.failed(cast(AuditedImage, record), error)
+                    continue
+                # Players have controls that name them. An `object` needs a name whatever it holds.
+                if record.get("media") in ("audio", "video") and record.get("markup") != "object":
+                    log.count("records of audio or video, left out")
+                    continue
+                groups.add((image, str(record.get("pair") or record.get("article"))), record)
+                if self.baseline:
+                    pages.add(page_of(record))
+                # Icons and the parts of a map are named after what they do, which many can share.
+                if text and record.get("markup") not in ("svg", "area", "input"):
+                    pictures_by_text[folded(text)].add(picture_of(image))
+            if self.baseline:
+                self.baseline.allow_moves(pages)
+            for (image, _), texts in log.progress(groups, unit="images") if self.images else groups:
+                for use, english in _uses(texts):
+                    pictures = pictures_by_text.get(folded(use["description"] or ""), set())
+                    sharers = len(pictures) - 1 if picture_of(image) in pictures else 0
+                    yield self._audited(use, english, sharers)
 
 
 def failure(counts: Counter[str], fail_on: str, allow_empty: bool) -> str | None:
@@ -181,9 +203,11 @@ def failure(counts: Counter[str], fail_on: str, allow_empty: bool) -> str | None
     failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
     if count := sum(counts[f"{severity}s"] for severity in failing):
         new = " new" if counts["known from the baseline"] else ""
-        return f"{count:,}{new} findings are that severe or more."
-    if count := counts[FAILED] + counts[EARLIER_ERRORS]:
-        return f"{count:,} pages or records could not be checked. Mend them, or --ignore them."
-    if not counts["images"] and not allow_empty:
-        return "no image was read. Audit the built site, or add --allow-empty if there is none."
-    return None
+        why = f"{count:,}{new} findings are that severe or more."
+    elif count := counts[log.FAILED] + counts[log.EARLIER_ERRORS] + counts["skipped"]:
+        why = f"{count:,} pages or records could not be checked. Mend them, or --ignore them."
+    elif not counts["images"] and not allow_empty:
+        why = "no image was read. Audit the built site, or add --allow-empty if there is none."
+    else:
+        return None
+    return f"--fail-on {fail_on}: {why}"

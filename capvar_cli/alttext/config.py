@@ -2,19 +2,17 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
 from capvar_cli.errors import UsageError
-
-_KEYS = ("disable", "ignore")
+from capvar_cli.records.sources import check_not_output
 
 
 def relative_to(file: Path | str, folder: Path) -> str:
-    """With forward slashes. A file outside the folder keeps its whole path."""
+    """A path from the folder, with forward slashes. A file outside it keeps its whole path."""
     path = Path(os.path.normpath(Path(file).absolute()))
     return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
 
@@ -24,30 +22,8 @@ def _at_any_depth(pattern: str) -> str:
     return sign + (rest.removeprefix(".") if rest.startswith(("/", "./")) else f"**/{rest}")
 
 
-class Ignored:
-    """Patterns as in .gitignore. One matches at any depth, unless it starts with a slash."""
-
-    def __init__(self) -> None:
-        self._specs: list[tuple[Path, GitIgnoreSpec]] = []
-
-    def add(self, patterns: Iterable[str], folder: Path, origin: str) -> None:
-        inside = (p.removeprefix(folder.as_posix().rstrip("/")) for p in patterns if p.strip())
-        try:
-            if lines := list(map(_at_any_depth, inside)):
-                self._specs.append((folder, GitIgnoreSpec.from_lines(lines)))
-        except ValueError as error:
-            raise UsageError(f"{origin}: {error}. Write patterns as in .gitignore.") from None
-
-    def __contains__(self, file: object) -> bool:
-        return any(spec.match_file(relative_to(str(file), folder)) for folder, spec in self._specs)
-
-
-class Config(NamedTuple):
-    disabled: dict[str, str]  # each rule, with where it was named
-    ignored: Ignored
-
-
 def _table(file: Path) -> dict[str, list[str]] | None:
+    check_not_output(file)
     content = file.read_bytes().decode("utf-8-sig", "replace")
     if "capvar" not in content:  # then its faults are no concern of ours
         return None
@@ -61,24 +37,36 @@ def _table(file: Path) -> dict[str, list[str]] | None:
     if not isinstance(table, dict):
         raise UsageError(f"{file}: put capvar's settings under [tool.capvar.audit].")
     for key, given in table.items():
-        if key not in _KEYS:
-            raise UsageError(f"{file}: `{key}` is unknown. Choose from {', '.join(_KEYS)}.")
+        if key not in ("disable", "ignore"):
+            raise UsageError(f"{file}: `{key}` is unknown. Choose from disable, ignore.")
         if not isinstance(given, list) or not all(isinstance(item, str) for item in given):
             raise UsageError(f'{file}: `{key}` takes a list of strings, as {key} = ["..."].')
     return table
 
 
-def read_config(disable: Sequence[str] = (), ignore: Sequence[str] = ()) -> Config:
-    """The flags add to the nearest such table, from here up to the repository's top."""
-    here = Path.cwd()
-    config = Config(dict.fromkeys(disable, "--disable"), Ignored())
-    config.ignored.add(ignore, here, "--ignore")
-    for folder in (here, *here.parents):
-        file = folder / "pyproject.toml"
-        if file.is_file() and (table := _table(file)) is not None:
-            config.disabled.update(dict.fromkeys(table.get("disable", ()), f"{file}: disable"))
-            config.ignored.add(table.get("ignore", ()), folder, str(file))
-            break
-        if (folder / ".git").exists():
-            break
-    return config
+class Config:
+    """The flags, added to the nearest such table from here up to the repository's top."""
+
+    def __init__(self, disable: Iterable[str], ignore: Iterable[str]) -> None:
+        self.disabled = dict.fromkeys(disable, "--disable")  # each rule, with where it was named
+        self._specs: list[tuple[Path, GitIgnoreSpec]] = []
+        self._ignore(ignore, here := Path.cwd(), "--ignore")
+        for folder in (here, *here.parents):
+            file = folder / "pyproject.toml"
+            if file.is_file() and (table := _table(file)) is not None:
+                self.disabled.update(dict.fromkeys(table.get("disable", ()), f"{file}: disable"))
+                self._ignore(table.get("ignore", ()), folder, str(file))
+                break
+            if (folder / ".git").exists():
+                break
+
+    def _ignore(self, patterns: Iterable[str], folder: Path, origin: str) -> None:
+        inside = (p.removeprefix(folder.as_posix().rstrip("/")) for p in patterns if p.strip())
+        try:
+            if lines := list(map(_at_any_depth, inside)):
+                self._specs.append((folder, GitIgnoreSpec.from_lines(lines)))
+        except ValueError as error:
+            raise UsageError(f"{origin}: {error}. Write patterns as in .gitignore.") from None
+
+    def ignores(self, file: Path | str) -> bool:
+        return any(spec.match_file(relative_to(file, folder)) for folder, spec in self._specs)

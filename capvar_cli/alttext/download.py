@@ -1,38 +1,242 @@
-"""`extract --download`: fetch each image once, and note beside it what is known of it."""
+"""`extract --download`: fetch each image once and politely, and note what is known of it."""
 
 import io
-from collections.abc import Iterable, Iterator
+import ipaddress
+import re
+import socket
+import ssl
+import time
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote
+from typing import Any, Literal, cast
+from urllib.parse import quote, unquote, urlencode, urljoin, urlsplit
+from urllib.robotparser import RobotFileParser
 
 import orjson
+import requests
+import urllib3
 from PIL import Image
+from selectolax.lexbor import LexborHTMLParser
 
-from capvar_cli import defaults
-from capvar_cli.alttext import commons
-from capvar_cli.alttext.fetcher import Fetcher
-from capvar_cli.errors import BadRecordError
+from capvar_cli import __version__, limits
+from capvar_cli.alttext.uses import ImageRecord, without_login
+from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.models.images import FORMATS
 from capvar_cli.records import log
 from capvar_cli.records.batches import batches
 from capvar_cli.records.files import atomic_file, safe_name
 from capvar_cli.records.record import Record, updated
+from capvar_cli.records.sources import CHUNK_BYTES, check_not_output
 
 NOTES = ".notes-v1"
+AGENT = "capvar-bot"
+RETRIES, REDIRECTS = 3, 5
+SILENCE_SECONDS, TOTAL_SECONDS, LONGEST_WAIT = 30, 180, 120
+UNREACHABLE_IN_A_ROW = 10
+
+WIKIMEDIA = re.compile(
+    r"(.+\.)?wik(imedia|ipedia|tionary|ibooks|inews|iquote|isource|iversity|ivoyage)\.org"
+)
+# Wikimedia's robot policy and rate limits, which hold whatever --rate says.
+PAUSES = {"api": 0.31, "media": 0.06, "web": 0}  # under 200 a minute, and under 20 a second
+SLOW_ANSWER_SECONDS, SECONDS_OF_REST = 1, 5
+MEDIA_BYTES_A_SECOND = 25_000_000 / 8
+REFUSED_IN_A_ROW = 3
+THUMBNAIL_WIDTH = 960  # it serves only certain widths, and asks programs not to take originals
+
+COMMONS_API = "https://commons.wikimedia.org/w/api.php"
+TITLES_PER_REQUEST = 50
+LONGEST_TITLES = 6000  # in an address, of which servers take about 8 kB
+LONGEST_TITLE_BYTES = len("File:") + 255
+_WIKI_FILE = re.compile(r"Special:FilePath/([^/]+)$|/wikipedia/[\w-]+/(?:thumb/)?\w/\w\w/([^/]+)")
+_OF_THE_WHOLE_WIKI = ("maxlag", "ratelimited", "readapidenied", "readonly")
+_CREDITS = {"license": "LicenseShortName", "license_url": "LicenseUrl", "author": "Artist"}
+
+# A wiki's API, its files, or any other address.
+Service = Literal["api", "media", "web"]
 
 
-@dataclass(frozen=True)
-class DownloadSettings:
-    folder: Path
-    rate: float = defaults.REQUESTS_A_SECOND
-    contact: str | None = None
-    commons_api: str | None = None  # given, it is asked about the files of any wiki
+def _is_on_wikimedia(url: str) -> bool:
+    return bool(WIKIMEDIA.fullmatch(urlsplit(url).hostname or ""))
+
+
+def reach_of(host: str) -> str:
+    """`link-local` (where clouds keep their credentials), `private` or `public`."""
+    with suppress(OSError, ValueError):  # then the request fails, or a proxy resolves it
+        found = [ipaddress.ip_address(entry[4][0]) for entry in socket.getaddrinfo(host, None)]
+        found = [getattr(address, "ipv4_mapped", None) or address for address in found]
+        if any(address.is_link_local for address in found):
+            return "link-local"
+        return "public" if all(address.is_global for address in found) else "private"
+    return "public"
+
+
+def _body(response: requests.Response) -> bytes:
+    stated = response.headers.get("content-length", "")
+    size = int(stated) if stated.isdecimal() else 0
+    content, deadline = bytearray(), time.monotonic() + TOTAL_SECONDS
+    while chunk := response.raw.read1(CHUNK_BYTES, decode_content=True):
+        content += chunk
+        if max(size, len(content)) > limits.DOWNLOAD_BYTES:
+            raise BadRecordError(f"it is over the limit of {limits.DOWNLOAD_BYTES >> 20} MB.")
+        if time.monotonic() > deadline:
+            raise BadRecordError("the server is too slow. Run again to retry it.")
+    return bytes(content)
+
+
+class Fetcher:
+    """Bounded requests to addresses that strangers' pages name, one at a time."""
+
+    def __init__(self, rate: float, contact: str | None, api: str) -> None:
+        if contact and not (contact.isascii() and contact.isprintable()):
+            raise UsageError("--contact takes an e-mail or web address, in ASCII.")
+        self._pause, self._contact = 1 / rate, contact
+        self._wiki = without_login(urljoin(api, "/")).lower()
+        # Without a session, there are no cookies, no .netrc and no unchecked redirects.
+        self._adapter = requests.adapters.HTTPAdapter()
+        self._started = self._next_turn = 0.0
+        self._unreachable = self._refused = self._status = 0
+        self._robots: dict[str, RobotFileParser] = {}
+
+    def _rest(self, seconds: float) -> None:
+        self._next_turn = max(self._next_turn, time.monotonic() + seconds)
+
+    def _wait_for_turn(self, service: Service) -> None:
+        time.sleep(max(0, self._next_turn - time.monotonic()))
+        self._started, self._status = time.monotonic(), 0
+        self._rest(max(self._pause, PAUSES[service]))
+        log.count("requests")
+
+    def _back_off(self, retry: urllib3.Retry, response: Any, service: Service) -> None:
+        wait = 2 ** len(retry.history) if service == "web" else SECONDS_OF_REST
+        with suppress(KeyError, urllib3.exceptions.InvalidHeader):
+            wait = retry.parse_retry_after(response.headers["retry-after"])
+        self._status, self._unreachable = response.status, 0
+        response.close()  # urllib3 would read it to its end, however long
+        if wait > LONGEST_WAIT:
+            raise CapvarError(f"the server asks to wait {wait:.0f} s. Run again then.")
+        self._rest(wait)
+
+    def _send(self, request: requests.PreparedRequest, service: Service) -> requests.Response:
+        fetcher = self
+
+        class PacedRetry(urllib3.Retry):
+            # MediaWiki reports a lagging database with the status 200 and a Retry-After.
+            RETRY_AFTER_STATUS_CODES = frozenset([200] if service == "api" else [])
+
+            def increment(self, *arguments: Any, **details: Any) -> Any:
+                if details.get("response"):
+                    fetcher._back_off(self, details["response"], service)
+                return super().increment(*arguments, **details)
+
+            def sleep(self, response: object = None) -> None:
+                fetcher._wait_for_turn(service)
+
+        self._adapter.max_retries = PacedRetry(RETRIES, status_forcelist={429, *range(500, 600)})
+        self._wait_for_turn(service)
+        proxies = requests.utils.get_environ_proxies(str(request.url))
+        trusted = ssl.get_default_verify_paths().cafile or True
+        return self._adapter.send(request, True, SILENCE_SECONDS, trusted, proxies=proxies)
+
+    def _request(self, address: str, first: str) -> requests.PreparedRequest:
+        """The request for an address that `first` has led to, if it may be made."""
+        if (scheme := urlsplit(address).scheme) not in ("http", "https"):
+            raise BadRecordError(f"only http and https are fetched, and this is {scheme}.")
+        request = requests.Request("GET", address).prepare()
+        url = without_login(str(request.url))
+        host, agent = urlsplit(url).hostname or "", f"{AGENT}/{__version__}"
+        if _is_on_wikimedia(url) and not self._contact:
+            raise UsageError("Wikimedia asks every program for a contact. Add --contact EMAIL.")
+        reach, start = reach_of(host), urlsplit(first).hostname or ""
+        if reach == "link-local" or (reach == "private" and reach_of(start) == "public"):
+            raise BadRecordError(f"{host} is a {reach} address, which is not fetched from here.")
+        if self._contact and (_is_on_wikimedia(url) or url.startswith(self._wiki)):
+            agent += f" ({self._contact})"
+        request.headers["User-Agent"] = f"{agent} requests"
+        return request
+
+    def _check_robots(self, address: str) -> None:
+        if address == (robots := urljoin(address, "/robots.txt")):
+            return
+        if robots not in self._robots:
+            self._robots[robots] = rules = RobotFileParser()
+            rules.parse([])
+            with suppress(BadRecordError):  # then there are none
+                rules.parse(self.get(robots, "web").decode(errors="replace").splitlines())
+        if not self._robots[robots].can_fetch(AGENT, address):
+            raise BadRecordError(f"{without_login(robots)} forbids this address.")
+
+    def _follow(self, first: str, asked: Service) -> bytes:
+        address = first
+        for _ in range(REDIRECTS + 1):
+            request, service = self._request(address, first), asked
+            # The policy gives the API rules of its own, though robots.txt names it too.
+            if asked != "api" and _is_on_wikimedia(address):
+                service = "media"
+                self._check_robots(address)
+            with self._send(request, service) as response:
+                self._unreachable = self._refused = 0
+                if response.is_redirect:
+                    # The join keeps a login only where the host is not named anew.
+                    address = urljoin(address, response.headers["location"])
+                    continue
+                if (status := response.status_code) >= 300:
+                    raise BadRecordError(f"the server answers {status}. Check the address.")
+                content = _body(response)
+            taken = time.monotonic() - self._started
+            if service == "api" and taken > SLOW_ANSWER_SECONDS:
+                self._rest(SECONDS_OF_REST)
+            if service == "media":
+                self._rest(len(content) / MEDIA_BYTES_A_SECOND - taken)
+            return content
+        raise BadRecordError("it redirects too often. Check the address.")
+
+    def get(self, address: str, service: Service) -> bytes:
+        try:
+            return self._follow(address, service)
+        except ValueError:
+            raise BadRecordError("the address is malformed. Mend it.") from None
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            cause = f"the server answers {self._status}" if self._status else type(error).__name__
+        self._unreachable += 1
+        if self._status == 429 and (service != "web" or _is_on_wikimedia(address)):
+            self._refused += 1
+        if self._refused >= REFUSED_IN_A_ROW:
+            raise CapvarError(f"{cause} to every request. Run again later, with a lower --rate.")
+        if self._unreachable >= UNREACHABLE_IN_A_ROW:
+            raise CapvarError(f"no server answers ({cause}). Check the network, and run again.")
+        raise BadRecordError(f"{cause}. Run again to retry it.")
+
+
+def _file_on_commons(title: str, answer: Record) -> Record | None:
+    """A file's address and credits, or an `error`. None where Commons does not have it."""
+    # A title can be normalised twice, as Unicode and as a title, and then redirected.
+    moves = {
+        unquote(move["from"]) if move.get("fromencoded") else move["from"]: move["to"]
+        for step in ("normalized", "converted", "redirects")
+        for move in answer.get(step, ())
+    }
+    while title in moves:
+        title = moves.pop(title)
+    page = next((page for page in answer.get("pages", ()) if page.get("title") == title), None)
+    if page is None:
+        return {"error": f"Commons says nothing of {title}. Check the name."}
+    if "invalid" in page:
+        return {"error": f"Commons refuses the title: {page.get('invalidreason')} Check the name."}
+    info: Record = next(iter(page.get("imageinfo") or ()), {})
+    if not (url := info.get("thumburl") or info.get("url")):
+        return None
+    about = {"download_url": url, "commons_url": info.get("descriptionurl")}
+    for field, name in _CREDITS.items():
+        html = (info.get("extmetadata") or {}).get(name, {}).get("value", "")
+        about[field] = " ".join(LexborHTMLParser(str(html)).text().split()) or None
+    return about
 
 
 def _ending(content: bytes) -> str:
-    """By the content, since neither the address nor the server can be trusted."""
+    """A file's ending by its content, since neither the address nor the server can be trusted."""
     with suppress(Exception), Image.open(io.BytesIO(content), formats=FORMATS) as image:
         return {"JPEG": "jpg", "MPO": "jpg"}.get(str(image.format), str(image.format).lower())
     start = content[:2048].lower()
@@ -41,76 +245,108 @@ def _ending(content: bytes) -> str:
     raise BadRecordError("what the server sends is no image. Check the address.")
 
 
-class _Downloads:
-    def __init__(self, settings: DownloadSettings) -> None:
-        self._settings = settings
-        self._fetcher = Fetcher(settings.rate, settings.contact)
-        self._failures: dict[str, BadRecordError] = {}
-        self._on_commons: dict[str, Record | None] = {}
+def _name(url: str) -> str:
+    return safe_name(Path(unquote(url.partition("?")[0]).replace("\0", "")).stem, url)
 
-    def _name(self, url: str) -> str:
-        return safe_name(Path(unquote(url.partition("?")[0]).replace("\0", "")).stem, url)
+
+class Downloads:
+    """A folder of images with their notes. An `api` is asked about the files of any wiki."""
+
+    def __init__(self, folder: Path, rate: float, contact: str | None, api: str | None) -> None:
+        self._folder, self._api = folder, api or COMMONS_API
+        self._fetcher, self._takes_any_wiki = Fetcher(rate, contact, self._api), bool(api)
+        self._failures: dict[str, BadRecordError] = {}
+
+    def _title(self, url: str) -> str | None:
+        """The file's title, if the address is that of a file on a wiki."""
+        with suppress(ValueError):
+            name = _WIKI_FILE.search(urlsplit(url).path)
+            if name and (self._takes_any_wiki or _is_on_wikimedia(url)):
+                # A bar would part two titles, and the API mangles control characters.
+                title = re.sub(r"[_|\0-\x1f]", " ", unquote(name[1] or name[2]))
+                return f"File:{unicodedata.normalize('NFC', title)}"
+        return None
+
+    def _look_up(self, titles: Sequence[str]) -> dict[str, Record | None]:
+        """Halves the titles until the address fits, and until a refused title stands alone."""
+        if len(titles) == 1 or len(quote("|".join(titles))) <= LONGEST_TITLES:
+            query = {
+                **{"action": "query", "format": "json", "formatversion": 2, "maxlag": 5},
+                **{"prop": "imageinfo", "iiprop": "url|extmetadata", "iiurlwidth": THUMBNAIL_WIDTH},
+                "iiextmetadatafilter": "|".join(_CREDITS.values()),
+                **{"redirects": 1, "titles": "|".join(titles)},
+            }
+            address = urljoin(self._api, f"?{urlencode(query)}")
+            reply = orjson.loads(self._fetcher.get(address, "api"))
+            if not (error := reply.get("error")):
+                return {title: _file_on_commons(title, reply["query"]) for title in titles}
+            if error.get("code") in _OF_THE_WHOLE_WIKI:
+                raise BadRecordError(f"{error.get('info')}. Run again later.")
+            if len(titles) == 1:
+                return {titles[0]: {"error": f"Commons refuses the title: {error.get('info')}"}}
+        middle = len(titles) // 2
+        return self._look_up(titles[:middle]) | self._look_up(titles[middle:])
+
+    def _on_commons(self, urls: Iterable[str]) -> dict[str, Record | None]:
+        new = (url for url in urls if url not in self._failures and not self._noted(url))
+        titles = sorted(set(filter(None, map(self._title, new))))
+        titles = [title for title in titles if len(title.encode()) <= LONGEST_TITLE_BYTES]
+        try:
+            return self._look_up(titles) if titles else {}
+        except BadRecordError as error:
+            raise CapvarError(f"Commons gives no answer: {error}") from None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise CapvarError("the answer is not MediaWiki's. Check --commons-api.") from None
 
     def _note_file(self, url: str) -> Path:
-        return self._settings.folder / NOTES / f"{self._name(url)}.json"
+        check_not_output(file := self._folder / NOTES / f"{_name(url)}.json")
+        return file
 
     def _noted(self, url: str) -> Record | None:
         with suppress(OSError, ValueError, TypeError, KeyError):
             note: Record = orjson.loads(self._note_file(url).read_bytes())
-            if note["file"] is None or (self._settings.folder / note["file"]).is_file():
+            if note["file"] is None or (self._folder / note["file"]).is_file():
                 return note
         return None
 
-    def _title(self, url: str) -> str | None:
-        with suppress(ValueError):
-            return commons.title_of(url, any_wiki=bool(self._settings.commons_api))
-        return None
-
-    def prepare(self, urls: Iterable[str]) -> None:
-        new = (url for url in urls if url not in self._failures and not self._noted(url))
-        titles = sorted({title for url in new if (title := self._title(url))})
-        api = self._settings.commons_api or commons.API
-        self._on_commons = commons.look_up(titles, api, self._fetcher) if titles else {}
-
-    def _fetch(self, url: str) -> Record:
+    def _fetch(self, url: str, with_login: str, commons: Mapping[str, Record | None]) -> Record:
+        if url in self._failures:
+            raise self._failures[url]
         title = self._title(url)
-        about = self._on_commons[title] if title else {"download_url": url}
+        too_long = {"error": "the name is longer than a wiki's titles can be. Check it."}
+        about = commons.get(title, too_long) if title else {"download_url": with_login}
         if about and "error" in about:
             raise BadRecordError(about["error"])
         note: Record = {"file": None}
         self._note_file(url).parent.mkdir(parents=True, exist_ok=True)
         if about:
             content = self._fetcher.get(about["download_url"], "media" if title else "web")
-            note = {"file": f"{self._name(url)}.{_ending(content)}", **(about if title else {})}
-            with atomic_file(self._settings.folder / note["file"]) as file:
+            note = {"file": f"{_name(url)}.{_ending(content)}", **(about if title else {})}
+            with atomic_file(self._folder / note["file"]) as file:
                 file.write_bytes(content)
             log.count("downloaded")
         with atomic_file(self._note_file(url)) as file:
             file.write_bytes(orjson.dumps(note))
         return note
 
-    def add_to(self, record: Record) -> list[Record]:
-        url = record["url"]
-        try:
-            if url in self._failures:
-                raise self._failures[url]
-            note = self._noted(url) or self._fetch(url)
-        except BadRecordError as error:
-            self._failures[url] = error
-            return log.failed(record, BadRecordError(f"no download: {error}"))
-        if note["file"] is None:
-            log.count("records left out (not on Commons)")
-            return []
-        path = self._settings.folder / note.pop("file")
-        return [updated(record, path=str(path), **note)]
-
-
-def download_images(records: Iterable[Record], settings: DownloadSettings) -> Iterator[Record]:
-    def is_wanted(record: Record) -> bool:
-        return "url" in record and record.get("media") == "image"
-
-    downloads = _Downloads(settings)
-    for batch in batches(records, commons.TITLES_PER_REQUEST):
-        downloads.prepare(record["url"] for record in filter(is_wanted, batch))
-        for record in batch:
-            yield from downloads.add_to(record) if is_wanted(record) else [record]
+    def add_to(self, records: Iterable[Any], logins: Mapping[str, str]) -> Iterator[ImageRecord]:
+        """The records, with `path` and what Commons says. `logins` adds passwords to addresses."""
+        for batch in batches(records, TITLES_PER_REQUEST):
+            urls = [record.get("url") if record.get("media") == "image" else "" for record in batch]
+            commons = self._on_commons(filter(None, urls))
+            for record, url in zip(batch, urls, strict=True):
+                if not url:
+                    yield cast(ImageRecord, record)
+                    continue
+                try:
+                    note = self._noted(url) or self._fetch(url, logins.get(url, url), commons)
+                except BadRecordError as error:
+                    self._failures[url] = error
+                    failure = BadRecordError(f"no download: {error}")
+                    yield from log.failed(cast(ImageRecord, record), failure)
+                    continue
+                if (name := note.pop("file")) is None:
+                    log.count("records left out (not on Commons)")
+                else:
+                    check_not_output(path := self._folder / name)
+                    yield cast(ImageRecord, updated(record, path=str(path), **note))

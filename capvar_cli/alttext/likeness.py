@@ -44,9 +44,8 @@ def _runs(words: list[str], size: int) -> Iterator[list[str]]:
 def features(text: str) -> dict[str, tuple[float, str]]:
     """Each with its value and the words that it comes from. Full stops are never seen."""
     words = _WORD.findall(text)
-    pairs, triples = (
-        [(run, " ".join(run).strip("^$ ")) for run in _runs(words, n)] for n in (2, 3)
-    )
+    pairs = [(run, " ".join(run).strip("^$ ")) for run in _runs(words, 2)]
+    triples = [(run, " ".join(run).strip("^$ ")) for run in _runs(words, 3)]
     phrases = {word.lower(): word for word in words}
     phrases |= {" ".join(run).lower(): source for run, source in pairs}
     phrases |= {"+".join(map(_shape, run)): source for run, source in pairs}
@@ -65,7 +64,7 @@ def features(text: str) -> dict[str, tuple[float, str]]:
     } | {
         f"<length {round(2 * math.log2(len(words) + 1))}>": (0.3, ""),
         "<names>": (len(names) / max(len(words), 1), " ".join(names[:2])),
-        "<years>": (0.3 * bool(years), "".join(years[:1])),
+        "<years>": (0.3 if years else 0, "".join(years[:1])),
     }
 
 

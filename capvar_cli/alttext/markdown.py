@@ -1,40 +1,125 @@
-"""The images of Markdown, MyST, MDX and Quarto, by way of their HTML."""
+"""The images of Markdown, MyST, MDX and Quarto, by markdown-it with some rules of our own."""
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from html import escape
 from typing import Any
 
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, html_block
+from markdown_it.rules_inline import StateInline, image
 from markdown_it.token import Token
+from mdit_py_plugins.colon_fence import colon_fence_plugin
+from mdit_py_plugins.deflist import deflist_plugin
+from mdit_py_plugins.footnote import footnote_plugin
 
 from capvar_cli import limits
-from capvar_cli.alttext.sources.cells import cell_html
-from capvar_cli.alttext.sources.definitions import Definitions
-from capvar_cli.alttext.sources.directives import directive_image, read_directive
-from capvar_cli.alttext.sources.markdown_rules import DIRECTIVE, VERBATIM, markdown_parser
-from capvar_cli.alttext.sources.marks import (
-    CAPTION,
-    IMAGE_FILE,
-    LINE,
-    MARKUP,
-    start_tag,
-    unread_tag,
-    with_lines,
-)
-from capvar_cli.alttext.sources.shortcodes import arguments
-from capvar_cli.alttext.sources.slots import Slots
-from capvar_cli.alttext.sources.templates import masked
-from capvar_cli.alttext.uses import Use
-from capvar_cli.alttext.webpages import html_uses
+from capvar_cli.alttext.notebooks import cell_html
+from capvar_cli.alttext.rst import rst_html
+from capvar_cli.alttext.shortcodes import Definitions, Directive, arguments
+from capvar_cli.alttext.tags import IMAGE_ENDING, IMAGE_FILE, LINE, Image, Slots, unread_tag
+from capvar_cli.alttext.templates import masked
 from capvar_cli.errors import BadRecordError
+
+_DIRECTIVE = re.compile(r"\s*\{([A-Za-z][\w:-]*)\}(.*)")
+_VERBATIM = re.compile(r"\s*<(?:!--|pre|script|style|textarea)", re.IGNORECASE)
+
+_FENCE = re.compile(r"```+[^`]*")
+_INDENTING = re.compile(r"(?:!!!|\?\?\?\+?) *\w|===[+!]* +[\"']")
+_ATTRIBUTES = re.compile(r"""\{:?((?:"[^"]*"|'[^']*'|[^{}"']){0,2000}+)\}""")
+# Other dialects allow spaces in the address, or a size after it.
+_LOOSE_IMAGE = re.compile(rf"!\[([^\[\]]*)\]\(\s*([^()\n]{{1,500}}?{IMAGE_ENDING})[^()]{{0,500}}\)")
+_LIKE_AN_IMAGE = re.compile(rf"!\[[^\[\]]*\][(\[].{{0,60}}|!\[\[[^\[\]]*{IMAGE_ENDING}")
+_INTERRUPTS = ["paragraph", "reference", "blockquote", "list"]
+
+
+def _line(state: StateBlock, number: int) -> str:
+    return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]]
+
+
+def _indented_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """MkDocs' admonitions and tabs, whose content would pass for code."""
+    if state.is_code_block(start) or not _INDENTING.match(_line(state, start)):
+        return False
+    if silent:
+        return True
+    indent, last = state.sCount[start] + 4, start + 1
+    while last < end and (state.isEmpty(last) or state.sCount[last] >= indent):
+        last += 1
+    saved = state.blkIndent, state.lineMax
+    state.blkIndent, state.lineMax = indent, last
+    state.push("div_open", "div", 1)
+    state.md.block.tokenize(state, start + 1, last)
+    state.push("div_close", "div", -1)
+    (state.blkIndent, state.lineMax), state.line = saved, last
+    return True
+
+
+def _html_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Ends at a fence, as in Pandoc. Else the fence's end would open one, and hide the page."""
+    if not html_block(state, start, end, silent):
+        return False
+    if not silent and not _VERBATIM.match(_line(state, start)):
+        fences = (n for n in range(start + 1, state.line) if _FENCE.fullmatch(_line(state, n)))
+        state.line = next(fences, state.line)
+        state.tokens[-1].content = state.getLines(start, state.line, state.blkIndent, True)
+    return True
+
+
+def _image(state: StateInline, silent: bool) -> bool:
+    """Notes where an image starts and the attributes after it, or that it cannot be read."""
+    start = state.pos
+    if silent or not state.src.startswith("![", start):
+        return image(state, silent)
+    if not image(state, silent):
+        if loose := _LOOSE_IMAGE.match(state.src, start, state.posMax):
+            token = state.push("image", "img", 0)
+            token.attrs["src"], token.children = loose[2], [Token("text", "", 0, content=loose[1])]
+            state.pos = loose.end()
+        elif like := _LIKE_AN_IMAGE.match(state.src, start, state.posMax):
+            state.push("unread", "", 0).meta = {"at": start, "written": like[0]}
+            state.pos += 1
+            return True
+        else:
+            return False
+    attributes = _ATTRIBUTES.match(state.src, state.pos, state.posMax)
+    state.tokens[-1].meta = {"at": start, "attributes": attributes[1] if attributes else ""}
+    state.pos = attributes.end() if attributes else state.pos
+    return True
+
+
+def _only_directives(parser: MarkdownIt) -> None:
+    """Other blocks between colons hold plain Markdown, and can nest in ways that MyST's cannot."""
+    rules = parser.block.ruler
+    fence = rules.getRules("")[rules.get_active_rules().index("colon_fence")]
+
+    def directive(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+        is_one = _DIRECTIVE.match(_line(state, start).lstrip(":"))
+        return bool(is_one) and fence(state, start, end, silent)
+
+    rules.at("colon_fence", directive, {"alt": _INTERRUPTS})
+
+
+@cache
+def _parser(is_mdx: bool) -> MarkdownIt:
+    options = {"maxNesting": 2 * limits.MARKDOWN_NESTING, "html": not is_mdx}
+    parser = MarkdownIt("commonmark", options)
+    parser.enable("table").use(deflist_plugin).use(colon_fence_plugin).use(_only_directives)
+    parser.use(footnote_plugin, inline=False, move_to_end=False)
+    parser.block.ruler.before("fence", "indented", _indented_block, {"alt": _INTERRUPTS})
+    parser.block.ruler.at("html_block", _html_block, {"alt": _INTERRUPTS})
+    parser.inline.ruler.at("image", _image)
+    vars(parser)["validateLink"] = bool  # nothing is rendered for a browser, so any address will do
+    return parser.disable("code") if is_mdx else parser
+
 
 _FRONT_MATTER = re.compile(
     r"(---|\+\+\+)[ \t]*\n(?:\s*#.*\n)*+\s*[\w\"'-]+ ?[:=](?s:.*?)\n\1[ \t]*(?:\n|\Z)"
 )
 _LANGUAGE = re.compile(r"^lang(?:uage)? ?[:=] *[\"']?([\w-]+)", re.MULTILINE)
-_CELL = re.compile(
-    r"\{(r|python3?|julia|ojs|bash|sh|sql|js|markdown|md|html|dot)\b(?![-:])(.*)\}", re.I
-)
+_ENGINES = "r|python3?|julia|ojs|bash|sh|sql|js|markdown|md|html|dot"
+_CELL = re.compile(rf"(?i)\{{({_ENGINES})\b(?![-:])(.*)\}}")
 _BROKEN_TAG = re.compile(rf"<img {LINE}=(\d+) [^<>]*\bsrc\b.*")
 _HOLDER = re.compile(r"<(/?)(?:div|figure|picture|details|table|section|center|a|p|ul)[\s>]", re.I)
 _STARTS_AS_IMAGE = re.compile(r"\s*(?:\[?!\[[^\[\]]*\]\(|<img\s)")
@@ -54,7 +139,7 @@ class _Writer:
 
     def __init__(self, form: str, slots: Slots) -> None:
         self._form, self._slots = form, slots
-        self._parser = markdown_parser(form == "mdx")
+        self._parser = _parser(form == "mdx")
         self._shared: dict[str, Any] = {}  # the page's link references
         self._open_elements = self._depth = 0
 
@@ -65,8 +150,8 @@ class _Writer:
         if "figalt" in given or (self._form == "quarto" and is_alone):
             alt, caption = given.get("figalt"), alt or caption
         hiding = {"role": given.get("role"), "aria-hidden": given.get("ariahidden")}
-        texts = {"src": str(token.attrs["src"]), "alt": given.get("alt", alt), CAPTION: caption}
-        return start_tag("img", line, {**texts, **hiding, MARKUP: "markdown"})
+        image = Image(str(token.attrs["src"]), given.get("alt", alt), caption)
+        return image.tag(line, "markdown", hiding)
 
     def _inline(self, block: Token, line: int, is_paragraph: bool) -> Iterator[str]:
         tokens, done = block.children or [], 0
@@ -77,10 +162,8 @@ class _Writer:
         is_alone = is_paragraph and len(shown) == 1
         for token in tokens:
             if "at" in token.meta:
-                line, done = (
-                    line + block.content.count("\n", done, token.meta["at"]),
-                    token.meta["at"],
-                )
+                line += block.content.count("\n", done, token.meta["at"])
+                done = token.meta["at"]
             if token.type == "image":
                 yield self._image(token, line, is_alone)
             elif token.type == "unread":
@@ -98,20 +181,18 @@ class _Writer:
 
     def _directive(self, name: str, argument: str, content: str, line: int) -> str:
         lines = content.split("\n")
-        directive = read_directive(name, argument, lines)
+        directive = Directive(name, argument, lines)
         body, start = "\n".join(lines[directive.body_start :]), line + 1 + directive.body_start
         if directive.is_html:
             return body
         if name == "eval-rst":
-            from capvar_cli.alttext.sources.rst import rst_html
-
             return rst_html(content, self._slots, line + 1)
         first, *rest = re.split(r"\n\s*\n", body.strip())
 
         def words(text: str) -> str:
             return _words(self._parser.parseInline(text, self._shared))
 
-        html = directive_image(directive, line, self._slots, lambda: words(first))
+        html = directive.image(line, self._slots, lambda: words(first))
         html += self.blocks(body, start) if directive.has_markup else ""
         if name == "figure-md":
             caption = escape(words("".join(rest[:1])))
@@ -124,7 +205,7 @@ class _Writer:
             return token.content
         if info in ("mdx-code-block", "{=markdown}"):
             return self.blocks(token.content, line + 1)
-        cell, directive = _CELL.fullmatch(info), DIRECTIVE.match(info)
+        cell, directive = _CELL.fullmatch(info), _DIRECTIVE.match(info)
         if cell or (directive and self._form == "quarto"):
             header = cell[2] if cell else ""
             return cell_html(token.content, header, line, self._slots, self._form == "quarto")
@@ -139,7 +220,7 @@ class _Writer:
 
     def _html(self, text: str, line: int) -> str:
         """Most dialects read the Markdown within HTML, by an attribute or always."""
-        if VERBATIM.match(text):
+        if _VERBATIM.match(text):
             return text
         for end in _HOLDER.findall(text):
             self._open_elements = max(0, self._open_elements + (-1 if end else 1))
@@ -173,27 +254,19 @@ class _Writer:
             elif token.type == "code_block":
                 parts.append(self._indented(token.content, line))
             elif token.tag and not token.hidden:
-                parts.append(f"<{'/' * (token.nesting < 0)}{token.tag}>")
+                parts.append(f"</{token.tag}>" if token.nesting < 0 else f"<{token.tag}>")
             is_paragraph = token.type == "paragraph_open" and not token.hidden
         self._depth = outside
         return "".join(parts)
 
 
-def markdown_uses(
-    text: str, form: str = "markdown", definitions: Definitions | None = None
-) -> list[Use]:
+def markdown_html(text: str, form: str, slots: Slots, definitions: Definitions | None) -> str:
     """`form` is `markdown`, which takes in MyST and MkDocs, or `mdx` or `quarto`."""
-    front, slots = match[0] if (match := _FRONT_MATTER.match(text)) else "", Slots()
-    text = "\n" * front.count("\n") + text[len(front) :]
-    text = with_lines(masked(text, "mdx" if form == "mdx" else "markdown", slots, definitions))
+    front = match[0] if (match := _FRONT_MATTER.match(text)) else ""
+    html = "".join(f"<html lang={language}>" for language in _LANGUAGE.findall(front))
     # Only the layout knows whether it shows these, and with what text.
-    html = "".join(
-        unread_tag(line, written)
-        for line, written in enumerate(front.split("\n"), 1)
-        if IMAGE_FILE.search(written)
-    )
-    uses, _ = html_uses(html + _Writer(form, slots).blocks(text, 1), slots)
-    language = _LANGUAGE.search(front)
-    for use in uses:
-        use.lang = use.lang or (language[1] if language else None)
-    return uses
+    lines = enumerate(front.split("\n"), 1)
+    html += "".join(unread_tag(at, line) for at, line in lines if IMAGE_FILE.search(line))
+    text = "\n" * front.count("\n") + text[len(front) :]
+    text = masked(text, "mdx" if form == "mdx" else "markdown", slots, definitions)
+    return html + _Writer(form, slots).blocks(text, 1)

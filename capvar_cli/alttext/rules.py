@@ -1,20 +1,20 @@
 """What can be wrong with an image's alt text. A rule is one function, and the worst come first."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
-from capvar_cli import defaults
-from capvar_cli.alttext import file_names
+from capvar_cli.alttext import phrases
 from capvar_cli.alttext.likeness import Likeness
-from capvar_cli.alttext.phrases import folded, is_filler, points_to_caption, vagueness
-from capvar_cli.records.record import Record
+from capvar_cli.alttext.phrases import folded, is_filler
+from capvar_cli.alttext.uses import ImageRecord
 
 SEVERITIES = ("error", "warning", "note")
 # A language cannot be told from fewer, and a name is in none.
 FEWEST_LOWER_CASE_LETTERS = 20
 SAME_TEXT = 0.9
+LEAST_FIT = 0.05  # the cosine of a picture and its alt text; docs/results.md gives its errors
 DESCRIBE = "Say what can be seen."
 
 # A status badge is named after what it reports on, as `Test`, and changes by itself.
@@ -25,19 +25,36 @@ _SMALL_WORDS = frozenset(
 )
 
 
-@dataclass(frozen=True)
-class AuditSettings:
-    max_length: int = defaults.LONGEST_ALT
-    threshold: float = defaults.LIKENESS_THRESHOLD
-    disabled: frozenset[str] = frozenset()
+class Finding(TypedDict):
+    rule: str
+    severity: str
+    reason: str
+    wcag: str | None
+    new: NotRequired[bool]  # with a baseline
 
 
-class Case(NamedTuple):
-    image: Record
+class AuditedImage(ImageRecord, total=False):
+    description: str | None
+    caption: str | None
+    location: str
+    image_fit: float | None
+    caption_likeness: float | None
+    findings: list[Finding]
+    needs_alt: bool
+
+
+@dataclass
+class Case:
+    """What the rules know of one use of an image."""
+
+    image: AuditedImage
+    id: str
     text: str
+    english: str | None
     likeness: Likeness | None
     sharers: int  # the other pictures with the same alt text
-    settings: AuditSettings
+    max_length: int
+    threshold: float
 
 
 class Milder(str):
@@ -49,9 +66,9 @@ Check = Callable[[Case], str | None]
 
 class Rule(NamedTuple):
     severity: str
-    wcag: str | None
     summary: str
     help: str
+    wcag: str | None
     check: Check
     is_last: bool  # the text has to be written anew, so nothing more is said of it
 
@@ -60,31 +77,27 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(
-    severity: str, wcag: str | None, summary: str, help: str, *, is_last: bool = False
+    severity: str, summary: str, wcag: str | None = None, is_last: bool = False
 ) -> Callable[[Check], Check]:
-    """The function is named after its rule, and gives the advice for a case that breaks it."""
+    """The function has the rule's name, its help as a docstring, and returns advice or None."""
 
     def add(check: Check) -> Check:
-        name = check.__name__.strip("_").replace("_", "-")
-        RULES[name] = Rule(severity, wcag, summary, help, check, is_last)
+        name, help = check.__name__[1:].replace("_", "-"), " ".join(str(check.__doc__).split())
+        RULES[name] = Rule(severity, summary, help, wcag, check, is_last)
         return check
 
     return add
 
 
-@rule(
-    "error",
-    "1.1.1",
-    "The image has no alt text.",
-    "A screen reader then reads out the file's name, or nothing. Write what a reader would miss "
-    "without the image. For a link or a button, write where it leads or what it does. Give an "
-    "image that is only decoration an empty alt text.",
-)
+@rule("error", "The image has no alt text.", wcag="1.1.1")
 def _missing(case: Case) -> str | None:
+    """A screen reader then reads out the file's name, or nothing. Write what a reader would miss
+    without the image. For a link or a button, write where it leads or what it does. Give an image
+    that is only decoration an empty alt text."""
     status, markup = case.image["alt_status"], str(case.image.get("markup"))
     if status == "from-caption":
         return Milder("Its hidden caption stands in. Check that it describes.")
-    if status == "empty" and "nameless-link" in (case.image.get("flags") or ()):
+    if status in ("empty", "missing") and "nameless-link" in (case.image.get("flags") or ()):
         return "It is all that its link holds, so say where the link leads."
     advice = {
         "input": "Say in `alt` what the button does.",
@@ -99,98 +112,67 @@ def _missing(case: Case) -> str | None:
     return advice if status == "missing" else None
 
 
-@rule(
-    "error",
-    "1.1.1",
-    "The alt text is a file's name.",
-    "Cameras, screen captures and stock agencies name files, and upload forms copy the name into "
-    "the alt text. It tells a listener nothing. Replace it with what the image shows.",
-    is_last=True,
-)
+@rule("error", "The alt text is a file's name.", wcag="1.1.1", is_last=True)
 def _file_name(case: Case) -> str | None:
-    text, image = case.text, case.image["image"]
+    """Cameras, screen captures and stock agencies name files, and upload forms copy the name into
+    the alt text. It tells a listener nothing. Replace it with what the image shows."""
+    text, image = case.text, case.id
     if "names-its-download" in (case.image.get("flags") or ()):
         return None
-    if why := file_names.machine_name(text):
+    if why := phrases.machine_name(text):
         return f"{why} {DESCRIBE}"
-    if is_filler(text) or not (why := file_names.working_name(text, image)):
+    if is_filler(text) or not (why := phrases.working_name(text, image)):
         return None
-    return (str if file_names.is_surely_the_file(text, image) else Milder)(f"{why} {DESCRIBE}")
+    # One token that is the image's own name leaves no doubt.
+    is_sure = " " not in text and phrases.is_the_stem(text, image)
+    return f"{why} {DESCRIBE}" if is_sure else Milder(f"{why} {DESCRIBE}")
 
 
-@rule(
-    "error",
-    "1.1.1",
-    "The alt text is a filler.",
-    "A screen reader already says that it is an image, so a word such as 'photo' or 'logo' adds "
-    "nothing. Say what the photo shows, or whose logo it is.",
-    is_last=True,
-)
+@rule("error", "The alt text is a filler.", wcag="1.1.1", is_last=True)
 def _placeholder(case: Case) -> str | None:
-    is_a_check = folded(case.text) in ("test", "testing") and _BADGE.search(case.image["image"])
+    """A screen reader already says that it is an image, so a word such as 'photo' or 'logo' adds
+    nothing. Say what the photo shows, or whose logo it is."""
+    is_a_check = folded(case.text) in ("test", "testing") and _BADGE.search(case.id)
     return DESCRIBE if is_filler(case.text) and not is_a_check else None
 
 
-@rule(
-    "warning",
-    "1.1.1",
-    "The alt text only points to the caption.",
-    "A caption is written for people who see the image. Put into the alt text what they see.",
-    is_last=True,
-)
+@rule("warning", "The alt text only points to the caption.", wcag="1.1.1", is_last=True)
 def _points_to_caption(case: Case) -> str | None:
-    return DESCRIBE if points_to_caption(case.text) else None
+    """A caption is written for people who see the image. Put into the alt text what they see."""
+    return DESCRIBE if phrases.points_to_caption(case.text) else None
 
 
-@rule(
-    "warning",
-    "1.1.1",
-    "The alt text describes nothing.",
-    "A label, a credit or a program's guess lets a page pass automatic checks, and leaves a "
-    "listener none the wiser. Write what you would say of the image over the telephone.",
-    is_last=True,
-)
+@rule("warning", "The alt text describes nothing.", wcag="1.1.1", is_last=True)
 def _vague(case: Case) -> str | None:
-    why = vagueness(case.text, is_logo="logo" in case.image["image"].lower())
+    """A label, a credit or a program's guess lets a page pass automatic checks, and leaves a
+    listener none the wiser. Write what you would say of the image over the telephone."""
+    why = phrases.vagueness(case.text, is_logo="logo" in case.id.lower())
     return why and f"{why} {DESCRIBE}"
 
 
-@rule(
-    "warning",
-    "1.1.1",
-    "The alt text does not fit the picture.",
-    "A model that compares images with texts finds little in common between the two. This happens "
-    "when an image is replaced and its text stays. Look at the image, and write its text anew.",
-)
+@rule("warning", "The alt text does not fit the picture.", wcag="1.1.1")
 def _mismatch(case: Case) -> str | None:
+    """A model that compares images with texts finds little in common between the two. This happens
+    when an image is replaced and its text stays. Look at the image, and write its text anew."""
     fit = case.image.get("image_fit")
-    is_low = isinstance(fit, float) and fit < defaults.LEAST_FIT
-    return "Check whether the image was swapped." if is_low else None
+    return "Check whether the image was swapped." if fit is not None and fit < LEAST_FIT else None
 
 
-@rule(
-    "warning",
-    None,
-    "The alt text repeats the caption.",
-    "A screen reader reads both, one after the other. Leave names and dates to the caption, and "
-    "put what can be seen into the alt text.",
-)
+@rule("warning", "The alt text repeats the caption.")
 def _repeats_caption(case: Case) -> str | None:
-    """All of the alt text is in the caption, or nearly all of it is the caption."""
+    """A screen reader reads both, one after the other. Leave names and dates to the caption, and
+    put what can be seen into the alt text."""
+    # All of the alt text is in the caption, or nearly all of it is the caption.
     alt, other = folded(case.text), folded(case.image["caption"] or "")
     is_inside = f" {alt} " in f" {other} "
     repeats = other and (is_inside or (other in alt and len(other) >= SAME_TEXT * len(alt)))
     return "It is read out twice. Add what can be seen." if repeats else None
 
 
-@rule(
-    "warning",
-    None,
-    "Different images have the same alt text.",
-    "A listener cannot tell them apart. Often the markup was copied, and its text not changed.",
-)
+@rule("warning", "Different images have the same alt text.")
 def _duplicate(case: Case) -> str | None:
-    is_shared = case.sharers and not _BADGE.search(case.image["image"])
+    """A listener cannot tell them apart. Often the markup was copied, and its text not changed."""
+    is_shared = case.sharers and not _BADGE.search(case.id)
     return f"Say what sets this one apart from {case.sharers:,} more." if is_shared else None
 
 
@@ -204,28 +186,20 @@ def _other_language(case: Case) -> str | None:
     return other_language(text, language)
 
 
-@rule(
-    "warning",
-    "3.1.2",
-    "The alt text is not in the page's language.",
-    "A screen reader speaks it with the voice of the page's language. Translate it, or give the "
-    "image a lang attribute of its own.",
-)
+@rule("warning", "The alt text is not in the page's language.", wcag="3.1.2")
 def _wrong_language(case: Case) -> str | None:
+    """A screen reader speaks it with the voice of the page's language. Translate it, or give the
+    image a lang attribute of its own."""
     other = _other_language(case)
     return other and f"It looks like `{other}`, not `{case.image['lang']}`. Translate it."
 
 
-@rule(
-    "note",
-    None,
-    "The alt text is long.",
-    "Alt text is heard in one piece, and has no headings or lists. Keep the gist in it, and move "
-    "the details to the page.",
-)
+@rule("note", "The alt text is long.")
 def _too_long(case: Case) -> str | None:
+    """Alt text is heard in one piece, and has no headings or lists. Keep the gist in it, and move
+    the details to the page."""
     advice = f"It has {len(case.text):,} characters. Move details to the page."
-    return advice if len(case.text) > case.settings.max_length else None
+    return advice if len(case.text) > case.max_length else None
 
 
 def only_names(text: str, has_caption: bool) -> bool:
@@ -237,45 +211,27 @@ def only_names(text: str, has_caption: bool) -> bool:
     return len(words) > 2 and not common and bool(_YEAR.search(text))
 
 
-@rule(
-    "note",
-    None,
-    "The alt text reads like a caption.",
-    "It gives names, places or dates, which no one can see in a picture. Put those into a caption, "
-    "where everyone gets them, and describe the picture in the alt text.",
-)
+@rule("note", "The alt text reads like a caption.")
 def _reads_like_caption(case: Case) -> str | None:
+    """It gives names, places or dates, which no one can see in a picture. Put those into a caption,
+    where everyone gets them, and describe the picture in the alt text."""
     likeness = case.likeness
-    if not likeness or likeness.score < case.settings.threshold:
+    if not likeness or likeness.score < case.threshold:
         return None
-    english = case.image.get("text_en") or case.text
+    english = case.english or case.text
     if not only_names(english, bool(case.image["caption"])) or _other_language(case):
         return None
     cues = f" (cues: {'; '.join(likeness.cues)})" if likeness.cues else ""
     return f"It names more than it describes{cues}. {DESCRIBE}"
 
 
-def is_hollow(image: Record) -> bool:
-    """Whether its alt text is no description at all."""
-    case = Case(image, image["description"], None, 0, AuditSettings())
-    return any(known.check(case) for known in RULES.values() if known.is_last)
-
-
-def findings(
-    image: Record, likeness: Likeness | None, sharers: int, settings: AuditSettings
-) -> Iterator[Record]:
-    """`sharers` is the number of other images with the same alt text."""
-    case = Case(image, image["description"] or "", likeness, sharers, settings)
-    for name, (severity, wcag, summary, _, check, is_last) in RULES.items():
-        if (name == "missing") == bool(case.text) or not (advice := check(case)):
+def findings(case: Case, disabled: Container[str]) -> Iterator[Finding]:
+    for name, (severity, summary, _, wcag, check, is_last) in RULES.items():
+        applies = name != "missing" if case.text else name == "missing"
+        if not applies or not (advice := check(case)):
             continue
-        if name not in settings.disabled:
+        if name not in disabled:
             severity = "warning" if isinstance(advice, Milder) else severity
-            yield {
-                "rule": name,
-                "severity": severity,
-                "reason": f"{summary} {advice}",
-                "wcag": wcag,
-            }
+            yield Finding(rule=name, severity=severity, reason=f"{summary} {advice}", wcag=wcag)
         if is_last:
             return

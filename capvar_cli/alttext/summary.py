@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NotRequired
 
 import numpy as np
@@ -96,23 +96,6 @@ def summarise_audit(
     ]
     rows[0]["worst"] = heapq.nsmallest(WORST_CASES, worst, _urgency)
     return marked("audit-summary", rows, provenance.made_by("audit-summary", signed))
-
-
-def finding_rows(audited: Iterable[Record]) -> Iterator[Record]:
-    for image in (record for record in audited if not has_error(record)):
-        for finding in (one for one in image["findings"] if one.get("new", True)):
-            yield {name: image[name] for name in ("location", "image", "description")} | finding
-
-
-def finding_lines(rows: Sequence[Record]) -> str:
-    """As compilers write them, so that an editor can jump to each."""
-    return "".join(
-        cell(
-            f"{row['location']}: {row['severity']}: {row['image']}: {row['reason']} [{row['rule']}]"
-        )
-        + "\n"
-        for row in rows
-    )
 
 
 def share_name(row: Record) -> str:

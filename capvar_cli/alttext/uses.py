@@ -1,20 +1,55 @@
-"""One use of an image on a page, and the paragraph that it stands by."""
+"""One use of an image on a page: its address, its paragraph, and the comment that lets it off."""
 
-from bisect import bisect
-from collections.abc import Callable, Sequence
+import hashlib
+import os
+import re
+from bisect import bisect, bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
+from urllib.parse import unquote, urljoin, urlsplit
+
+from capvar_cli.records.kinds import TextRecord
 
 # `empty` is on purpose, and says that the image is decoration. `hidden` is from everyone or from
 # screen readers. `from-caption` is MediaWiki's stand-in: a caption that it does not show.
 # `computed` is by a template. `unread` only looks like an image: it is counted, and not written.
 AltStatus = Literal["present", "missing", "empty", "hidden", "from-caption", "computed", "unread"]
 COMPUTED_ADDRESS = "computed-address"
+EVERY_RULE = "all"
 
-AUDIO_ENDINGS = ("ogg", "oga", "opus", "mp3", "mid", "midi", "flac", "wav", "m4a")
-VIDEO_ENDINGS = ("ogv", "webm", "mpg", "mpeg", "mp4", "mov")
 # Paragraphs without text, such as a lone image, are passed over. So many are tried on each side.
-_REACH = 8
+_PARAGRAPHS_TRIED = 8
+# Folders whose files a site's generator copies to its top.
+_PUBLISHED = ("", "static", "public", "assets", "src")
+_FOR_A_STAR = (".svg", ".png", ".gif", ".jpg", ".jpeg")  # Sphinx's `picture.*`
+# An image may start so many lines below its comment, as within a figure and a link.
+_COMMENT_REACH = 5
+_COMMENT = re.compile(
+    r"(?:<!--|/\*|//|\{#|\{%-?\s*(?:#|comment\s*-?%\})|<%#|^\s*(?:\.\.|%|#))-?\s*capvar-ignore\b"
+    r":?((?:[ ,]+[a-z]+(?:-[a-z]+)*\b)*)"
+)
+_IMAGE_START = re.compile(
+    r"<(?:img|Image|input|object|area|svg)\b|!\[|\{\{<|\{%(?!-?\s*(?:#|comment|end))"
+)
+
+
+class ImageRecord(TextRecord, total=False):
+    """What `extract` writes. docs/alt-text.md explains the fields."""
+
+    alt_status: str
+    context: str
+    article: str
+    pair: str
+    src: str
+    url: str
+    media: str
+    markup: str
+    file: str
+    line: int
+    ignored_rules: list[str]
 
 
 @dataclass
@@ -26,6 +61,7 @@ class Use:
     description: str = ""
     caption: str = ""
     context: str = ""
+    src: str | None = None
     url: str | None = None
     path: str | None = None
     lang: str | None = None
@@ -43,9 +79,9 @@ class Page:
     fault: str | None = None
 
 
-def media_of(name: str) -> str:
-    ending = name.rpartition(".")[2].lower()
-    return "audio" if ending in AUDIO_ENDINGS else "video" if ending in VIDEO_ENDINGS else "image"
+def without_login(text: str) -> str:
+    """The text without the `user:password@` of any address in it."""
+    return re.sub(r"((?:^|[:\s\"'(=])//)[^\s/?#]*@", r"\1", text)
 
 
 def nearest_paragraph(
@@ -53,6 +89,63 @@ def nearest_paragraph(
 ) -> str:
     """The one that holds or follows the image, unless only an earlier one shares its section."""
     at, section = bisect(ends, position), bisect(headings, position)
-    near = [*range(at, min(at + _REACH, len(ends))), *range(at - 1, max(at - _REACH, 0) - 1, -1)]
+    indexes = range(len(ends))
+    near = [*indexes[at:][:_PARAGRAPHS_TRIED], *reversed(indexes[:at][-_PARAGRAPHS_TRIED:])]
     near.sort(key=lambda index: bisect(headings, ends[index] - 1) != section)
     return next(filter(None, map(text_of, near)), "")
+
+
+def _possible_files(path: str, src: str, file: Path, root: Path) -> Iterator[Path]:
+    yield Path(path)
+    if path.endswith(".*"):
+        yield from (Path(path[:-2] + ending) for ending in _FOR_A_STAR)
+    if src.startswith("/"):
+        # The site's top may lie below the folder that was named, or above it in the project.
+        folders = [f for f in file.parents if f.is_relative_to(root) or not f.is_absolute()]
+        yield from (folder / name / src.lstrip("/") for folder in folders for name in _PUBLISHED)
+
+
+def locate(use: Use, base: str, file: Path, root: Path) -> None:
+    """Turns the address, as its page wrote it, into an id and a `url` or a `path`."""
+    written = use.image.removeprefix("@site")
+    if not written or written.startswith("data:"):
+        content = written or use.content or use.description
+        use.image = f"inline-{hashlib.sha256(content.encode()).hexdigest()[:12]}"
+        return
+    if COMPUTED_ADDRESS in use.flags:
+        return
+    with suppress(ValueError, OSError):  # a malformed address stays as it is
+        address = urljoin(base, written) if base else written
+        parts = urlsplit(address)
+        if parts.scheme or parts.netloc:
+            use.image = use.url = address if parts.scheme else f"https:{address}"
+            return
+        # As in browsers. On Windows, two backslashes would name another machine.
+        src = unquote(parts.path).replace("\\", "/")
+        start = root if src.startswith("/") else file.parent
+        path = os.path.normpath(start / src.lstrip("/"))
+        query = f"?{parts.query}" if parts.query else ""
+        use.image, use.src = Path(os.path.relpath(path, root)).as_posix() + query, src + query
+        found = filter(Path.is_file, _possible_files(path, src, file, root))
+        use.path = next((place.as_posix() for place in found), None)
+
+
+def apply_comments(text: str, uses: list[Use]) -> None:
+    """A `capvar-ignore` is about the next image, or else about the one before it on its line."""
+    if "capvar-ignore" not in text:
+        return
+    ordered, lines = sorted(uses, key=lambda use: use.line), text.split("\n")
+    starts = [use.line for use in ordered]
+    for number, line in enumerate(lines, 1):
+        first, end = bisect_left(starts, number), bisect(starts, number)
+        passed = done = ticks = 0
+        for comment in _COMMENT.finditer(line):
+            passed += len(_IMAGE_START.findall(line, done, comment.start()))
+            ticks, done = ticks + line.count("`", done, comment.start()), comment.start()
+            at = min(first + passed, end - 1) if end > first else first
+            if at == len(ordered) or starts[at] > number + _COMMENT_REACH:
+                continue
+            between = lines[number : starts[at] - 1]
+            is_an_example = ticks % 2 or any(other.strip() == "```" for other in between)
+            if not is_an_example:
+                ordered[at].ignored_rules += comment[1].replace(",", " ").split() or [EVERY_RULE]

@@ -1,140 +1,288 @@
-"""The images of a wiki page: in file links, galleries and templates."""
+"""Wikitext as a tree of links and templates, and as the words that a reader sees.
+
+The tree takes one pass. A full parser spends most of its time on references and tables.
+"""
 
 import html
 import re
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+from urllib.parse import quote, unquote
 
-from capvar_cli.alttext.uses import Use, media_of, nearest_paragraph
-from capvar_cli.alttext.wikiplain import Renderer
-from capvar_cli.alttext.wikitemplates import Slot, file_in, slots
-from capvar_cli.alttext.wikitree import (
-    CUT_LINE,
-    Island,
-    Part,
-    descendants,
-    parse,
-    parts_of,
-    without_islands,
+from mwconstants.constants.c_media import DEF_OPTION_TAGS, IMG_OPTION_ALIASES
+from mwconstants.constants.c_namespaces import NAMESPACE_ALIASES
+
+from capvar_cli import limits
+from capvar_cli.errors import BadRecordError
+
+# Stands for a line break in what was cut out, so that lines can still be counted.
+CUT_LINE = "\x01"
+
+_LITERAL = ("nowiki", "pre", "source", "syntaxhighlight", "math", "chem", "ce")
+_APART = ("ref", "references", "gallery", "imagemap", "timeline", "score", "hiero", "includeonly")
+_OPENING = re.compile(rf"<!--|<({'|'.join(_LITERAL + _APART)})(?=[\s/>])[^<>]*>", re.IGNORECASE)
+_CLOSING = {name: re.compile(rf"</{name}\s*>", re.IGNORECASE) for name in _LITERAL + _APART}
+_COMMENT_END = re.compile(r"-->|\Z")
+_AS_TEXT = {ord(sign): f"&#{ord(sign)};" for sign in "[]{}|<>'=_"} | {10: " " + CUT_LINE}
+_TOKEN = re.compile(r"\[\[|\]\]|\{\{|\}\}|\||\[(?:https?:)?//[^\[\]{}\n]*\]")
+
+
+class Island(NamedTuple):
+    """A tag such as `gallery`, whose content has rules of its own."""
+
+    tag: str
+    content: str
+    position: int
+
+
+@dataclass(slots=True)
+class Node:
+    is_link: bool
+    start: int
+    end: int = 0
+    pipes: list[int] = field(default_factory=list)
+    children: list["Node"] = field(default_factory=list)
+
+
+class Part(NamedTuple):
+    """A stretch of a page, with the links and templates that lie directly in it."""
+
+    source: str
+    start: int
+    end: int
+    nodes: list[Node]
+
+    @property
+    def raw(self) -> str:
+        return self.source[self.start : self.end].replace(CUT_LINE, "").strip()
+
+    def named(self) -> tuple[str | None, "Part"]:
+        """`name=value` as its two halves."""
+        at = self.source.find("=", self.start, self.nodes[0].start if self.nodes else self.end)
+        if at < 0:
+            return None, self
+        return self._replace(end=at).raw, self._replace(start=at + 1)
+
+
+def parts_of(node: Node, source: str) -> list[Part]:
+    edges = [node.start + 1, *node.pipes, node.end - 2]
+    parts = [Part(source, a + 1, b, []) for a, b in pairwise(edges)]
+    at = 0
+    for child in node.children:
+        while parts[at].end <= child.start:
+            at += 1
+        parts[at].nodes.append(child)
+    return parts
+
+
+def without_islands(text: str) -> tuple[str, list[Island]]:
+    """Takes out comments and such tags as `ref`, and makes what `nowiki` holds harmless."""
+    pieces, islands, unclosed = [], [], set()
+    done = searched = length = 0
+    while opening := _OPENING.search(text, searched):
+        tag, searched = (opening[1] or "").lower(), opening.end()
+        content, kept = "", ""
+        if not tag or not opening[0].endswith("/>"):
+            pattern = _CLOSING.get(tag, _COMMENT_END)
+            if tag in unclosed or not (closing := pattern.search(text, searched)):
+                unclosed.add(tag)
+                continue
+            content, searched = text[searched : closing.start()], closing.end()
+        pieces.append(text[done : opening.start()])
+        length += len(pieces[-1])
+        if tag in _APART:
+            islands.append(Island(tag, content, length))
+        elif tag in _LITERAL and not (tag == "math" and re.search(r"[\\{^_]", content)):
+            kept = content.translate(_AS_TEXT)
+        lines = text.count("\n", opening.start(), searched) - kept.count(CUT_LINE)
+        pieces.append(kept + CUT_LINE * lines)
+        length, done = length + len(pieces[-1]), searched
+    return "".join([*pieces, text[done:]]), islands
+
+
+def parse(source: str) -> Part:
+    """Brackets that never close are text."""
+    stack = [Node(False, -1)]
+    open_templates = 0
+
+    def give_up() -> None:
+        unclosed = stack.pop()
+        stack[-1].children += unclosed.children
+        stack[-1].pipes += unclosed.pipes
+
+    for match in _TOKEN.finditer(source):
+        token = match[0]
+        if token == "|":
+            stack[-1].pipes.append(match.start())
+        elif token in ("[[", "{{"):
+            stack.append(Node(token == "[[", match.start()))
+            open_templates += 1 if token == "{{" else 0
+            if len(stack) > limits.NESTING:
+                raise BadRecordError(
+                    f"links and templates are nested over {limits.NESTING} deep, which is the "
+                    "limit. Mend the page's brackets."
+                )
+        elif (token == "]]" and stack[-1].is_link) or (token == "}}" and open_templates):
+            while token == "}}" and stack[-1].is_link:
+                give_up()
+            open_templates -= 1 if token == "}}" else 0
+            node = stack.pop()
+            node.end = match.end()
+            stack[-1].children.append(node)
+    while len(stack) > 1:
+        give_up()
+    return Part(source, 0, len(source), stack[0].children)
+
+
+def descendants(nodes: list[Node]) -> Iterator[Node]:
+    """Each node before those inside it."""
+    waiting = nodes[::-1]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += node.children[::-1]
+
+
+FILE_NAMESPACE, CATEGORY_NAMESPACE = "6", "14"
+
+# mwconstants lists each wiki's options, but not which of them means what.
+ALT_NAMES = frozenset(
+    "alt alternativtext alternative alternatif al альт алт εναλλ. ალტ 代替文 替代 替代文本 대체글 "
+    "بديل جایگزین متبادل טקסט טעקסט पाठ अल्ट विकल्प പകരം thay_thế thế wak".split()
 )
-from capvar_cli.alttext.wikiwords import ALT_NAMES, Wiki
-
-_LINE_END = re.compile(f"[\n{CUT_LINE}]")
-_ENDING = re.compile(r"\.(?:jpe?g|png|svg|gif|tif|web|xcf|bmp|og|opus|mp|mid|flac|wav)", re.I)
-_UNSEEN = "\x02"
+_FRAMES = set("thumb thumbnail frame framed enframed gerahmt cadre encadré marco".split())
+_FRAMES |= {"обрамить", "рамка", "フレーム", "有框"}
+_OF_PLAYERS = {"thumbtime", "start", "end", "disablecontrols", "loop", "muted"}
 
 
-def _outline(page: Part, wiki: Wiki) -> tuple[list[int], list[int], list[int]]:
-    """Where paragraphs start, where they end, and where headings are."""
-    pieces, done = [], 0
-    for node in page.nodes:
-        target = page.source[node.start + 2 : node.start + 40]
-        filler = "x" if node.is_link and not wiki.is_unseen(target) else _UNSEEN
-        pieces += [page.source[done : node.start], filler * (node.end - node.start)]
-        done = node.end
-    starts, ends, headings = list[int](), list[int](), list[int]()
-    position = tables = 0
-    for line in "".join([*pieces, page.source[done:]]).split("\n"):
-        seen = line.strip(f"{_UNSEEN}{CUT_LINE} \t")
-        tables += seen.lstrip(":").startswith("{|")
-        if seen.startswith("="):
-            headings.append(position)
-            tables = 0
-        elif seen and not tables and seen[0] not in "*#:;|!":
-            if not ends or ends[-1] + 1 < position:
-                starts.append(position)
-                ends.append(0)
-            ends[-1] = position + len(line)
-        tables -= bool(tables) and seen.startswith("|}")
-        position += len(line) + 1
-    return starts, ends, headings
+class Wiki:
+    """What a wiki calls files and their options, in its own language."""
+
+    def __init__(self, code: str, namespaces: dict[str, str], base: str) -> None:
+        def names(key: str, canonical: str) -> set[str]:
+            found = {canonical, namespaces.get(key, canonical)}
+            for name, about in NAMESPACE_ALIASES.get(code, {}).items():
+                if about.get("canonical") == canonical:
+                    found.update([name, *about.get("aliases", ())])
+            return {name.casefold() for name in found}
+
+        self._files = names(FILE_NAMESPACE, "File") | {"image"}
+        self._unseen = self._files | names(CATEGORY_NAMESPACE, "Category")
+        self._base = re.match(r"https?://.+?(?:\?title=|/(?=[^/?]*$))", base)
+        own = IMG_OPTION_ALIASES.get(code) or IMG_OPTION_ALIASES.get(code.partition("-")[0], {})
+        options = {kind: {*usual, *own.get(kind, ())} for kind, usual in DEF_OPTION_TAGS.items()}
+        self._keywords = options["keywords"] | _FRAMES | _OF_PLAYERS
+        self._parameters = options["params"] | _OF_PLAYERS
+        # A local word for `thumb` is both a keyword and a parameter.
+        self.frames = _FRAMES | (set(own.get("keywords", ())) & set(own.get("params", ())))
+        starts = "|".join(map(re.escape, sorted(options["startswith"])))
+        ends = "|".join(map(re.escape, sorted(options["endswith"])))
+        self._numeric = re.compile(rf"(?:{starts})=?\s*[\d.]+|(?:\d+|\d*x\d+)?\s*(?:{ends})+")
+
+    def is_file(self, target: str) -> bool:
+        prefix, colon, _ = target.partition(":")
+        return bool(colon) and prefix.strip(" _").casefold() in self._files
+
+    def is_unseen(self, target: str) -> bool:
+        """A link that leaves no words where it stands: a file, a category or another language."""
+        prefix, colon, _ = target.partition(":")
+        is_language = prefix in NAMESPACE_ALIASES
+        return bool(colon) and (is_language or prefix.strip(" _").casefold() in self._unseen)
+
+    def file_name(self, target: str) -> str:
+        """As MediaWiki spells it, so that one file has one id."""
+        name = target.partition(":")[2] if self.is_file(target) else target
+        name = " ".join(unquote(name).replace("_", " ").replace("\u200e", "").split())
+        return name[:1].upper() + name[1:]
+
+    def address(self, name: str) -> str | None:
+        """The wiki redirects it to the file."""
+        return self._base and f"{self._base[0]}Special:FilePath/{quote(name.replace(' ', '_'))}"
+
+    def is_option(self, written: str, name: str | None) -> bool:
+        is_numeric = len(written) < 40 and self._numeric.fullmatch(written)
+        return written in self._keywords or name in self._parameters or bool(is_numeric)
 
 
-class PageReader:
+TEMPLATE_DROPPED = "template-dropped"
+
+_FIXED = {
+    **dict.fromkeys(("nbsp", "spaces", "space", "thinsp", "break", "br", "-", "clear"), " "),
+    **dict.fromkeys(("snd", "snds", "spnd", "spaced ndash", "dash"), " – "),
+    **{"ndash": "–", "mdash": "—", "'": "&#39;", "'s": "&#39;s", "=": "=", "!": "&#124;"},
+    **{"·": " · ", "dot": " · ", "co2": "CO2"},
+}
+_NOTES = re.compile(
+    r"(?:cit|sfn|efn|harv|ref|note|clarif|dead link|better source|verif|flagicon|color ?box).*"
+    r"|rp?|cn|fact|when|who|which|anchor|shy|wbr|zwsp|#tag:ref"
+)
+_RANGE_WORDS = {"-", "–", "to", "and", "or", "by", "x", "×"}
+# The names of templates, and the text that each makes of its arguments.
+_RULES: dict[str, Callable[[Sequence[str]], str]] = {
+    r"nowrap|nobr|nobold|noitalics?|small(?:er|caps)?|big|larger?|cent(?:er|re)|longitem|resize|"
+    r"lang|rtl-lang|transl(?:iteration)?|script|math|mvar|var|em|strong|su[bp]|sic|unicode|ipa|sc|"
+    r"(?:font ?)?colou?r|nq|nastaliq|polytonic|align|нп\d?": lambda words: "".join(words[-1:]),
+    r"lang-.+|ipa-.+|nihongo|ill|abbr|tooltip|flag|linktext|quote": lambda w: "".join(w[:1]),
+    r"legend(?:0|2|-line|-inline)?|farblegende|légende": lambda words: f" {''.join(words[1:2])} ",
+    r"convert|cvt|val|unité": lambda w: " ".join(w[:4] if _RANGE_WORDS & {*w[1:2]} else w[:2]),
+    r"circa|c\.": lambda words: " ".join(["c.", *words[:1]]),
+    r"as of": lambda words: " ".join(["As of", *words[:1]]),
+    r"s?frac": lambda words: " ".join([*words[:-2], "/".join(["1", *words][-2:])]),
+    r"chem|ipac-en": "".join,
+    r"angbr": lambda words: f"⟨{''.join(words)}⟩",
+    r"e": lambda words: f"×10^{''.join(words)}",
+    r"ship": lambda words: " ".join(words[:2]),
+    r"hlist|ubl|unbulleted list|plainlist|flatlist": ", ".join,
+}
+_SHIPS = ("uss", "hms", "ss", "mv", "rms")
+_EXTERNAL_LINK = re.compile(r"\[(?:https?:)?//[^\s\[\]]*+\s*+([^\[\]]*+)\]")
+_BREAKING = re.compile(r"</?(?:br|p|div|hr|li|ul|ol|t[rdh]|table|center)\b[^<>]*>", re.IGNORECASE)
+_MARKUP = re.compile(r"</?[A-Za-z][^<>]*>|'{2,}|__[A-Z]+__|\[\[|\]\]|\{\{|\}\}|^[*#:;]+", re.M)
+_TABLE_LINE = re.compile(r"^[ \t]*(?:\{\||\|[-}]).*|^[ \t]*[|!]|\|\|", re.M)
+
+
+class Renderer:
+    """Wikitext as a reader sees it. A dump expands no template, so the usual ones are known."""
+
     def __init__(self, wiki: Wiki) -> None:
-        self._wiki, self._renderer = wiki, Renderer(wiki)
+        self._wiki, self._has_dropped = wiki, False
 
-    def _use(self, target: str, markup: str, caption: Part | None, alt: Part | None) -> Use:
-        name = self._wiki.file_name(html.unescape(target))
-        use = Use(name, markup, 0, url=self._wiki.address(name), media=media_of(name))
-        use.caption = self._renderer.text(caption, use.flags) if caption else ""
-        if alt:
-            use.description = self._renderer.text(alt, use.flags)
-            use.alt_status = "present" if use.description else "empty"
-        return use
+    def text(self, part: Part, flags: list[str] | None = None) -> str:
+        """Adds to `flags` where an unknown template may have held words."""
+        self._has_dropped = False
+        text = _EXTERNAL_LINK.sub(r"\1", self._expanded(part).replace(CUT_LINE, ""))
+        text = _MARKUP.sub("", _BREAKING.sub(" ", _TABLE_LINE.sub(" ", text)))
+        text = " ".join(html.unescape(text).split())
+        if self._has_dropped and flags is not None and TEMPLATE_DROPPED not in flags:
+            flags.append(TEMPLATE_DROPPED)
+        return re.sub(r" ?\([ ,;]*\)", "", text)  # brackets whose content was a template
 
-    def _link(self, parts: Sequence[Part], markup: str, slot: Slot | None = None) -> Use:
-        caption = alt = None
-        is_shown = markup == "gallery"
-        for part in parts[1:]:
-            name, value = part.named()
-            if name in ALT_NAMES:
-                alt = value
-            elif self._wiki.is_option(part.raw, name):
-                is_shown |= self._wiki.is_frame(part.raw, name)
-            elif part.raw:
-                caption = part
-        if slot and slot.caption and not (caption and is_shown):
-            caption, alt, is_shown = slot.caption, alt or slot.alt or caption, True
-        use = self._use(parts[0].raw, markup, caption, alt or (slot.alt if slot else None))
-        if use.caption and not is_shown:
-            use.flags.append("hidden-caption")
-            use.alt_status = "from-caption" if use.alt_status == "missing" else use.alt_status
-        return use
+    def _expanded(self, part: Part) -> str:
+        pieces, done = [], part.start
+        for node in part.nodes:
+            pieces += [part.source[done : node.start], self._node(node, part.source)]
+            done = node.end
+        return "".join([*pieces, part.source[done : part.end]])
 
-    def _in_tree(self, page: Part) -> Iterator[tuple[int, Use]]:
-        source, slot_of = page.source, dict[int, Slot]()
-        for node in descendants(page.nodes):
-            if node.is_link:
-                if self._wiki.is_file(source[node.start + 2 : min(node.start + 40, node.end)]):
-                    parts = parts_of(node, source)
-                    yield node.start, self._link(parts, "link", slot_of.get(node.start))
-            elif node.pipes and _ENDING.search(source, node.start, node.end):
-                for slot in slots(parts_of(node, source), self._wiki):
-                    if name := file_in(slot.value):
-                        yield slot.value.start, self._use(name, "template", slot.caption, slot.alt)
-                    else:
-                        links = (node for node in descendants(slot.value.nodes) if node.is_link)
-                        slot_of.update({link.start: slot for link in links})
+    def _node(self, node: Node, source: str) -> str:
+        head, *rest = parts_of(node, source)
+        if not node.is_link:
+            return self._template(head.raw, rest)
+        if self._wiki.is_unseen(head.raw):
+            return ""
+        return (self._expanded(rest[-1]) if rest else "") or self._expanded(head).lstrip(":")
 
-    def _in_island(self, island: Island) -> Iterator[Use]:
-        """Lines are counted from the tag's own."""
-        if island.tag == "ref" and "[[" in island.content:
-            yield from self.uses(island.content, with_context=False)
-        if island.tag not in ("gallery", "imagemap"):
-            return
-        lines = 0
-        for line in without_islands(island.content)[0].split("\n"):
-            entry = parse(f"[[{line.strip().removeprefix('[[')} ]]")
-            parts = parts_of(entry.nodes[0], entry.source) if entry.nodes else []
-            if parts and (file_in(parts[0]) or self._wiki.is_file(parts[0].raw)):
-                inner = [use for part in parts for _, use in self._in_tree(part)]
-                for use in (self._link(parts, island.tag), *inner):
-                    use.line = lines
-                    yield use
-            lines += 1 + line.count(CUT_LINE)
-
-    def uses(self, text: str, with_context: bool = True) -> list[Use]:
-        """In the page's order, with lines counted from 0."""
-        source, islands = without_islands(text)
-        page = parse(source)
-        found = list(self._in_tree(page))
-        found += [(island.position, use) for island in islands for use in self._in_island(island)]
-        if not found:
-            return []
-        found.sort(key=lambda pair: pair[0])
-        line_ends = [match.start() for match in _LINE_END.finditer(source)]
-        starts, ends, headings = _outline(page, self._wiki) if with_context else ([], [], [])
-        node_starts = [node.start for node in page.nodes]
-
-        @cache
-        def paragraph(index: int) -> str:
-            first, last = (bisect_left(node_starts, at) for at in (starts[index], ends[index]))
-            part = Part(source, starts[index], ends[index], page.nodes[first:last])
-            return self._renderer.text(part)
-
-        for position, use in found:
-            use.line += bisect_left(line_ends, position)
-            use.context = nearest_paragraph(position, ends, headings, paragraph)
-        return [use for _, use in found if use.image]
+    def _template(self, written: str, rest: Sequence[Part]) -> str:
+        name = written.lower().replace("_", " ")
+        if name in _FIXED or _NOTES.fullmatch(name):
+            return _FIXED.get(name, "")
+        if name.startswith("formatnum:"):
+            return written.partition(":")[2]
+        rule = next((rule for names, rule in _RULES.items() if re.fullmatch(names, name)), None)
+        if not rule and name not in _SHIPS:
+            self._has_dropped = True
+            return ""
+        positional = (part for key, part in map(Part.named, rest) if key is None or key.isdigit())
+        words = [self._expanded(part).strip() for part in positional]
+        return rule(words) if rule else " ".join([name.upper(), *words[:1]])

@@ -1,68 +1,45 @@
 """Check a site's alt text."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import (
-    Annotated,
-    Literal,
-    Unpack,
-)
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from capvar_cli import defaults
+from capvar_cli.api import options
 from capvar_cli.api.command import Run, command
-from capvar_cli.api.options import (
-    Brief,
-    Device,
-    Help,
-    Input,
-    Names,
-    NoCache,
-    Resamples,
-    RunOptions,
-    Seed,
-    StrPath,
-    Texts,
-    as_path,
-    each,
-    listed,
-)
+from capvar_cli.api.options import Help, Input, Names, RunOptions, StrPath, Texts, as_path, each
 from capvar_cli.errors import UsageError, check_choice
-from capvar_cli.records.record import Record
+from capvar_cli.records import log
+from capvar_cli.records.reader import RecordReader
+
+if TYPE_CHECKING:
+    from capvar_cli.alttext.ci import FindingRow
+    from capvar_cli.alttext.config import Config
+    from capvar_cli.alttext.rules import AuditedImage
+    from capvar_cli.alttext.summary import AuditRow
+    from capvar_cli.alttext.uses import ImageRecord
 
 Format = Literal["mediawiki", "html", "markdown", "mdx", "quarto", "rst", "notebook", "jsx"]
+Ignore = Annotated[Texts | None, Help("Leave out these pages, as in .gitignore.", "PATTERN")]
 
 
 @command
 def extract(
     run: Run,
-    *inputs: Annotated[
-        Input, Help("MediaWiki dumps, pages, or folders of pages; stdin if none or -.", "PATH")
-    ],
-    from_: Annotated[
-        Format | None, Help("The format, where the name and the content do not tell.")
-    ] = None,
+    *inputs: Annotated[Input, Help("Wiki dumps, pages, or folders; stdin if none or -.", "PATH")],
+    from_: Annotated[Format | None, Help("The format, where name and content do not tell.")] = None,
     lang: Annotated[str | None, Help("The language of pages that state none.", "TAG")] = None,
     base_url: Annotated[str, Help("Where the pages' folder is on the web.", "URL")] = "",
     paired: Annotated[bool, Help("Only images with both texts, by Concadia's filters.")] = False,
-    ignore: Annotated[
-        Texts | None, Help("Leave out these pages, as in .gitignore.", "PATTERN")
-    ] = None,
-    download: Annotated[
-        StrPath | None, Help("Fetch the images into this folder.", path="new folder")
-    ] = None,
-    contact: Annotated[
-        str | None, Help("Sent with each request; Wikimedia requires one.", "EMAIL")
-    ] = None,
-    rate: Annotated[
-        float, Help("Requests a second.", min=0.01, max=1000)
-    ] = defaults.REQUESTS_A_SECOND,
-    commons_api: Annotated[
-        str | None, Help("Another wiki's api.php, in place of Commons.", "URL")
-    ] = None,
+    ignore: Ignore = None,
+    download: Annotated[StrPath | None, Help("Fetch images to here.", path="new folder")] = None,
+    contact: Annotated[str | None, Help("Sent to Wikimedia, which requires one.", "EMAIL")] = None,
+    rate: Annotated[float, Help("Requests a second.", min=0.01, max=1000)] = 1.0,
+    commons_api: Annotated[str | None, Help("Ask this api.php, and not Commons.", "URL")] = None,
     **_: Unpack[RunOptions],
-) -> Iterable[Record]:
+) -> "Iterable[ImageRecord]":
     """Find the images of a wiki or a site, with their captions and alt text.
 
     Reads HTML and its templates, Markdown, MyST, MDX, JSX, Quarto, reStructuredText and notebooks.
@@ -74,24 +51,17 @@ def extract(
       capvar extract site/ | capvar audit
       capvar extract enwiki.xml.bz2 --paired -o wiki-pairs.jsonl
     """
-    from capvar_cli.alttext.config import read_config
-    from capvar_cli.alttext.extract import extract_images
+    from capvar_cli.alttext.config import Config
+    from capvar_cli.alttext.extract import Site, extract_images
     from capvar_cli.text.languages import language_option
 
-    records = extract_images(
-        run.paths(inputs),
-        form=from_,
-        language=language_option(lang, "--lang") if lang else None,
-        base_url=base_url,
-        paired=paired,
-        ignored=read_config(ignore=each(ignore)).ignored,
-    )
-    if download:
-        from capvar_cli.alttext.download import DownloadSettings, download_images
+    site = Site(run.paths(inputs), Config((), each(ignore)).ignores, from_, base_url)
+    records = extract_images(site, language_option(lang, "--lang") if lang else None, paired)
+    if not download:
+        return records
+    from capvar_cli.alttext.download import Downloads
 
-        settings = DownloadSettings(as_path(download), rate, contact, commons_api)
-        records = download_images(records, settings)
-    return records
+    return Downloads(Path(download), rate, contact, commons_api).add_to(records, site.logins)
 
 
 class AuditOptions(RunOptions, total=False):
@@ -99,65 +69,46 @@ class AuditOptions(RunOptions, total=False):
         Literal["jsonl", "table", "csv", "markdown", "latex", "sarif"] | None,
         Help("By default a line for each finding on a terminal, and JSONL elsewhere."),
     ]
-    brief: Brief
+    brief: options.Brief
 
 
-def _records(run: Run, inputs: Sequence[Input]) -> Iterable[Record]:
-    from capvar_cli.records.reader import RecordReader
-
-    found = run.inputs(inputs, folders=True)
-    if folders := [place for place in found if isinstance(place, Path) and place.is_dir()]:
-        raise UsageError(f"{folders[0]} is a folder. Add --pages to audit the pages in it.")
-    return RecordReader(found)
-
-
-def _extracted(paths: list[Path], ignored: Container[Path]) -> Iterator[Record]:
-    """With a closing line of its own, as in a pipeline."""
-    from capvar_cli.alttext.extract import extract_images
-    from capvar_cli.records import log
+def _extracted(paths: list[Path], config: "Config") -> Iterator[Any]:
+    """What `extract` writes, with a closing line of its own, as in a pipeline."""
+    from capvar_cli.alttext.extract import Site, extract_images
 
     own_log = replace(log.current(), command="extract", counts=Counter())
-    yield from log.within(own_log, extract_images(paths, ignored=ignored))
+    yield from log.within(own_log, extract_images(Site(paths, config.ignores), None, False))
     own_log.close()
+    log.count("skipped", own_log.counts["skipped"])  # which --fail-on has to know
 
 
 @command
 def audit(
     run: Run,
-    *inputs: Annotated[
-        Input, Help("JSONL, or with --pages what extract reads; stdin if none or -.", "PATH")
-    ],
+    *inputs: Annotated[Input, Help("JSONL, or with --pages pages; stdin if none or -.", "PATH")],
     summary: Annotated[bool, Help("The shares of images with each text and finding.")] = False,
     fail_on: Annotated[
         Literal["error", "warning", "note"] | None,
-        Help("Exit 1 if a finding is this severe or more, or if no image was read."),
+        Help("Exit 1 for a finding this severe or more, an unread page, or no image at all."),
     ] = None,
     allow_empty: Annotated[bool, Help("Let --fail-on pass where there is no image.")] = False,
     baseline: Annotated[
         Input | None, Help("An earlier audit's records. Only new findings fail.", path="file")
     ] = None,
     disable: Annotated[Names | None, Help("Turn these rules off.", "RULES")] = None,
-    ignore: Annotated[
-        Texts | None, Help("Leave out these pages, as in .gitignore.", "PATTERN")
-    ] = None,
-    pages: Annotated[
-        bool, Help("The inputs are pages or folders: run extract on them first.")
-    ] = False,
+    ignore: Ignore = None,
+    pages: Annotated[bool, Help("The inputs are pages or folders: run extract first.")] = False,
     images: Annotated[
         StrPath | None, Help("Compare each alt text with its picture in here.", path="folder")
     ] = None,
-    max_length: Annotated[
-        int, Help("Alt text with more characters is too long.", min=1)
-    ] = defaults.LONGEST_ALT,
-    threshold: Annotated[
-        float, Help("The `caption_likeness` that is a finding.", min=0, max=1)
-    ] = defaults.LIKENESS_THRESHOLD,
-    resamples: Resamples = defaults.RESAMPLES,
-    seed: Seed = 0,
-    device: Device = "auto",
-    no_cache: NoCache = False,
+    max_length: Annotated[int, Help("Alt text with more characters is too long.", min=1)] = 250,
+    threshold: Annotated[float, Help("The `caption_likeness` of a finding.", min=0, max=1)] = 0.7,
+    resamples: options.Resamples = defaults.RESAMPLES,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    no_cache: options.NoCache = False,
     **_: Unpack[AuditOptions],
-) -> Iterable[Record] | str:
+) -> "Iterable[AuditedImage | AuditRow | FindingRow] | str":
     """Check each image's alt text, and say what to mend first.
 
     Reads the output of extract, or any records with `kind`. Writes one record for each use of an
@@ -170,39 +121,34 @@ def audit(
       capvar extract site/ | capvar audit --format sarif -o alt-text.sarif
       capvar audit --pages site/ --fail-on error --format table
     """
-
-    from capvar_cli.alttext.audit import audit_images, failure
-    from capvar_cli.alttext.baseline import Baseline
-    from capvar_cli.alttext.config import read_config
-    from capvar_cli.alttext.rules import RULES, AuditSettings
-    from capvar_cli.alttext.sarif import to_sarif
-    from capvar_cli.alttext.summary import finding_lines, finding_rows, summarise_audit
+    from capvar_cli.alttext import ci
+    from capvar_cli.alttext.audit import Auditor, failure
+    from capvar_cli.alttext.config import Config
+    from capvar_cli.alttext.rules import RULES
 
     if summary and run.format == "sarif":
         raise UsageError("SARIF lists findings. Leave out --summary.")
-    disabled, ignored = read_config(listed(disable), each(ignore))
-    for name, origin in disabled.items():
+    config, model = Config(options.listed(disable), each(ignore)), None
+    for name, origin in config.disabled.items():
         check_choice(name, RULES, origin)
-    fit = None
+    places = [] if pages else run.inputs(inputs, folders=True)
+    if folders := [place for place in places if isinstance(place, Path) and place.is_dir()]:
+        raise UsageError(f"{folders[0]} is a folder. Add --pages to audit the pages in it.")
+    records = _extracted(run.paths(inputs), config) if pages else RecordReader(places)
     if images:
-        from capvar_cli.alttext.fit import Fit
         from capvar_cli.models.siglip import Siglip
 
         model = Siglip(device=device, use_cache=not no_cache)
-        fit = Fit(as_path(images), model)
-    audited = audit_images(
-        _extracted(run.paths(inputs), ignored) if pages else _records(run, inputs),
-        AuditSettings(max_length, threshold, frozenset(disabled)),
-        ignored=ignored,
-        baseline=None if baseline is None else Baseline(run.read_option(baseline)),
-        fit=fit,
-    )
+    known = None if baseline is None else ci.Baseline(run.read_option(baseline))
+    audited = Auditor(max_length, threshold, config, known, as_path(images), model).audit(records)
     if fail_on:
         run.fail_if(lambda: failure(run.log.counts, fail_on, allow_empty))
     if summary:
+        from capvar_cli.alttext.summary import summarise_audit
+
         return run.summary(summarise_audit(audited, resamples, seed))
     if run.format == "jsonl":
         return audited
     if run.format == "sarif":
-        return to_sarif(audited)
-    return run.summary(list(finding_rows(audited)), finding_lines)
+        return ci.to_sarif(audited)
+    return run.summary(ci.finding_rows(audited), ci.finding_lines)

@@ -1,19 +1,17 @@
 import gzip
 import json
+import re
 
 import numpy as np
 import pytest
-from helpers import capvar, keyed, listening
+from helpers import capvar, keyed
+from pages import audit
 from PIL import Image
 from selectolax.lexbor import LexborHTMLParser
 from server import asked, scripted
 from sklearn.metrics import roc_auc_score
 
 import capvar_cli
-from capvar_cli.alttext.audit import audit_images
-from capvar_cli.alttext.fit import Fit
-from capvar_cli.alttext.likeness import caption_likeness
-from capvar_cli.alttext.summary import audit_section, summarise_audit
 from capvar_cli.models.images import load_image
 
 GOOD = "A brown hen pecks at grain beside a wooden fence"
@@ -52,7 +50,7 @@ def test_rules(alt, rules):
         "alt": alt,
         "caption": "A small hen in the yard.",
     }
-    (audited,) = audit_images([record])
+    (audited,) = audit([record])
     assert [finding["rule"] for finding in audited["findings"]] == rules
 
 
@@ -60,10 +58,10 @@ def test_texts_join_by_pair_in_any_order_and_only_different_images_are_duplicate
     uses = [("a", 1, GOOD), ("a", 2, GOOD), ("b", 3, "A grey goose"), ("c", 4, "a grey goose.")]
     records = [{"image": i, "pair": p, "kind": "description", "text": text} for i, p, text in uses]
     records.append({"image": "a", "pair": 1, "kind": "caption", "text": GOOD})
-    audited = list(audit_images(records))
+    audited = audit(records)
     rules = [[finding["rule"] for finding in image["findings"]] for image in audited]
     assert rules == [["repeats-caption"], [], ["duplicate"], ["duplicate"]]
-    assert list(audit_images(audited)) == audited
+    assert audit(audited) == audited
 
 
 def test_the_summary_averages_over_articles():
@@ -123,10 +121,13 @@ def test_drafts_are_written_only_for_images_that_lack_alt_text(tmp_path):
 def test_caption_likeness_on_pairs_that_it_was_not_trained_on(data):
     with gzip.open(data / "concadia/test_pairs.jsonl.gz") as lines:
         held = [r for r in map(json.loads, lines) if int(r["image"][:-4]) // 500 % 5 == 0]
-    scores = [caption_likeness(record["text"]).score for record in held]
+    texts = [record["text"] for record in held]
+    texts += [f"{text}." for text in texts[:200]]
+    audited = audit({"image": at, "alt": text} for at, text in enumerate(texts))
+    scores, stopped = np.split([image["caption_likeness"] for image in audited], [len(held)])
     area = roc_auc_score([record["kind"] == "caption" for record in held], scores)
     assert area == pytest.approx(0.8698, abs=0.0005)  # as docs/results.md states it
-    assert [caption_likeness(record["text"] + ".").score for record in held[:200]] == scores[:200]
+    assert list(stopped) == list(scores[:200])
 
 
 def test_the_page_has_every_finding_the_worst_first_with_its_picture(tmp_path, monkeypatch):
@@ -145,7 +146,7 @@ def test_the_page_has_every_finding_the_worst_first_with_its_picture(tmp_path, m
     assert "has no alt text. Say what can be seen" in first.text() and "z.html:2" in first.text()
     assert first.css_first("img") and not second.css_first("img") and len(others) == 60
     assert "Alt text: <b>a</b>.png" in second.text()
-    assert "only the worst 50 of the 62" in audit_section(summarise_audit(audited)).findings[0]
+    assert "only the worst 50 of the 62" in capvar_cli.report(audit(audited, summary=True))
 
 
 @pytest.mark.realdata
@@ -161,7 +162,7 @@ def test_images_warns_of_texts_whose_pictures_were_swapped(data):
     assert [[f["rule"] for f in r["findings"]] for r in audited] == [[]] * 6 + [["mismatch"]] * 6
 
 
-def test_only_descriptions_of_pictures_on_disk_are_compared(tmp_path):
+def test_only_descriptions_of_pictures_on_disk_are_compared(tmp_path, monkeypatch, capsys):
     class Colours:
         name = "colours"
 
@@ -176,8 +177,13 @@ def test_only_descriptions_of_pictures_on_disk_are_compared(tmp_path):
     uses = [("a.png", t) for t in ("A red wall", "A blue wall", "Acme", "Untitled design (4)")]
     uses += [("b.svg", "A blue door"), ("gone.png", "A blue roof")]
     records = [{"image": image, "alt": alt, "pair": alt} for image, alt in uses]
-    fit, reporter = Fit(tmp_path, Colours()), listening()
-    audited = list(audit_images(records, fit=fit))
+    monkeypatch.setattr("capvar_cli.models.siglip.Siglip", lambda *_, **__: Colours())
+    audited = capvar_cli.audit(records, images=tmp_path)
     assert [r.get("image_fit") for r in audited] == [1, 0, None, None, None, None]
     assert [f["rule"] for r in audited for f in r["findings"]] == ["mismatch", "placeholder"]
-    assert len(reporter.counts) == 4 and "images:colours" in audited[0]["made_by"]["audit"]
+    assert "images:colours" in audited[0]["made_by"]["audit"]
+    reasons = re.findall(r"1 not compared \((.*?)\)", capsys.readouterr().err)
+    assert reasons == ["a name or a target", "SVG or unreadable", "not on disk"]
+    monkeypatch.chdir(tmp_path.parent)
+    (tmp_path / "a.html").write_text('<img src=a.png alt="A red wall">')
+    assert audit(tmp_path.name, pages=True, images=tmp_path.name)[0]["image_fit"] == 1

@@ -1,17 +1,20 @@
 """What lets a team leave the audit on: settings, comments, a baseline, the hook and SARIF."""
 
 import json
+import os
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, capvar
+from helpers import CAPVAR, ROOT, capvar, jsonl, shell
 
 import capvar_cli
-from capvar_cli.alttext.formats import ENDINGS
 from capvar_cli.errors import CapvarError, UsageError
+
+ENDINGS = """html htm xhtml njk liquid jinja jinja2 j2 hbs mustache ejs erb twig gohtml php webc vue
+    svelte astro md markdown mdown mkd myst rmd mdx qmd rst rest ipynb jsx tsx js""".split()
 
 
 @pytest.fixture
@@ -145,15 +148,95 @@ def test_fail_on_does_not_pass_what_it_has_not_seen(site):
     site("b.ipynb", "{")
     with pytest.raises(CapvarError, match="1 pages or records could not be checked"):
         audit(fail_on="error")
+    with pytest.raises(CapvarError, match="could not be checked"):
+        audit(fail_on="error", on_error="skip")
     audit(fail_on="error", ignore="*.ipynb")
+    Path("c.md").symlink_to("gone.md")
+    with pytest.raises(CapvarError, match="1 pages or records could not be checked"):
+        audit(fail_on="error", ignore="*.ipynb")
 
 
-def test_the_hook_takes_every_format_and_names_each_finding(site):
-    hook, other = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
-    assert (hook["entry"], hook["files"]) == (other["entry"], other["files"])
-    assert all(re.search(hook["files"], f"a.{e}") for e in " ".join(ENDINGS.values()).split())
-    site("a.md", "No image.")
-    site("b c.rst", "Text\n\n.. image:: a.png")
-    command = shlex.split(hook["entry"])[1:]
-    assert capvar(*command, "a.md").stdout == ""
-    assert capvar(*command, "a.md", "b c.rst", status=1).stdout.startswith("b c.rst:3: error")
+def test_fail_on_does_not_pass_a_folder_that_cannot_be_opened(site, monkeypatch):
+    def scandir(path, real=os.scandir):  # permissions do not bind the superuser
+        if Path(path).name == "locked":
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    site("a.md", "![A red hen](a.png)")
+    site("locked/b.md", "![](b.png)")
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.raises(CapvarError, match="could not be checked"):
+        audit(fail_on="error")
+    audit(fail_on="error", ignore="locked/")
+
+
+@pytest.mark.parametrize("form", ["jsonl", "table", "csv", "markdown", "latex", "sarif", "summary"])
+def test_a_closed_pipe_does_not_hide_a_failed_gate(form, site):
+    site("big/a.html", "".join(f"<img src={n}.png>\n" for n in range(900)))
+    option = "--summary" if form == "summary" else f"--format {form}"
+    result = shell(f"{CAPVAR} audit --pages big --fail-on error {option} | head -c1", status=1)
+    assert "--fail-on error: 900 findings" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "name", ["web/a.html", "web/old.html", "web/a.svg", "_includes/pic.html", "pyproject.toml"]
+)
+@pytest.mark.parametrize("command", [audit, capvar_cli.extract])
+def test_the_output_never_replaces_what_the_run_reads(name, command, site):
+    site("web/a.html", '{% include pic.html at="a.svg" %}')
+    site(name, text := Path(name).read_text() if Path(name).exists() else "# Kept")
+    with pytest.raises(UsageError, match="is also the input"):
+        command("web", output=name, ignore="old.html")
+    assert Path(name).read_text() == text
+    for _ in range(2):
+        assert command("web", output="web/new.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("old", "page", "new", "is_known"),
+    [
+        ("2023/cover.png", "blog/news", "2024/cover.png", False),
+        ("2023/cover.png", "blog/shop", "shop/cover.png", False),
+        ("cover.png", "blog/news", "2024/cover.png", False),
+        ("../cover.png", "blog/news", "cover.png", False),
+        ("cover.png", "shop/news", "cover.png", False),
+        ("//a.invalid/cover.png", "blog/news", "//b.invalid/cover.png", False),
+        ("show.php?id=1", "blog/news", "show.php?id=2", False),
+        ("/_next/image?url=a.png", "blog/news", "/_next/image?url=b.png", False),
+        ("cover.png?v=1", "blog/news", "cover.png?v=2", True),
+        ("2023/cover.png", "blog/renamed", "2023/cover.png", True),
+        ("2023/cover.png", "blog/old/news", "../2023/cover.png", True),
+        ("/cover.png", "news", "/cover.png", True),
+    ],
+)
+def test_a_baseline_excuses_only_its_own_images(old, page, new, is_known, site):
+    site("web/blog/news.html", f'<img src="{old}">')
+    known = audit("web")
+    Path("web/blog/news.html").unlink()
+    site(f"web/{page}.html", f'\n<img src="{new}">')
+    for path in ("web", f"web/{page}.html", Path.cwd()):
+        assert (found(path, baseline=known) == []) == is_known
+
+
+def test_a_baseline_without_src_as_0_1_wrote_it(site):
+    finding = {"rule": "missing", "severity": "error", "reason": "", "wcag": "1.1.1"}
+    image = {"image": "2023/cover.png", "article": "web/a.html", "file": "web/a.html"}
+    Path("known.jsonl").write_bytes(
+        jsonl([{**image, "description": None, "findings": [finding], "made_by": {"audit": ""}}])
+    )
+    site("web/a.html", "<img src=2024/cover.png>\n<img src=2023/cover.png>")
+    for path in ("web", "web/a.html", Path("web/a.html").absolute()):
+        assert [i["findings"][0]["new"] for i in audit(path, baseline="known.jsonl")] == [
+            True,
+            False,
+        ]
+
+
+def test_sarif_keeps_to_githubs_limit_with_the_new_and_the_worst_findings(monkeypatch, capsys):
+    monkeypatch.setattr("capvar_cli.alttext.ci.SARIF_RESULTS", 2)
+    records = [{"image": n, "alt": alt} for n, alt in enumerate([None, "A hen", "A fox", None])]
+    known = capvar_cli.audit(records[:1])
+    text = capvar_cli.audit(records, baseline=known, max_length=3, format="sarif")
+    (run,) = json.loads(text)["runs"]
+    assert [result["message"]["text"][0] for result in run["results"]] == ["3", "1"]
+    assert "of the 4 findings" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import time
 import unicodedata
 from contextlib import contextmanager
@@ -13,8 +14,8 @@ from PIL import Image
 from server import Server
 
 import capvar_cli
-from capvar_cli.alttext import fetcher as fetching
-from capvar_cli.errors import CapvarError
+from capvar_cli.alttext import download as fetching
+from capvar_cli.errors import CapvarError, UsageError
 
 
 def files(url, *names):
@@ -25,7 +26,7 @@ def files(url, *names):
 def serving(script):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            asked.append((self.path, self.headers["User-Agent"], time.monotonic()))
+            asked.append((self.path, self.headers, time.monotonic()))
             status, headers, body = script(self.path, f"http://{self.headers['Host']}")
             self.send_response(status)
             for pair in headers.items():
@@ -103,7 +104,7 @@ def test_commons_gives_licence_and_author_and_what_it_lacks_is_left_out(tmp_path
     assert (query["titles"], query["maxlag"]) == (["File:Old one.png|File:Own.png"], ["5"])
     assert (
         download == "/small.png"
-        and "(me@example.org)" in agent
+        and "(me@example.org)" in agent["User-Agent"]
         and "not on Commons" in result.stderr
     )
 
@@ -113,9 +114,8 @@ def test_addresses_are_judged_before_any_request():
         fetching.reach_of(host) for host in ("127.0.0.1", "169.254.0.7", "::ffff:169.254.0.7")
     ]
     assert reaches == ["private", "link-local", "link-local"]
-    assert fetching.is_wikimedia("de.wikipedia.org") and not fetching.is_wikimedia(
-        "notwikipedia.org"
-    )
+    assert fetching.WIKIMEDIA.fullmatch("de.wikipedia.org")
+    assert not fetching.WIKIMEDIA.fullmatch("notwikipedia.org")
 
 
 def commons(path, url):
@@ -210,7 +210,7 @@ def test_wikimedias_robots_txt_and_its_refusals_are_heeded(waits, tmp_path, monk
         rules = (200, {}, b"User-agent: *\nDisallow: /archive/")
         return rules if path == "/robots.txt" else (429, {}, b"") if "busy" in path else png()
 
-    monkeypatch.setattr(fetching, "WIKIMEDIA", ("127.0.0.1",))
+    monkeypatch.setattr(fetching, "WIKIMEDIA", re.compile("127.0.0.1"))
     with serving(script) as (url, asked):
         page = f"<img src={url}/archive/a.png><img src={url}/b.png>"
         barred, allowed = downloaded(url, page, tmp_path)
@@ -219,3 +219,45 @@ def test_wikimedias_robots_txt_and_its_refusals_are_heeded(waits, tmp_path, monk
         with pytest.raises(CapvarError, match="429 to every request"):
             downloaded(url, "".join(f"<img src={url}/busy{n}>" for n in range(9)), tmp_path)
         assert "/busy3" not in [path for path, *_ in asked]
+
+
+def test_a_login_and_the_contact_go_only_to_their_own_service(tmp_path, monkeypatch, capsys):
+    (netrc := tmp_path / ".netrc").write_text("default login me password made-up-0003")
+    monkeypatch.setenv("NETRC", str(netrc))
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+    def wiki(path, url):
+        moves = {"/near.png": "/b.png", "/far.png": f"{other}/c.png", "/old.png": other[5:] + "/d"}
+        if path in moves:
+            return 302, {"Location": moves[path], "Set-Cookie": "id=made-up-0004"}, b""
+        return (404, {}, b"") if path == "/gone.png" else commons(path, url)
+
+    with serving(lambda *_: png()) as (other, elsewhere), serving(wiki) as (url, asked):
+        private = url.replace("//", "//me:made-up-0001@")
+        page = "".join(f"<img src={name}.png>" for name in ("near", "far", "old", "gone"))
+        page += f"<img src={private}/a.png><img src={other}/e.png><img src={url}/public.png>"
+        records = downloaded(url, page, tmp_path, base_url=private)
+    assert ["path" in record for record in records] == [True] * 3 + [False] + [True] * 3
+    logins = {path: headers["Authorization"] for path, headers, _ in asked}
+    assert logins.pop("/public.png") is None and len(logins) == 6
+    assert set(logins.values()) == {"Basic bWU6bWFkZS11cC0wMDAx"}
+    assert all("me@example.org" in headers["User-Agent"] for _, headers, _ in asked)
+    assert [path for path, *_ in elsewhere] == ["/c.png", "/d", "/e.png"]
+    assert not re.search("Authorization|Cookie|example", "".join(str(h) for _, h, _ in elsewhere))
+    notes = [f"{file} {file.read_text()}" for file in tmp_path.rglob("*.json")]
+    assert "made-up" not in f"{records} {notes} {capsys.readouterr()}" and len(notes) == 6
+
+
+def test_a_busy_server_is_asked_again_when_it_says(waits, tmp_path):
+    lag = (200, {"Retry-After": "7", "X-Database-Lag": "9"}, b"{}")
+    busy = [lag, None, (503, {}, b""), (429, {"Retry-After": "20"}, b""), None]
+    busy += [(500, {"Retry-After": "soon"}, b"")] * 4 + [(429, {"Retry-After": "999"}, b"")]
+    with serving(lambda *asked: busy.pop(0) or commons(*asked)) as (url, _):
+        page = files(url, "A.png") + f"<img src={url}/b.png>"
+        first, second = downloaded(url, page, tmp_path)
+        assert "path" in first and "answers 500" in second["error"]
+        assert waits == [0, 7, 0.31, 5, 20, 0.06, 1, 2, 4]
+        with pytest.raises(CapvarError, match="asks to wait 999 s"):
+            downloaded(url, page, tmp_path)
+    with pytest.raises(UsageError, match="is also the input"):
+        downloaded(url, page, tmp_path, output=next(tmp_path.rglob("*.json")))

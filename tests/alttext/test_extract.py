@@ -1,5 +1,4 @@
 import bz2
-import html
 import io
 import re
 from collections import Counter
@@ -10,31 +9,19 @@ import pytest
 from helpers import capvar
 from hypothesis import given
 from hypothesis import strategies as st
+from pages import dump, uses
 from PIL import Image
-
-from capvar_cli.alttext.markdown import markdown_uses
-from capvar_cli.alttext.webpages import html_uses, with_lines
-from capvar_cli.alttext.wikitext import PageReader
-from capvar_cli.alttext.wikiwords import Wiki
-
-
-def dump(*pages, lang="en", namespace="File", base="https://en.wikipedia.org/wiki/Main_Page"):
-    head = f'<mediawiki xml:lang="{lang}"><siteinfo><base>{base}</base><namespaces>'
-    head += f'<namespace key="6">{namespace}</namespace></namespaces></siteinfo>\n'
-    page = "<page><title>P{}</title><ns>0</ns><revision><text>{}</text></revision></page>\n"
-    body = "".join(page.format(n, html.escape(text)) for n, text in enumerate(pages))
-    return f"{head}{body}</mediawiki>"
 
 
 def wiki(text, lang="en"):
-    return PageReader(Wiki(lang, {}, "")).uses(text)
+    return uses(dump(text, lang=lang), "xml", quiet=True)
 
 
-def triples(uses):
-    return [(use.image, use.description, use.caption) for use in uses]
+def triples(found):
+    return [(use["address"], use["description"], use["caption"]) for use in found]
 
 
-def test_pitfall_17_options_and_nested_pipes_stay_out_of_the_texts():
+def test_options_and_nested_pipes_stay_out_of_the_texts():
     link = (
         "[[Datei:Turm.jpg|mini|hochkant=1.2|alt=Ein runder Turm|Der [[Wehrturm|Turm]] im Winter]]"
     )
@@ -86,8 +73,8 @@ def test_a_wikis_own_words_and_what_a_reader_does_not_see():
     hidden, empty, lossy = wiki(
         "[[File:A.png|Tip]][[File:B.png|alt=]][[File:C.png|thumb|By {{x}}]]"
     )
-    assert (hidden.alt_status, empty.alt_status) == ("from-caption", "empty")
-    assert (hidden.flags, lossy.flags) == (["hidden-caption"], ["template-dropped"])
+    assert (hidden["alt_status"], empty["alt_status"]) == ("from-caption", "empty")
+    assert (hidden["flags"], lossy["flags"]) == (["hidden-caption"], ["template-dropped"])
 
 
 @pytest.mark.realdata
@@ -95,16 +82,16 @@ def test_a_wikis_own_words_and_what_a_reader_does_not_see():
 def test_the_english_dump_has_mwparserfromhells_links_and_no_markup(data):
     file, links = data / "wikipedia/enwiki-sample.xml.bz2", 0
     records = capvar("extract", file).records
-    uses = {record["pair"]: record for record in records}.values()
-    found = Counter(use["image"] for use in uses if use["markup"] == "link")
+    images = {record["pair"]: record for record in records}.values()
+    found = Counter(use["image"] for use in images if use["markup"] == "link")
     for _, element in iterparse(io.BytesIO(bz2.decompress(file.read_bytes()))):
         for link in mwparserfromhell.parse(element.text or "").filter_wikilinks():
             if name := re.match(r"(?i)\s*(?:file|image)\s*:\s*(.)(.*)", str(link.title)):
                 found[" ".join((name[1].upper() + name[2]).replace("_", " ").split())] -= 1
                 links += 1
     assert (links, min(found.values()), found.total()) == (1048, 0, 1)  # it misses one
-    assert sum((use["markup"], use["alt_status"]) == ("link", "present") for use in uses) == 85
-    assert {"gallery", "template"} < {use["markup"] for use in uses}
+    assert sum((use["markup"], use["alt_status"]) == ("link", "present") for use in images) == 85
+    assert {"gallery", "template"} < {use["markup"] for use in images}
     markup = re.compile(r"\[\[|\]\]|\{\{|\}\}|''|</?[a-z]+[ >/]|&\w+;|\||\d+px")
     assert not [r for r in records if markup.search(r.get("text", "") + r.get("context", ""))]
     bulgarian = capvar("extract", data / "wikipedia/bgwiki-sample.xml.bz2").records
@@ -181,8 +168,9 @@ def test_absurd_input_is_refused(content, status, message):
     ],
 )
 def test_html(markup, status, description, caption):
-    (use,), _ = html_uses(with_lines(f"<!-- <img src=x> -->\n\n{markup}"))
-    assert (use.alt_status, use.line, *triples([use])) == (status, 3, ("a", description, caption))
+    (use,) = uses(f"<!-- <img src=x> -->\n\n{markup}", "html")
+    assert (use["alt_status"], use["line"]) == (status, 3)
+    assert triples([use]) == [("a", description, caption)]
 
 
 def test_a_folder_of_pages_in_several_encodings(tmp_path):
@@ -225,5 +213,5 @@ PIECES += ["\n", " ", *"'' {| lang convert ![ ]( ) <img > <figure> role=img <svg
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
 def test_any_markup_gives_uses_on_its_own_lines(text):
     lines = text.count("\n") + 1
-    assert all(0 <= use.line < lines and "[[" not in use.caption for use in wiki(text))
-    assert all(1 <= u.line <= lines for u in html_uses(with_lines(text))[0] + markdown_uses(text))
+    assert all(2 <= use["line"] <= lines + 1 and "[[" not in use["caption"] for use in wiki(text))
+    assert all(1 <= use["line"] <= lines for use in uses(text, "html") + uses(text, "md"))

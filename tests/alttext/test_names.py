@@ -1,10 +1,7 @@
 import json
 
 import pytest
-
-from capvar_cli.alttext.audit import audit_images
-from capvar_cli.alttext.extract import extract_images
-from capvar_cli.alttext.formats import page_uses
+from pages import audit, extracted, uses
 
 MAP = "<img src=a alt=Plan usemap=#m><map name=m>"
 
@@ -40,22 +37,23 @@ MAP = "<img src=a alt=Plan usemap=#m><map name=m>"
             ["missing", "hidden"],
         ),
         ("<div inert><img></div>", ["hidden"]),
-        ("<template><img></template><template shadowrootmode=open><img>", ["unread", "missing"]),
         ('<img alt="{\\displaystyle {{a} \\over {b}}}">', ["{\\displaystyle {{a} \\over {b}}}"]),
     ],
 )
 def test_names(html, expected):
-    assert [use.description or use.alt_status for use in page_uses(html, "html")[0]] == expected
+    assert [use["description"] or use["alt_status"] for use in uses(html, "html")] == expected
+
+
+def test_a_template_is_read_only_as_a_shadow_tree(capsys):
+    (use,) = uses("<template><img></template><template shadowrootmode=open><img>", "html")
+    assert use["alt_status"] == "missing" and "<img> in a <template>" in capsys.readouterr().err
 
 
 @pytest.mark.realdata
-def test_the_act_cases_that_need_no_rendering(data, tmp_path):
+def test_the_act_cases_that_need_no_rendering(data):
     wrong = []
     for case in map(json.loads, (data / "act/images.jsonl").read_text().splitlines()):
-        (page := tmp_path / "a.html").write_text(case["html"])
-        rules = {
-            f["rule"] for image in audit_images(extract_images([page])) for f in image["findings"]
-        }
+        rules = {f["rule"] for i in audit(extracted(case["html"], "html")) for f in i["findings"]}
         is_failed = ("file-name" if case["rule"] == "9eb3f6" else "missing") in rules
         if is_failed != (case["expected"] == "failed"):
             wrong.append((case["rule"], case["expected"], case["example"]))

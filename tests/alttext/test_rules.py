@@ -1,12 +1,11 @@
 import json
 
 import pytest
-
-from capvar_cli.alttext.audit import audit_images
+from pages import audit
 
 
 def verdict(alt, image="a.png", **more):
-    (audited,) = audit_images([{"image": image, "alt": alt, **more}])
+    (audited,) = audit([{"image": image, "alt": alt, **more}])
     return [f"{finding['rule']} {finding['severity']}" for finding in audited["findings"]]
 
 
@@ -71,13 +70,13 @@ def test_names_read_like_a_caption_only_beside_one_or_as_a_bare_dateline():
 
 def test_sizes_and_themes_of_one_picture_are_no_duplicates():
     names = ["hen.png", "hen-300x200.png", "hen-dark.webp", "hen@2x.png"]
-    assert not any(r["findings"] for r in audit_images({"image": n, "alt": "A hen"} for n in names))
+    assert not any(r["findings"] for r in audit({"image": n, "alt": "A hen"} for n in names))
 
 
 @pytest.mark.realdata
 def test_findings_agree_with_a_persons_scores(data):
     lines = (data / "judgements/alt_text.jsonl").read_text().splitlines()
-    audited = list(audit_images({**json.loads(line), "pair": line} for line in lines))
+    audited = audit({**json.loads(line), "pair": line} for line in lines)
 
     def share(scores, severities):
         found = [{f["severity"] for f in r["findings"]} for r in audited if r["human"] in scores]

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from helpers import capvar
 
-from capvar_cli.alttext.extract import extract_images
+import capvar_cli
 
 
 def test_a_sites_own_templates_say_what_their_arguments_mean(tmp_path):
@@ -19,7 +19,7 @@ def test_a_sites_own_templates_say_what_their_arguments_mean(tmp_path):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    records = extract_images([tmp_path / "posts"])
+    records = capvar_cli.extract([tmp_path / "posts"])
     texts = {record["image"]: record.get("text", record["alt_status"]) for record in records}
     assert texts == {"a.png": "Hen", "b.png": "missing", "c.png": "Goose", "d.png": "missing"}
 
@@ -39,7 +39,7 @@ def test_a_sites_own_templates_say_what_their_arguments_mean(tmp_path):
 )
 def test_a_pages_own_charset_is_honoured(declared, encoding, text, tmp_path):
     (page := tmp_path / "a.html").write_text(f'{declared}<img src=a alt="{text}">', encoding)
-    assert [record["text"] for record in extract_images([page])] == [text]
+    assert [record["text"] for record in capvar_cli.extract([page])] == [text]
 
 
 def test_the_closing_line_counts_what_was_not_read(tmp_path):
@@ -60,5 +60,5 @@ def test_an_address_from_the_sites_top_is_found_among_its_static_files(tmp_path,
     for name in ("static/img/a.png", "content/post.md"):
         Path(name).parent.mkdir(parents=True)
         Path(name).write_text("![](/img/a.png)")
-    (record,) = extract_images(["content"])
+    (record,) = capvar_cli.extract(["content"])
     assert (record["image"], record["path"]) == ("img/a.png", "static/img/a.png")

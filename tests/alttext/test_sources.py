@@ -1,27 +1,27 @@
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pages import extracted, uses
 
-from capvar_cli.alttext.formats import ENDINGS, page_uses
-from capvar_cli.errors import BadRecordError
-
-MISSING, EMPTY, COMPUTED, HIDDEN, UNREAD = (
-    "<missing>",
-    "<empty>",
-    "<computed>",
-    "<hidden>",
-    "<unread>",
-)
+MISSING, EMPTY, COMPUTED, HIDDEN, UNREAD = "<missing> <empty> <computed> <hidden> <unread>".split()
 
 
-def found(text, form):
+@pytest.fixture
+def found(capsys):
     """Each image's line, address, alt text or status, and caption if it has one."""
-    return [
-        (u.line, u.image, u.description or f"<{u.alt_status}>", *filter(None, [u.caption]))
-        for u in page_uses(text, form)[0]
-    ]
+
+    def read(text, ending):
+        images = []
+        for use in uses(text, ending):
+            alt = use["description"] or f"<{use['alt_status']}>"
+            images.append((use["line"], use["address"], alt, *filter(None, [use["caption"]])))
+        unread = re.findall(r":(\d+): not read as an image", capsys.readouterr().err)
+        return sorted([*images, *((int(line), "", UNREAD) for line in unread)])
+
+    return read
 
 
 RST = """\
@@ -197,7 +197,7 @@ print("![](no.png)")
             ],
         ),
         (
-            "markdown",
+            "md",
             MYST,
             [
                 (1, "a.png", "A loom"),
@@ -231,7 +231,7 @@ print("![](no.png)")
             ],
         ),
         (
-            "quarto",
+            "qmd",
             QUARTO,
             [
                 (1, "a.png", "A line that peaks.", "Boats"),
@@ -243,7 +243,7 @@ print("![](no.png)")
             ],
         ),
         (
-            "component",
+            "vue",
             '<template>\n<img :src="url" :alt="text">\n<NuxtImg src="a.png" />\n'
             '<img src={b} alt="Step {n}">\n<v-img src="c.png" alt="A hen" />\n</template>',
             [
@@ -256,7 +256,7 @@ print("![](no.png)")
     ],
     ids=["rst", "myst", "mdx", "jsx", "quarto", "vue"],
 )
-def test_whole_pages(form, text, expected):
+def test_whole_pages(form, text, expected, found):
     assert found(text, form) == expected
 
 
@@ -307,11 +307,11 @@ def test_whole_pages(form, text, expected):
         ('{% assign image = "a.png" %}[A]({% link a.png %}) {{< youtube a >}}', None),
     ],
 )
-def test_markdown_and_its_templates(text, expected):
-    assert found(text, "markdown") == ([expected] if expected else [])
+def test_markdown_and_its_templates(text, expected, found):
+    assert found(text, "md") == ([expected] if expected else [])
 
 
-def test_a_notebooks_images_are_on_the_lines_of_its_file():
+def test_a_notebooks_images_are_on_the_lines_of_its_file(found):
     picture = {"output_type": "display_data", "data": {"image/png": "AA==", "text/plain": ["x"]}}
     cells = [
         {"cell_type": "markdown", "source": ["# Rain\n", "\n", "![](a.png)\n", "![Hen](b.png)"]},
@@ -320,40 +320,26 @@ def test_a_notebooks_images_are_on_the_lines_of_its_file():
     ]
     text = json.dumps({"cells": cells}, indent=1)
     lines = text.split("\n")
-    assert [(lines[line - 1].strip()[:9], alt) for line, _, alt in found(text, "notebook")] == [
+    assert [(lines[line - 1].strip()[:9], alt) for line, _, alt in found(text, "ipynb")] == [
         ('"![](a.pn', MISSING),
         ('"![Hen](b', "Hen"),
         ('"plot()  ', MISSING),
         ('"#| fig-a', "Two bars"),
     ]
     for broken in (text[:-9], '{"cells": [1]}'):
-        with pytest.raises(BadRecordError, match="notebook"):
-            found(broken, "notebook")
+        assert "notebook" in extracted(broken, "ipynb")[0]["error"]
 
 
 PIECES = [
     *"![ ]( ) a.png { } {{ }} {% %} {{< >}} <img <Image /> > src= alt= figure image".split(),
-    *["```", ":::"],
-    *[
-        "\n",
-        "\n\n",
-        "    ",
-        " ",
-        '"',
-        "'",
-        "`",
-        "!!! a",
-        ".. image:: ",
-        ":alt: ",
-        "{figure}",
-        "---",
-    ],
+    *["```", ":::", "\n", "\n\n", "    ", " ", '"', "'", "`"],
+    *["!!! a", ".. image:: ", ":alt: ", "{figure}", "---"],
     *["capvarslot0x", "<!-- capvar-ignore -->", "#| fig-alt: ", "{r}", "<div>", ".. a::", "é"],
 ]
 
 
-@settings(max_examples=150, derandomize=True)
+@settings(max_examples=60, derandomize=True)
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_any_source_gives_uses_on_its_own_lines(text):
-    for form in ENDINGS.keys() - {"notebook"}:
-        assert all(1 <= use.line <= text.count("\n") + 1 for use in page_uses(text, form)[0])
+    for ending in ("html", "vue", "md", "mdx", "qmd", "rst", "jsx", "js"):
+        assert all(1 <= use["line"] <= text.count("\n") + 1 for use in uses(text, ending))

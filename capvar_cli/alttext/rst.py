@@ -12,9 +12,8 @@ from docutils.parsers import rst
 from docutils.parsers.rst import directives
 
 from capvar_cli import limits
-from capvar_cli.alttext.sources.directives import directive_image, read_directive
-from capvar_cli.alttext.sources.marks import MARK, unread_tag, with_lines
-from capvar_cli.alttext.sources.slots import Slots
+from capvar_cli.alttext.shortcodes import Directive
+from capvar_cli.alttext.tags import LINE_ATTRIBUTE, Slots, unread_tag, with_lines
 
 _NAME = re.compile(r"(?<![\w.:+-])(\w[\w.:+-]{0,80}?) ?::(?=\s|$)")
 _IMAGE = re.compile(r"\.\. +(?:\|[^|\n]+\| +)?(?:image|figure) ?::.*")
@@ -32,28 +31,27 @@ class _AnyDirective(rst.Directive):
     has_content = True
 
     def run(self) -> list[nodes.Node]:
-        settings = self.state.document.settings
-        has_argument = bool(self.block_text.partition("\n")[0].partition("::")[2].strip())
-        lines = self.content[has_argument:]
-        directive = read_directive(
-            self.name, self.content[0] * has_argument if self.content else "", list(lines)
-        )
+        settings, argument = self.state.document.settings, ""
+        lines, start = self.content, self.content_offset
+        if self.block_text.partition("\n")[0].partition("::")[2].strip():
+            argument, lines, start = "".join(lines[:1]), lines[1:], start + 1
+        directive = Directive(self.name, argument, list(lines))
         # Sphinx can run a page through Jinja first.
         if "{{" in (alt := directive.options.get("alt", "")):
             directive.options["alt"] = settings.slots.add(alt)
-        body, start = nodes.container(), self.content_offset + has_argument + directive.body_start
+        body = nodes.container()
+        lines, start = lines[directive.body_start :], start + directive.body_start
         if directive.is_html:
-            text = "\n".join(lines[directive.body_start :])
-            return [nodes.raw("", with_lines(text, settings.first_line + start))]
+            return [nodes.raw("", with_lines("\n".join(lines), settings.first_line + start))]
         if directive.has_markup:
-            self.state.nested_parse(lines[directive.body_start :], start, body)
+            self.state.nested_parse(lines, start, body)
 
         def caption() -> str:
             has_one = body.children and isinstance(body[0], nodes.paragraph)
             return _words(body.pop(0)) if has_one else ""
 
         line = settings.first_line + self.lineno - 1
-        return [nodes.raw("", directive_image(directive, line, settings.slots, caption)), body]
+        return [nodes.raw("", directive.image(line, settings.slots, caption)), body]
 
 
 @contextmanager
@@ -106,5 +104,7 @@ def rst_html(text: str, slots: Slots, first_line: int = 1) -> str:
     document = utils.new_document("page", settings)
     with _any_directive(text):
         # docutils would take these for the ends of lines.
-        rst.Parser().parse(re.sub("[\x1c-\x1e\x85\u2028\u2029]", " ", MARK.sub("", text)), document)
+        rst.Parser().parse(
+            re.sub("[\x1c-\x1e\x85\u2028\u2029]", " ", LINE_ATTRIBUTE.sub("", text)), document
+        )
     return "".join(_html(document, first_line))

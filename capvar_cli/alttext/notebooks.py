@@ -1,17 +1,63 @@
-"""Jupyter's notebooks: the cells' texts and outputs, each with its lines in the file."""
+"""The figures of code cells in Quarto and R Markdown, and the cells of Jupyter's notebooks."""
 
 import json
 import json.scanner
 import re
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate
+from contextlib import suppress
+from itertools import accumulate, cycle
 from typing import Any, NamedTuple
 
-from capvar_cli.alttext.sources.cells import cell_options, option_texts, printed_images
-from capvar_cli.alttext.sources.marks import image_tag
-from capvar_cli.alttext.sources.slots import Slots
+import yaml
+
+from capvar_cli.alttext.shortcodes import arguments, key_of
+from capvar_cli.alttext.tags import IMAGE_FILE, Image, Slots, unread_tag
 from capvar_cli.errors import BadRecordError
+
+_OPTION = re.compile(r"^(?:#|//|%%)\| ?(.*)", re.MULTILINE)
+_INCLUDED = re.compile(r"include_graphics\(([^()]*)")
+_MARKUP = re.compile(r"<img\s[^<>]*src=|!\[[^\[\]]*\]\(")
+_EXPRESSION = re.compile(r"!expr\b.*")
+
+
+def _options(code: str, header: str, slots: Slots) -> defaultdict[str, list[str]]:
+    """A cell's `#| fig-alt: ...` and knitr's `{r, fig.alt="..."}`, with a text for each figure."""
+    lines = _EXPRESSION.sub(lambda code: slots.add(code[0]), "\n".join(_OPTION.findall(code)))
+    stated, options = None, defaultdict[str, list[str]](list)
+    with suppress(yaml.YAMLError):
+        stated = yaml.load(lines, yaml.BaseLoader)
+    if not isinstance(stated, dict):
+        header, stated = f"{header} {lines}", {}
+    for key, value in (arguments("", header, slots, True).named | stated).items():
+        values = value if isinstance(value, list) else [value]
+        options[key_of(str(key))] = [text for text in values if isinstance(text, str)]
+    return options
+
+
+def _printed_images(code: str, first: int) -> str:
+    """Markup that the code may print when it is run."""
+    lines = enumerate(code.split("\n"), first)
+    return "".join(unread_tag(line, text) for line, text in lines if _MARKUP.search(text))
+
+
+def cell_html(code: str, header: str, line: int, slots: Slots, is_quarto: bool) -> str:
+    options = _options(code, header, slots)
+    switches = map(slots.restored, options["eval"] + options["include"])
+    if any(switch.strip("{} ").lower() in ("false", "f") for switch in switches):
+        return ""
+    captions = options["figcap"]
+    alts = options["figalt"] or ([] if is_quarto else captions)  # knitr falls back on the caption
+    files = [file for call in _INCLUDED.findall(code) for file in IMAGE_FILE.findall(call)]
+    labels = [label for label in options["label"] if label.startswith("fig-")]
+    count = max(map(len, (alts, captions, files, labels[:1])))
+    html, content = _printed_images(code, line + 1), slots.restored(_OPTION.sub("", code)).strip()
+    figures = zip(cycle(files or [""]), cycle(alts or [None]), cycle(captions or [""]))
+    for at in range(count):
+        html += Image(*next(figures), f"{at} {content}").tag(line, "cell")
+    return html
+
 
 _COMMENT = re.compile(r"^# *(capvar-ignore[\w :,-]*)", re.MULTILINE)
 _RAW_FORMATS = {"text/html": "html", "text/restructuredtext": "rst", "text/x-rst": "rst"}
@@ -57,13 +103,11 @@ def _part(form: str, source: Any, attachments: Any = None) -> Part:
 
 def _outputs(cell: Any) -> Iterator[Part]:
     code, slots = _part("", cell.get("source", [])), Slots()
-    options, metadata = cell_options(code.text, "", slots), cell.get("metadata", {})
-    if {"remove-cell", "remove-output"} & {
-        tag.replace("_", "-") for tag in metadata.get("tags", ())
-    }:
+    options, metadata = _options(code.text, "", slots), cell.get("metadata", {})
+    if any(re.fullmatch("remove[-_](cell|output)", tag) for tag in metadata.get("tags", ())):
         return
     myst, drawn = metadata.get("mystnb") or metadata.get("render") or {}, 0
-    if not cell.get("outputs") and (printed := printed_images(code.text, 1)):
+    if not cell.get("outputs") and (printed := _printed_images(code.text, 1)):
         yield Part("output", printed, code.lines, {})
     for output in cell.get("outputs", ()):
         data = output.get("data", {})
@@ -72,20 +116,12 @@ def _outputs(cell: Any) -> Iterator[Part]:
             yield _part(_OUTPUT_FORMATS[written], data[written])
         elif kind:
             stated = output.get("metadata", {})
-            alts = [
-                stated.get(kind, {}).get("alt"),
-                stated.get("alt"),
-                myst.get("image", {}).get("alt"),
-            ]
-            alts += option_texts(options, "figalt")[drawn:][:1]
-            captions = option_texts(options, "figcap")[drawn:] or [
-                myst.get("figure", {}).get("caption", "")
-            ]
+            places = (stated.get(kind, {}), stated, myst.get("image", {}))
+            alts = [*(place.get("alt") for place in places), *options["figalt"][drawn:]]
             alt = next((slots.restored(alt) for alt in alts if alt is not None), None)
+            caption, *_ = *options["figcap"][drawn:], myst.get("figure", {}).get("caption", "")
             # Its pixels change with each run, so its code tells it apart.
-            html = image_tag(
-                1, "output", "", alt, slots.restored(captions[0]), f"{drawn} {code.text}"
-            )
+            html = Image("", alt, slots.restored(caption), f"{drawn} {code.text}").tag(1, "output")
             comment = "".join(f"<!-- {text} -->" for text in _COMMENT.findall(code.text)[:1])
             yield Part("output", comment + html, code.lines[:1], {})
             drawn += 1

@@ -1,1 +1,0 @@
-"""What sites are written in. Each reader gives HTML, in which `webpages` finds the images."""
