@@ -1,11 +1,7 @@
 """Bring texts in, choose among them, and write them out as training sets."""
 
 from collections.abc import Iterable
-from typing import (
-    Annotated,
-    Literal,
-    Unpack,
-)
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
 from capvar_cli import defaults
 from capvar_cli.api.command import Run, command
@@ -31,8 +27,11 @@ from capvar_cli.api.options import (
     listed,
     pairs,
 )
-from capvar_cli.errors import UsageError
-from capvar_cli.records.record import Record
+from capvar_cli.errors import UsageError, check_choice
+
+if TYPE_CHECKING:
+    from capvar_cli.datasets.select import ChosenRecord
+    from capvar_cli.records.kinds import TextRecord
 
 
 def _formats() -> Iterable[str]:
@@ -69,7 +68,7 @@ def import_(
         StrPath | None, Help("Write the images in Parquet files and tars here.", path="new folder")
     ] = None,
     **_: Unpack[RunOptions],
-) -> Iterable[Record]:
+) -> "Iterable[TextRecord]":
     """Turn a dataset, a spreadsheet or a folder of images into records.
 
     It recognises the format. A table can have a column for each language. Of several files,
@@ -78,23 +77,22 @@ def import_(
     Example:
       capvar import bilder.xlsx --map image=Bild --map text=Beschreibung --lang de
     """
-    from capvar_cli.datasets.importer import import_files
-    from capvar_cli.datasets.request import ImportSettings, Mapping
+    from capvar_cli.datasets.formats import ImportSettings
+    from capvar_cli.datasets.importer import import_files, parse_mapping
+    from capvar_cli.records.encodings import check_encoding
+    from capvar_cli.text.languages import language_option
 
+    check_encoding(encoding)
+    delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise UsageError("--delimiter takes one character, or `tab`.")
+    mappings = [parse_mapping(written) for written in pairs(map)]
+    lang = language_option(lang, "--lang") if lang else None
     settings = ImportSettings(
-        format=from_,
-        mappings=[Mapping.parse(written) for written in pairs(map)],
-        lang=lang,
-        source=source,
-        kind=kind,
-        encoding=encoding,
-        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
-        sheet=sheet,
-        has_header=not no_header,
-        extract_images=as_path(extract_images),
+        from_, mappings, lang, source, kind, encoding, delimiter, sheet, not no_header
     )
     run.buffer_bytes = 1 << 16
-    return import_files(run.inputs(inputs, folders=True), settings)
+    return import_files(run.inputs(inputs, folders=True), settings, as_path(extract_images))
 
 
 @command
@@ -106,7 +104,7 @@ def sample(
     balance: Annotated[str | None, Help("Draw evenly from this field's groups.", "FIELD")] = None,
     seed: Seed = 0,
     **_: Unpack[RunOptions],
-) -> Iterable[Record]:
+) -> "Iterable[TextRecord]":
     """Draw a seeded subset of the images or of their texts.
 
     Records keep their order, and the input's order does not change what is drawn. With one seed,
@@ -115,11 +113,11 @@ def sample(
     Example:
       capvar sample captions.jsonl --images 500 --per-image 3 --balance lang
     """
-    from capvar_cli.datasets.sample import sample_records
+    from capvar_cli.datasets.subsets import sample_records
 
-    return sample_records(
-        run.read(records), images=images, per_image=per_image, balance=balance, seed=seed
-    )
+    if not (images or per_image or balance):
+        raise UsageError("say what to draw: --images N, --per-image N or --balance FIELD.")
+    return sample_records(run.read(records), images, per_image, balance, seed)
 
 
 @command
@@ -145,7 +143,7 @@ def select(
     no_cache: NoCache = False,
     seed: Seed = 0,
     **_: Unpack[RunOptions],
-) -> Iterable[Record]:
+) -> "Iterable[ChosenRecord]":
     """Choose the captions of each image that together cover most.
 
     Reads unions, and writes caption records, each with what it `added`. Where the input is
@@ -156,12 +154,18 @@ def select(
     Example:
       capvar select unions.jsonl -n 3 -o chosen.jsonl
     """
-    from capvar_cli.datasets.selection.select import SelectSettings, select_captions
+    from capvar_cli.datasets.select import Selector
+    from capvar_cli.graphs.graph import PARTS
 
-    parts = listed(measure) or [""]
-    settings = SelectSettings(count, words, balance, parts, seed)
+    if not (count or words):
+        raise UsageError("say how much to choose for each image: -n N, --words N, or both.")
+    for part in listed(measure) or [""]:
+        check_choice(part, PARTS, "--measure")
+    parts = [part for part in PARTS if part in listed(measure)]
     server = endpoint_settings(endpoint, workers, retries, timeout, param)
-    chosen = select_captions(run.read(records), settings)
+    chosen: Iterable[ChosenRecord] = Selector(count, words, balance, parts, seed).select(
+        run.read(records)
+    )
     if fuse and server and model:
         from capvar_cli.generation.fuse import FuseSettings, fuse_captions
 
@@ -173,9 +177,9 @@ def select(
 
 
 def _layouts() -> Iterable[str]:
-    from capvar_cli.datasets.formats import writable_formats
+    from capvar_cli.datasets.formats import FORMATS
 
-    return writable_formats()
+    return [name for name, form in FORMATS.items() if form.write]
 
 
 @command
@@ -188,15 +192,16 @@ def export(
     ],
     images: Images = None,
     field: Annotated[str, Help("The field to train on, such as text_en.", "NAME")] = "text",
-    keep_flagged: Annotated[
-        bool, Help("Also write refusals and texts in the wrong language.")
-    ] = False,
+    keep_flagged: Annotated[bool, Help("Also write flagged texts, such as refusals.")] = False,
+    keep_metadata: Annotated[bool, Help("Keep images' metadata, such as GPS and owner.")] = False,
+    keep_private: Annotated[bool, Help("Keep participants' ids and local paths.")] = False,
     **_: Unpack[RunOptions],
-) -> Iterable[Record]:
+) -> "Iterable[TextRecord]":
     """Write records and their images as a training set.
 
-    It keeps `split`, and adds a data card. `capvar import DIR` reads the folder back. Records that
-    cannot be exported, as for a missing image, go to stdout with their `error`.
+    It keeps `split`, and adds a data card. Images' metadata, participants' ids and local paths
+    stay out. `capvar import DIR` reads the folder back. Records that cannot be exported, as for a
+    missing image or one that is in another split, go to stdout with their `error`.
 
     Example:
       capvar export captions.jsonl --to imagefolder --images photos --out train
@@ -205,8 +210,8 @@ def export(
 
     if run.output and run.output.resolve().is_relative_to(as_path(out).resolve()):
         raise UsageError("-o lies inside --out, which has to be empty. Name another file.")
-    settings = ExportSettings(to, as_path(out), as_path(images), field, keep_flagged)
-    return export_records(run.read(records), settings)
+    settings = ExportSettings(to, as_path(images), field, keep_flagged, keep_metadata, keep_private)
+    return export_records(run.read(records), as_path(out), settings)
 
 
 @command
@@ -215,21 +220,25 @@ def split(
     *records: Records,
     ratios: Annotated[str, Help("The shares of train, val and test.", "A,B,C")] = "80,10,10",
     by: Annotated[str, Help("What stays on one side, such as article.", "FIELD")] = "image",
+    images: Images = None,
     seed: Seed = 0,
     **_: Unpack[RunOptions],
-) -> Iterable[Record]:
+) -> "Iterable[TextRecord]":
     """Set each record's `split` to train, val or test.
 
-    All records of an image stay on one side. As in Concadia, images that are used more than once,
-    and those whose caption equals their description, go to train.
+    All records of an image stay on one side, and so do copies of a picture whose files are found.
+    As in Concadia, images that are used more than once, and those whose caption equals their
+    description, go to train.
 
     Example:
       capvar split pairs.jsonl --by article --seed 1 -o split.jsonl
     """
-    from capvar_cli.datasets.split import split_records
+    from capvar_cli.datasets.subsets import split_records
 
     try:
         shares = [float(share) for share in ratios.replace("/", ",").split(",")]
     except ValueError:
         shares = []
-    return split_records(run.read(records, passes_on=True), ratios=shares, by=by, seed=seed)
+    if len(shares) != 3 or not all(0 <= share < 1e9 for share in shares) or not sum(shares):
+        raise UsageError("--ratios takes the shares of train, val and test, as 80,10,10.")
+    return split_records(run.read(records, passes_on=True), shares, by, as_path(images), seed)

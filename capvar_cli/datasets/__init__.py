@@ -1,1 +1,1 @@
-"""Other people's layouts, one module a format; and choosing subsets."""
+"""Other people's layouts, in and out; and choosing subsets."""

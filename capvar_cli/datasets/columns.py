@@ -2,55 +2,54 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from capvar_cli.datasets.formats import FORMATS, RowReader
-from capvar_cli.datasets.request import ImportSettings, Input
-from capvar_cli.datasets.values import converted, id_in, plain, split_name
+from capvar_cli.datasets.formats import FORMATS, ImportSettings, Input, RowReader
+from capvar_cli.datasets.training_set import exported_layout
+from capvar_cli.datasets.values import as_list, converted, id_in, plain, split_name, texts_in
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.fields import string_field
-from capvar_cli.records.record import Record
+from capvar_cli.records.fields import missing_field
+from capvar_cli.records.record import Record, where
 from capvar_cli.records.sheets import column_name
 from capvar_cli.text.languages import normalise_language, primary
 
 SAMPLE_ROWS = 200
 
 # For each field, the column names that mean it. An earlier rank wins; a tie is ambiguous.
+PATHS = "file_name filename file image_path img_path image_file img_file filepath file_path"
+IDS = "image_id imageid img_id image_key"
 SYNONYMS = {
-    "path": [
-        "path",
-        "file_name filename file image_path img_path image_file img_file filepath file_path",
-    ],
-    "image": [
-        "image",
-        "image_id imageid img_id image_key",
-        "image_name img photo photo_id picture",
-    ],
+    "path": ["path", PATHS],
+    "image": ["image", IDS, "image_name img photo photo_id picture"],
     "lang": ["lang", "language", "locale"],
     "text_en": ["text_en", "caption_en"],
 }
-CAPTION_WORDS = "caption|captions|sentence|sentences|comment"
-DESCRIPTION_WORDS = "description|descriptions|alt|alt_text|alttext"
-_TEXT_COLUMN = re.compile(rf"(?:(text)|({CAPTION_WORDS})|({DESCRIPTION_WORDS}))(?:_?\d+)?")
-_AROUND_LANGUAGE = re.compile(
-    rf"^(?:text|{CAPTION_WORDS}|{DESCRIPTION_WORDS})_|_(?:text|{CAPTION_WORDS}|{DESCRIPTION_WORDS})\b|_?\d+$|[()]"
-)
+_CAPTIONS = "caption|captions|sentence|sentences|comment"
+_DESCRIPTIONS = "description|descriptions|alt|alt_text|alttext"
+_TEXTS = f"text|{_CAPTIONS}|{_DESCRIPTIONS}"
+_TEXT_COLUMN = re.compile(rf"({_TEXTS})(?:_?\d+)?")
+_AROUND_LANGUAGE = re.compile(rf"^(?:{_TEXTS})_|_(?:{_TEXTS})\b|_?\d+$|[()]")
+# Other codes, such as `id`, `hr` and `ms`, often head a column of something else.
+_PLAIN_CODES = frozenset("ar de en es fil fr ja ko nl pl pt quz ru th tr vi zh".split())
 _OF_LAYOUTS = frozenset({"prediction", "caption_str", "image/key", "example_id", "iiw", "iiw_p5b"})
 _SYNSET = re.compile(r"\S+\.n\.\d\d")
+_TOTAL = re.compile(
+    r"(?:(?:grand |sub-?)?tota(?:l|ls|le|al)|sum|summe|somme|suma|gesamt|count|average|mean"
+    r"|итого|всего|合計|合计|总计|합계)\W*(?:\d.*)?",
+    re.IGNORECASE,
+)
 
 
-@dataclass(frozen=True)
-class TextColumn:
+class TextColumn(NamedTuple):
     name: str
-    language: str | None = None
-    kind: str | None = None
+    language: str | None
+    kind: str | None
 
 
-def column_language(name: str) -> str | None:
-    """Of `de`, `German`, `caption_de` or `de_2`. Rare languages' codes are too often words."""
+def _column_language(name: str) -> str | None:
+    """The tag in `de`, `German`, `caption_de` or `de_2`. Rare languages' codes are often words."""
     rest = _AROUND_LANGUAGE.sub("", name).strip("_")
     if not re.fullmatch(r"[^\W\d_]{2,20}(?:_[^\W\d_]{2,10})?", rest):
         return None
@@ -59,7 +58,7 @@ def column_language(name: str) -> str | None:
         tag = normalise_language(rest if is_tag else rest.replace("_", " "))
     except BadRecordError:
         return None
-    return tag if len(primary(tag)) == 2 or tag in ("fil", "quz") else None
+    return tag if len(primary(tag)) == 2 or tag in _PLAIN_CODES else None
 
 
 def is_known(name: str, settings: ImportSettings) -> bool:
@@ -68,7 +67,7 @@ def is_known(name: str, settings: ImportSettings) -> bool:
         or any(name == mapping.column for mapping in settings.mappings)
         or any(name in rank.split() for ranks in SYNONYMS.values() for rank in ranks)
         or bool(_TEXT_COLUMN.fullmatch(name) or _SYNSET.fullmatch(name))
-        or (len(name) == 2 and bool(column_language(name)))
+        or (len(name) == 2 and bool(_column_language(name)))
     )
 
 
@@ -76,116 +75,175 @@ def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _reads_as_text(values: Iterable[Any]) -> bool:
-    """Tells a column of Indonesian from one of ids: both can be called `id`."""
-    texts = [str(value) for value in values if not _is_blank(value)]
-    wordy = sum(
-        (any(map(str.isalpha, t)) and not re.search(r"[\d_./]\w", t)) or " " in t for t in texts
+def _are_words(cells: list[str]) -> bool:
+    """As against numbers, ids and file names."""
+    wordy = [c for c in cells if " " in c or (_has_letters(c) and not re.search(r"[\d_./]\w", c))]
+    return 2 * len(wordy) >= len(cells)
+
+
+def _has_letters(cell: str) -> bool:
+    return any(map(str.isalpha, cell))
+
+
+def _are_phrases(cells: list[str]) -> bool:
+    """Most have several words, or are in a script that needs no spaces."""
+    phrases = [c for c in cells if re.search(r"[^\W\d]\W* \W*[^\W\d]|[^\0-\u036f]{2}", c)]
+    return 2 * len(phrases) >= len(cells) > 0
+
+
+def _are_in_language(cells: list[str], name: str, tag: str) -> bool:
+    """Whether a column's cells bear its heading out. Notes and ids are mostly English."""
+    from lingua import Language, LanguageDetectorBuilder
+
+    is_also_a_word = len(name.rstrip("_0123456789")) <= 3 and tag not in _PLAIN_CODES
+    if is_also_a_word and (not _are_phrases(cells) or 3 * len(set(cells)) <= len(cells)):
+        return False
+    text, english = " ".join(cells)[:1000], Language.ENGLISH
+    if primary(tag) == "en" or not text or not text.isascii():
+        return True
+    own = [known for known in Language.all() if known.iso_code_639_1.name.lower() == primary(tag)]
+    if not own:
+        return not is_also_a_word
+    detector = LanguageDetectorBuilder.from_languages(english, *own).build()
+    return detector.compute_language_confidence(text, english) < (0.6 if is_also_a_word else 0.9)
+
+
+def is_summary(image: str, texts: Iterable[str], usual_images: Sequence[str]) -> bool:
+    """Whether a row is a sum or a note below the data: it names no image, and has no caption."""
+    is_odd = not re.search(r"[\d./]", image) and 0 < len(usual_images) <= 2 * sum(
+        bool(re.search(r"[\d.]", other)) for other in usual_images
     )
-    return 2 * wordy >= len(texts)
+    if not (_TOTAL.fullmatch(image) or not image or is_odd):
+        return False
+    texts = [text for text in texts if text]
+    if any(_TOTAL.fullmatch(cell) for cell in [image, *texts]):
+        return all(_TOTAL.fullmatch(t) or re.fullmatch(r"\W*(?:\d\S* ?\S*)?", t) for t in texts)
+    return not any(map(_has_letters, texts)) and (bool(texts) or " " in image)
 
 
 class Layout:
-    def __init__(self, sample: Sequence[Record], given: Input) -> None:
+    """The meaning of a table's columns, judged by its first rows."""
+
+    def __init__(self, sample: Sequence[Record], given: Input, trusts_text: bool) -> None:
         self._given, self._sample = given, sample
         self._columns = {column_name(key): key for row in sample for key in row}
-        self._listing = ", ".join(list(self._columns.values())[:40])
+        self._listing = f"(the columns are: {', '.join(list(self._columns.values())[:40])})"
         self._free = dict(self._columns)
+        self._is_exported = any(map(exported_layout, given.path.absolute().parents[:2]))
+        self._trusts_text = trusts_text or self._is_exported or "made_by" in self._columns
         self.fields: dict[str, str] = {}
         self.texts: list[TextColumn] = []
         self.categories: list[str] = []
         self._apply_mappings()
         for field in ("path", "image", "lang"):
             self._find(field)
-        if given.settings.format == "categories" or (not self.texts and self._has_categories()):
+        has_synsets = 2 * len(list(filter(_SYNSET.fullmatch, self._free))) > len(self._free)
+        if given.settings.format == "categories" or (has_synsets and not self.texts):
             self.categories = list(self._free.values())
         elif not self.texts:
             self._find_texts()
         if "lang" in self.fields or given.settings.lang:
             self._find("text_en")
-        self._settle_image()
+        if "image" not in self.fields:
+            self._find_image()
         self._used = {*self.fields.values(), *(text.name for text in self.texts), *self.categories}
         self._lists_downloads = {"url", "key", "status"} <= self._columns.keys()
+        self._images = self._cells(self.fields.get("image", ""))
 
     def _refuse(self, cause: str, remedy: str) -> CapvarError:
-        return CapvarError(
-            f"{self._given.name}: {cause} (the columns are: {self._listing}). {remedy}"
-        )
+        return CapvarError(f"{self._given.name}: {cause} {self._listing}. {remedy}")
+
+    def _check_single(self, names: Sequence[str], field: str) -> None:
+        if len(names) > 1:
+            cause = f"`{names[0]}` and `{names[1]}` could both be the {field}"
+            raise self._refuse(cause, f"Choose with --map {field}={names[0]}.")
+
+    def _cells(self, column: str) -> list[str]:
+        values = (value for row in self._sample for value in as_list(row.get(column)))
+        return [str(value).strip() for value in values if not _is_blank(value)]
 
     def _apply_mappings(self) -> None:
-        for mapping in self._given.settings.mappings:
-            if mapping.column not in self._columns:
-                raise self._refuse(f"there is no column `{mapping.column}`", "Correct --map.")
-            column = self._columns[mapping.column]
-            self._free.pop(mapping.column, None)
-            if mapping.field in ("text", "caption", "description"):
-                kind = None if mapping.field == "text" else mapping.field
-                self.texts.append(TextColumn(column, mapping.language, kind))
+        for field, name, language in self._given.settings.mappings:
+            if name not in self._columns:
+                raise self._refuse(f"there is no column `{name}`", "Correct --map.")
+            self._free.pop(name, None)
+            if field in ("text", "caption", "description"):
+                kind = None if field == "text" else field
+                self.texts.append(TextColumn(self._columns[name], language, kind))
             else:
-                self.fields[mapping.field] = column
+                self.fields[field] = self._columns[name]
 
     def _find(self, field: str) -> None:
-        for rank in SYNONYMS[field] if field not in self.fields else ():
+        for rank in SYNONYMS[field]:
             found = [name for name in rank.split() if name in self._free]
-            if len(found) > 1:
-                cause = f"`{found[0]}` and `{found[1]}` could both be the {field}"
-                raise self._refuse(cause, f"Choose with --map {field}={found[0]}.")
-            if found:
+            if found and field not in self.fields:
+                self._check_single(found, field)
                 self.fields[field] = self._free.pop(found[0])
-                return
-
-    def _values(self, column: str) -> Iterator[Any]:
-        return (row.get(column) for row in self._sample)
-
-    def _has_categories(self) -> bool:
-        return 2 * sum(bool(_SYNSET.fullmatch(name)) for name in self._free) > len(self._free)
 
     def _find_texts(self) -> None:
-        matches = [m for name in self._free if (m := _TEXT_COLUMN.fullmatch(name))]
-        texts, captions, descriptions = ([m[0] for m in matches if m[group]] for group in (1, 2, 3))
-        if not texts and len({name.rstrip("_0123456789") for name in captions}) > 1:
-            cause = f"`{captions[0]}` and `{captions[-1]}` could both be the text"
-            raise self._refuse(cause, f"Choose with --map text={captions[0]}.")
-        languages = {
-            name: tag
-            for name, column in self._free.items()
-            if not _TEXT_COLUMN.fullmatch(name)
-            and (tag := column_language(name))
-            and _reads_as_text(self._values(column))
-        }
-        if texts or captions or descriptions:
-            is_paired = not texts and captions and descriptions
-            for name in texts or captions + descriptions:
-                kind = ("caption" if name in captions else "description") if is_paired else None
-                self.texts.append(TextColumn(self._free.pop(name), kind=kind))
-            if others := [name for name in languages if name not in SYNONYMS["text_en"]]:
-                log.warn(
-                    f"{self._given.name}: `{others[0]}` is kept as a field. If it holds more "
-                    f"texts, name all text columns, as in "
-                    f"--map text:{languages[others[0]]}={others[0]}."
-                )
-        elif languages:
-            has_kinds = all(
-                any(re.search(words, n) for n in languages)
-                for words in (CAPTION_WORDS, DESCRIPTION_WORDS)
-            )
-            for name, tag in languages.items():
-                kind = "description" if re.search(DESCRIPTION_WORDS, name) else "caption"
-                self.texts.append(
-                    TextColumn(self._free.pop(name), tag, kind if has_kinds else None)
-                )
+        cells = {name: self._cells(column) for name, column in self._free.items()}
+        words = {name: match[1] for name in cells if (match := _TEXT_COLUMN.fullmatch(name))}
+        tags = {name: _column_language(name) for name in cells if name not in words}
+        languages = {name: tag for name, tag in tags.items() if tag and _are_words(cells[name])}
+        # A column of comments is the text only in Flickr30k, where it is the only one with any.
+        phrases = [name for name in cells if name not in words and _are_phrases(cells[name])]
+        if set(words.values()) == {"comment"}:
+            self._check_single([*phrases[:1], min(words)], "text")
+        if words:
+            others = [name for name in phrases if name in languages]
+            chosen = dict.fromkeys(self._named_texts(words, cells, others))
         else:
-            raise self._refuse(
-                "no column is plainly the text",
-                "Name it with --map text=COLUMN; add --no-header if the first row is data.",
-            )
+            chosen = self._language_texts(languages, cells)
+        kinds = {n: "description" if re.search(_DESCRIPTIONS, n) else "caption" for n in chosen}
+        is_paired = all(any(re.search(w, n) for n in chosen) for w in (_CAPTIONS, _DESCRIPTIONS))
+        for name, tag in chosen.items():
+            kind = kinds[name] if is_paired else None
+            self.texts.append(TextColumn(self._free.pop(name), tag, kind))
 
-    def _settle_image(self) -> None:
-        if "image" in self.fields:
-            return
+    def _named_texts(
+        self, words: dict[str, str], cells: dict[str, list[str]], languages: list[str]
+    ) -> list[str]:
+        """Of the columns that are headed by one of `words`, such as `caption`."""
+        texts = [name for name, word in words.items() if word == "text"]
+        if texts and self._trusts_text:
+            return texts
+        if texts:  # which can as well be the writing in the picture
+            rivals = [name for name, word in words.items() if word not in ("text", "comment")]
+            rivals = [name for name in rivals if cells[name] not in ([], cells[texts[0]])]
+            self._check_single([*rivals[:1], texts[0]], "text")
+        else:
+            texts = sorted(words, key=lambda name: words[name] in _DESCRIPTIONS.split("|"))
+            firsts = {words[name]: name for name in reversed(texts)}
+            if "comment" not in firsts:  # a description goes with a caption
+                firsts = {w: name for w, name in firsts.items() if w in _CAPTIONS.split("|")}
+            self._check_single(sorted(firsts.values(), key=lambda name: "comment" in name), "text")
+        if len([name for name in languages if words[texts[0]] not in name]) > 1:
+            self._check_single([languages[0], texts[0]], "text")
+        if others := [name for name in languages if name not in SYNONYMS["text_en"]]:
+            log.warn(
+                f"{self._given.name}: `{others[0]}` is kept as a field. If it holds more texts, "
+                "name all text columns, as in --map text:de=Spalte."
+            )
+        return texts
+
+    def _language_texts(
+        self, languages: dict[str, str], cells: dict[str, list[str]]
+    ) -> dict[str, Any]:
+        """Of a wide sheet, with their languages."""
+        sure = {n: tag for n, tag in languages.items() if _are_in_language(cells[n], n, tag)}
+        if not sure:
+            remedy = "Name it with --map text=COLUMN; add --no-header if the first row is data."
+            raise self._refuse("no column is plainly the text", remedy)
+        if unsure := [name for name in languages if name not in sure and cells[name]]:
+            options = " ".join(f"--map text:{tag}={name}" for name, tag in sure.items())
+            cause = f"`{unsure[0]}` names a language, but does not seem to hold its captions"
+            raise self._refuse(cause, f"Name all text columns, as in {options}.")
+        return sure
+
+    def _find_image(self) -> None:
         # Where a row has several texts, its `id` can only be the image's.
         is_an_image = len(self.texts) != 1 or any(
-            isinstance(value, list) for value in self._values(self.texts[0].name)
+            isinstance(row.get(self.texts[0].name), list) for row in self._sample
         )
         addresses = [self._free[name] for name in ("image_url", "url") if name in self._free]
         if "path" in self.fields:
@@ -194,25 +252,31 @@ class Layout:
             self.fields["image"] = self._free.pop("id")
         elif addresses and "key" in self._free:  # img2dataset's name for the image's file
             self.fields["image"] = self._free.pop("key")
-        elif addresses and not any(map(_is_blank, self._values(addresses[0]))):
+        elif addresses and len(self._cells(addresses[0])) == len(self._sample):
             self.fields["image"] = self.fields[column_name(addresses[0])] = addresses[0]
         elif is_an_image:
             raise self._refuse("no column is plainly the image", "Name it with --map image=COLUMN.")
         else:
             log.warn(
-                f"{self._given.name}: no column is plainly the image (the columns are: "
-                f"{self._listing}). To group by image, name it with --map image=COLUMN."
+                f"{self._given.name}: no column is plainly the image {self._listing}. To group by "
+                "image, name it with --map image=COLUMN."
             )
+
+    def _is_summary(self, row: Record) -> bool:
+        image = row.get(self.fields.get("image", ""), "")
+        texts = (str(row.get(text.name) or "") for text in self.texts)
+        if "image" not in self.fields:
+            return len(row) > 1 and any(map(_TOTAL.fullmatch, texts))
+        return isinstance(image, str) and is_summary(image, texts, self._images)
 
     def records(self, row: Record) -> Iterator[Record]:
         if self._lists_downloads and str(row.get("status")).startswith("failed_to_"):
             log.count("rows left out, whose download failed")
             return
-        shared = {
-            key: plain(value)
-            for key, value in row.items()
-            if key not in self._used and not _is_blank(value)
-        }
+        if not self._is_exported and self._is_summary(row):
+            leave_out_summary(row)
+            return
+        shared = {k: plain(v) for k, v in row.items() if k not in self._used and not _is_blank(v)}
         for field, column in self.fields.items():
             value = row.get(column)
             if isinstance(value, dict) and "path" in value:  # a Hugging Face image column
@@ -225,40 +289,39 @@ class Layout:
             shared["split"] = split_name(shared["split"])
         if self.categories:
             yield {**shared, "objects": [name for name in self.categories if _is_ticked(row, name)]}
-            return
         texts = list(self._texts_in(row))
         if len(texts) > 1 and "id" in shared:  # `id` is one text's own
             shared["row_id"] = shared.pop("id")
-        for origin, text in texts:
-            text_fields = {"text": text, "lang": origin.language, "kind": origin.kind}
-            yield shared | {
-                field: value for field, value in text_fields.items() if value is not None
-            }
+        for column, text in texts:
+            own = {"text": text, "lang": column.language, "kind": column.kind}
+            yield shared | {field: value for field, value in own.items() if value is not None}
 
     def _texts_in(self, row: Record) -> Iterator[tuple[TextColumn, str]]:
         for column in self.texts:
             if len(self.texts) == 1 and column.name not in row:
-                string_field(row, column.name)
-            value = row.get(column.name)
-            for text in value if isinstance(value, list) else [value]:
-                if _is_blank(text):
+                raise missing_field(row, column.name)
+            values = ["" if value is None else value for value in as_list(row.get(column.name))]
+            for text in texts_in(values, column.name):
+                if not text.strip():
                     log.count("empty cells")
-                if not _is_blank(text) or len(self.texts) == 1:
-                    yield (
-                        column,
-                        string_field({column.name: "" if text is None else text}, column.name),
-                    )
+                if text.strip() or len(self.texts) == 1:
+                    yield column, text
+
+
+def leave_out_summary(row: Record) -> None:
+    log.count("rows left out, which are sums or notes")
+    log.warn(f"{where(row)} has a sum or a note and no caption, and is left out.", "summary")
 
 
 def _is_ticked(row: Record, name: str) -> bool:
-    mark = str(row.get(name) or "").strip().lower()
-    if re.fullmatch(r"\d+(?:[.,]0+)?", mark):
-        return bool(mark.strip("0.,"))
-    if mark not in ("", "no", "false", "x", "yes", "true"):
+    cell = str(row.get(name) or "").strip().lower()
+    if re.fullmatch(r"\d+(?:[.,]0+)?", cell):
+        return bool(cell.strip("0.,"))
+    if cell not in ("", "no", "false", "x", "yes", "true"):
         raise BadRecordError(
-            f"`{name}` is {mark[:40]!r}. Mark a category with 1, or leave it empty."
+            f"`{name}` is {cell[:40]!r}. Mark a category with 1, or leave it empty."
         )
-    return mark in ("x", "yes", "true")
+    return cell in ("x", "yes", "true")
 
 
 def _known_layout(sample: Sequence[Record], given: Input) -> RowReader | None:
@@ -270,14 +333,17 @@ def _known_layout(sample: Sequence[Record], given: Input) -> RowReader | None:
     return None if names & {"text", "caption"} else next((form.read_rows for form in fitting), None)
 
 
-def table_records(rows: Iterable[Record], given: Input) -> Iterator[Record]:
+def table_records(
+    rows: Iterable[Record], given: Input, trusts_text: bool = False
+) -> Iterator[Record]:
+    """With `trusts_text`, a column `text` is the text, whatever else the table has."""
     rows = iter(rows)
     if not (sample := list(islice(rows, SAMPLE_ROWS))):
         return
     if read_rows := _known_layout(sample, given):
         yield from read_rows(chain(sample, rows), given)
         return
-    layout = Layout(sample, given)
+    layout = Layout(sample, given, trusts_text)
     is_paired = len({text.kind for text in layout.texts}) > 1
     for number, row in enumerate(chain(sample, rows), 1):
         for record in converted([row], layout.records):

@@ -1,43 +1,90 @@
-"""`export`: write records and their images in a layout that trainers load."""
+"""`export`: write records and their images, to be shared, in a layout that trainers load."""
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
-from capvar_cli.datasets.card import Card
+import orjson
+
+from capvar_cli import __version__
 from capvar_cli.datasets.columns import SYNONYMS
-from capvar_cli.datasets.formats import FORMATS, writable_formats
-from capvar_cli.datasets.pictures import Pictures, is_at_hand
-from capvar_cli.datasets.training_set import TrainingSet, split_folder
+from capvar_cli.datasets.formats import FORMATS
+from capvar_cli.datasets.pictures import examined
+from capvar_cli.datasets.training_set import CARD, FORMAT_VERSION, Picture, TrainingSet
 from capvar_cli.datasets.values import split_name
-from capvar_cli.errors import BadRecordError, CapvarError, UsageError, check_choice
+from capvar_cli.engine.cache import content_key
+from capvar_cli.errors import BadRecordError, CapvarError, UsageError
+from capvar_cli.models.images import image_file
 from capvar_cli.records import fields, log
 from capvar_cli.records.diskmap import DiskMap, disk_map
-from capvar_cli.records.files import atomic_folder
-from capvar_cli.records.inclusion import EXCLUDING_FLAGS, has_error, is_included
-from capvar_cli.records.kinds import kind_of, require_kind
+from capvar_cli.records.files import atomic_folder, safe_name
+from capvar_cli.records.imagefiles import PLAIN_STEM, file_stem
+from capvar_cli.records.inclusion import has_error, is_included, is_usable
+from capvar_cli.records.kinds import TextRecord, kind_of, require_kind
 from capvar_cli.records.record import Record, where
 from capvar_cli.records.sheets import column_name
-from capvar_cli.records.signatures import signature
+from capvar_cli.records.signatures import Provenance, signature
+from capvar_cli.render.text import to_markdown
 from capvar_cli.text.languages import normalise_language, primary
 
+LISTED_GROUPS = 30
+# Without --images, so many pictures are looked for before a set is taken to have none.
+SOUGHT_PICTURES = 1000
 # What the layouts write themselves, and what their loaders would take for an image's file.
-_RESERVED = frozenset(
-    {"text", "caption", "lang", "split", "error"}
-    | {name for field in ("path", "image") for rank in SYNONYMS[field] for name in rank.split()}
+_RESERVED = {"text", "caption", "lang", "split", "error"}
+_RESERVED.update(" ".join([*SYNONYMS["path"], *SYNONYMS["image"]]).split())
+# Columns that name a person, as studies and crowdsourcing platforms write them.
+_PERSONAL = re.compile(
+    r"(?:participant|worker|annotator|rater|respondent)_?(?:id|name)?|prolific_?p?id|pid"
+    r"|(?:assignment|session|user)_?id|user_?name|e_?mail|ip_?address"
 )
+# The folders of a local path. Inside a sentence, it has to start as this machine's do, or others'.
+_ROOTS = {"home", "Users", "Volumes", "mnt", "tmp", *(path.name for path in Path("/").glob("*"))}
+_FOLDERS = re.compile(
+    r"(?<![\w/.\\])(?:file:/+|~/|[A-Za-z]:[\\/]|\\\\[\w.-]{2,}\\"
+    rf"|(?:(?:\.\./)+|/)(?:{'|'.join(map(re.escape, _ROOTS))})/)"
+    r"(?:[^/\\|\s]{1,255}(?: [^/\\|\s]{1,255}){0,4}[/\\])*"
+)
+_FOLDERS_OF_A_VALUE = re.compile(r"(?:^|(?<=:))/[^/|\s][^/|\n]+/(?:[^|\n]*/)?(?=[^/|])")
 
 
 @dataclass(frozen=True)
 class ExportSettings:
     layout: str
-    out: Path
-    images: Path | None = None
-    field: str = "text"
-    keep_flagged: bool = False
+    images: Path | None
+    field: str
+    keep_flagged: bool
+    keep_metadata: bool
+    keep_private: bool
+
+
+def _without_folders(value: str, is_prose: bool = False) -> str:
+    """A digest stands for the folders, so that files of one name stay apart."""
+    if ("/" not in value and "\\" not in value) or re.fullmatch(r"https?://\S+", value):
+        return value
+    for pattern in [_FOLDERS] if is_prose else [_FOLDERS_OF_A_VALUE, _FOLDERS]:
+        value = pattern.sub(lambda folders: f"{content_key(folders[0])[:8]}/", value)
+    return value
+
+
+def _anonymous(row: Record) -> Record:
+    """Without participants' ids, also where another field repeats one, and without local paths."""
+    personal = [name for name in row if _PERSONAL.fullmatch(column_name(name))]
+    ids = [person for name in personal if len(person := str(row.pop(name))) >= 4]
+    if personal:
+        log.count("texts without their participant's id (see --keep-private)")
+    for name, value in row.items():
+        if isinstance(value, str) and name != "lang":
+            is_prose = name in ("text", "original_text")
+            for person in () if is_prose or name == "image_id" else ids:
+                value = re.sub(rf"(?<![^\W_]){re.escape(person)}(?![^\W_])", "participant", value)
+            row[name] = _without_folders(value, is_prose)
+    return row
 
 
 def _text_in(record: Record, field: str) -> tuple[str, str]:
@@ -76,82 +123,177 @@ def _row(record: Record, field: str) -> Record:
     return row
 
 
-class _Intake:
+def _split_folder(split: str) -> str:
+    """A name that Hugging Face takes for a split, and any system for a folder."""
+    name = {"val": "validation", "all": "all_"}.get(split, split)
+    is_plain = re.fullmatch(r"[a-z0-9_]{1,60}", name) and PLAIN_STEM.fullmatch(
+        name.replace("_", "0")
+    )
+    return name if is_plain else safe_name(name).replace("-", "_").lower()
+
+
+class _Export:
+    """Takes the records in, and then writes the set and its data card."""
+
     def __init__(self, settings: ExportSettings, data: TrainingSet, known: DiskMap) -> None:
         self._settings, self._data, self._known = settings, data, known
-        self._pictures: Pictures | None = None
-        self._is_split: set[bool] = set()
-        self.card = Card(settings.layout, signature(layout=settings.layout, field=settings.field))
+        self._pictures, self._is_split = 0, set[bool]()
+        self._last: tuple[str, Picture] | None = None
+        self._provenance, self._last_made_by = Provenance(), object()
+        self._groups: Counter[tuple[str, str]] = Counter()
+        self.left_out: Counter[str] = Counter()
 
-    def _pictures_for(self, first: Record) -> Pictures:
-        """A set has all its images or none. Without --images, its first record tells which."""
-        settings = self._settings
-        has_files = bool(settings.images) or is_at_hand(first)
-        if not has_files and FORMATS[settings.layout].needs_images:
+    def _file(self, record: Record) -> Path | None:
+        """A set has all its images or none."""
+        if self._settings.images or self._data.has_images:
+            return image_file(record, self._settings.images)
+        file = None
+        with suppress(BadRecordError):
+            file = image_file(record, None) if self._pictures < SOUGHT_PICTURES else None
+        if file and self._data.texts:
             raise UsageError(
-                f"{where(first)}: --to {settings.layout} needs the images, and this one is not "
-                "found. Give their folder with --images."
+                f"{where(record)}: this image is found, but not those before it. Give their "
+                "folder with --images."
             )
-        if not has_files:
+        if not file and FORMATS[self._settings.layout].needs_images:
+            raise UsageError(
+                f"{where(record)}: --to {self._settings.layout} needs the images, and this one is "
+                "not found. Give their folder with --images."
+            )
+        if not file:
             log.warn("only texts are written. For their images too, give --images.")
-        return Pictures(self._known, settings.images, has_files)
+        return file
+
+    def _new_picture(self, image: str, record: Record) -> str:
+        """As JSON, with a file name of its own."""
+        found = (
+            (*examined(file), self._settings.keep_metadata) if (file := self._file(record)) else ()
+        )
+        same = f"file {found[:1]} {image}"  # two paths can lead to one file
+        if written := self._known.find([same]).get(same):
+            return written
+        self._pictures += 1
+        stem = file_stem(image)
+        while not self._known.add(f"stem {stem.lower()}"):
+            stem = f"{stem}-{self._pictures}"
+        if not (re.fullmatch("0|[1-9][0-9]{0,14}", image) and self._known.add(f"id {image}")):
+            self._data.has_integer_ids = False
+        return self._known.setdefault(
+            same, orjson.dumps([image, self._pictures, stem, *found]).decode()
+        )
+
+    def _picture(self, image: str, record: Record) -> Picture:
+        asked = repr((image, record.get("path")))
+        if not self._last or self._last[0] != asked:
+            if not (written := self._known.find([asked]).get(asked)):
+                self._known.add(asked, written := self._new_picture(image, record))
+            self._last = asked, Picture(*orjson.loads(written))
+        return self._last[1]
+
+    def _is_first_use(self, picture: Picture, split: str) -> bool:
+        """A picture belongs to the first split that has it, under whatever name."""
+        use = f"{picture.id} in {split}"
+        first = self._known.setdefault(f"split of {picture.digest or picture.number}", use)
+        if not first.endswith(f" in {split}"):
+            raise BadRecordError(
+                f"this picture is in the set already, as {first}, so a test on it would be unfair. "
+                "Run `capvar split`, with the same --images, to keep each on one side."
+            )
+        return self._known.add(f"use {picture.number}")
 
     def add(self, record: Record) -> None:
+        settings = self._settings
         if kind_of(record) == "union":
             raise CapvarError(f"{where(record)}: this is a union. Run `capvar select` first.")
         require_kind(record, "text")
-        if not is_included(record, self._settings.keep_flagged):
-            is_flagged = not has_error(record) and EXCLUDING_FLAGS & {*fields.flags_of(record)}
-            self.card.left_out["flagged" if is_flagged else "with an error or no text"] += 1
+        if not is_included(record, settings.keep_flagged):
+            is_flagged = not has_error(record) and is_usable(record, keep_flagged=True)
+            self.left_out["flagged" if is_flagged else "with an error or no text"] += 1
             return
-        if not (row := _row(record, self._settings.field))["text"]:
+        if not (row := _row(record, settings.field))["text"]:
             log.count("empty texts left out")
-            self.card.left_out["empty"] += 1
+            self.left_out["empty"] += 1
             return
-        self._pictures = self._pictures or self._pictures_for(record)
-        picture = self._pictures.of(row["image_id"], record)
-        split = split_folder(row.get("split", "train"))
-        if is_first := self._known.add(f"use {picture.number} {split}"):
-            self._data.has_integer_ids &= bool(re.fullmatch("0|[1-9][0-9]{0,14}", picture.id))
-            self._data.has_integer_ids &= not self._pictures.has_namesakes
-            if not self._known.add(f"use {picture.number}"):
-                log.warn(
-                    f"{where(record)}: this image is in two splits, so a test on it would be "
-                    "unfair. `capvar split` keeps each image on one side.",
-                    kind="leak",
-                )
+        row = row if settings.keep_private else _anonymous(row)
+        picture, split = (
+            self._picture(row["image_id"], record),
+            _split_folder(row.get("split", "train")),
+        )
+        self._data.add(split, picture, self._is_first_use(picture, split), row)
         self._is_split.add("split" in row)
         if len(self._is_split) == 2:
             log.warn("some records have no `split`, and go to train.")
-        self._data.add(split, picture, is_first, row)
-        self.card.add(record, row)
+        if record.get("made_by") != self._last_made_by:
+            self._last_made_by = record.get("made_by")
+            self._provenance.add(record)
+        group = str(row.get("original_lang", row["lang"])), str(row.get("source", ""))
+        is_listed = group in self._groups or len(self._groups) < LISTED_GROUPS
+        self._groups[group if is_listed else ("others", "")] += 1
+
+    def card(self, files: dict[str, str]) -> str:
+        """Its front matter tells loaders each split's `files`."""
+        data, settings = self._data, self._settings
+        front = ["---", "capvar:", f"  format: {FORMAT_VERSION}", f"  layout: {settings.layout}"]
+        front += ["task_categories:", "- image-to-text"]
+        front += ["configs:", "- config_name: default", "  data_files:"] if files else []
+        for split, pattern in files.items():
+            front += [f'  - split: "{split}"', f'    path: "{pattern}"']
+        splits = [{"split": s, "images": data.images[s], "texts": n} for s, n in data.texts.items()]
+        groups = [
+            {"written in": language, "source": source, "texts": count}
+            for (language, source), count in self._groups.most_common()
+        ]
+        own = signature(layout=settings.layout, field=settings.field)
+        stages = [
+            {"stage": name, "settings": text if settings.keep_private else _without_folders(text)}
+            for name, text in self._provenance.made_by("export", own).items()
+        ]
+        images = "with their images" if data.has_images else "without images"
+        left_out = ", ".join(f"{count:,} {why}" for why, count in self.left_out.items())
+        parts = [
+            "\n".join([*front, "---\n"]),
+            "# Captions\n",
+            f"{data.texts.total():,} texts {images}, written by capvar {__version__} in the layout "
+            f"`{settings.layout}`." + (f" Left out: {left_out}.\n" if left_out else "\n"),
+            to_markdown(splits),
+            to_markdown(groups),
+            "## How it was made\n",
+            to_markdown(stages),
+            "## Terms\n",
+            "The images and texts keep their owners' licences, which capvar does not know. "
+            "State them here before you share this folder.\n",
+        ]
+        return "\n".join(parts)
 
 
-def _check_free(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UsageError(f"--out {out} is there already, and not empty. Name a new folder.")
-
-
-def export_records(records: Iterable[Record], settings: ExportSettings) -> Iterator[Record]:
+def export_records(
+    records: Iterable[Record], out: Path, settings: ExportSettings
+) -> Iterator[TextRecord]:
     """Yields the records that failed, with `error`. The folder appears after the last."""
-    check_choice(settings.layout, writable_formats(), "--to")
-    write, out = FORMATS[settings.layout].write, settings.out.resolve()
-    assert write
-    _check_free(settings.out)
-    if out == Path.cwd():
+    if out.exists() and any(out.iterdir()):
+        raise UsageError(f"--out {out} is there already, and not empty. Name a new folder.")
+    if out.resolve() == Path.cwd():
         raise UsageError("--out is the current folder, which cannot be replaced. Name a new one.")
+    write = FORMATS[settings.layout].write
+    assert write
     with ExitStack() as open_files:
         data = TrainingSet(open_files)
-        intake = _Intake(settings, data, open_files.enter_context(disk_map()))
+        export = _Export(settings, data, open_files.enter_context(disk_map()))
         for record in log.progress(records):
             try:
-                intake.add(record)
+                export.add(record)
             except BadRecordError as error:
-                intake.card.left_out["that could not be exported"] += 1
-                yield from log.failed(record, error)
+                export.left_out["that could not be exported"] += 1
+                yield from log.failed(cast(TextRecord, record), error)
         if not data.texts:
-            raise CapvarError(f"no record can be exported, so {settings.out} is not written.")
-        with atomic_folder(out, is_shared=False) as folder:
-            intake.card.write(folder, data, write(data, folder))
+            raise CapvarError(f"no record can be exported, so {out} is not written.")
+        try:
+            with atomic_folder(out.resolve(), is_shared=False) as folder:
+                (folder / CARD).write_bytes(export.card(write(data, folder)).encode())
+        except OSError as error:
+            raise CapvarError(
+                f"--out {out} cannot be written: {error.strerror or error}. Check the path, its "
+                "permissions and the free space."
+            ) from error
     for split, count in data.texts.items():
         log.count(f"texts of {data.images[split]:,} images in {split}", count)

@@ -1,96 +1,164 @@
-"""Read each input in its format, and give every record the same finish."""
+"""`import`: read each input in its format, and give every record the same standard fields."""
 
+import os
+import re
+import shutil
 import tempfile
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+import zipfile
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import cast
 
-from capvar_cli.datasets.archives import unpacked
-from capvar_cli.datasets.card import exported_layout
-from capvar_cli.datasets.embedded import Embedded
-from capvar_cli.datasets.formats import FORMATS, detect_format
-from capvar_cli.datasets.request import ImportSettings, Input, labels_for
-from capvar_cli.datasets.shards import is_shard
-from capvar_cli.errors import BadRecordError, CapvarError, UsageError, check_choice
+from capvar_cli import limits
+from capvar_cli.datasets.formats import (
+    FORMATS,
+    ImportSettings,
+    Input,
+    Mapping,
+    detect_format,
+    uncompressed,
+)
+from capvar_cli.datasets.shards import ZIP_ERRORS, has_sidecars, is_hidden, is_shard, zipped_names
+from capvar_cli.datasets.training_set import exported_layout
+from capvar_cli.datasets.values import Embedded, UnstatedLanguage
+from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.records import log
 from capvar_cli.records.diskmap import disk_map
 from capvar_cli.records.fields import stated_language
 from capvar_cli.records.inclusion import has_error
+from capvar_cli.records.kinds import TextRecord
 from capvar_cli.records.record import Located, Record, where
-from capvar_cli.records.sources import Place, check_not_output, name_of, opened
-from capvar_cli.text.languages import normalise_language, plainly_not_english
+from capvar_cli.records.sheets import column_name
+from capvar_cli.records.sources import Place, name_of, opened
+from capvar_cli.text.languages import language_option
 
-FIELD_ORDER = ("image", "path", "lang", "kind", "text", "text_en", "source", "split")
-_UNSET: Record = dict.fromkeys(FIELD_ORDER)
-
-
-@contextmanager
-def _rereadable(path: Place) -> Iterator[tuple[Path, str]]:
-    """Recognising a format reads the start twice, so a pipe's content is kept in a file."""
-    if isinstance(path, Path) and str(path) != "-" and (path.is_file() or path.is_dir()):
-        check_not_output(path)
-        yield path, str(path)
-        return
-    source = opened(path)
-    if source.is_terminal():
-        log.say("waiting for input on stdin (Ctrl-D ends). To read a file, name it.")
-    # Windows cannot delete a file that a reader which failed still has open.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        copy = Path(folder, "input")
-        with copy.open("wb") as file:
-            file.writelines(source.raw_chunks())
-        yield copy, source.name
+# The standard fields come first, in this order.
+_UNSET: Record = dict.fromkeys("image path lang kind text text_en source split".split())
+_SUFFIXES = frozenset(
+    ".json .jsonl .jsonlines .ndjson .csv .tsv .txt .token .xlsx .parquet".split()
+)
+# Notes, and what COCO's and Flickr8k's downloads hold beside their captions.
+_NO_CAPTIONS = re.compile(
+    r"(?i:readme|licen[cs]e|notice).*|(?:instances|person_keypoints)_\w+\.json"
+    r"|(?:CrowdFlower|Expert)Annotations\.txt|Flickr_8k\.\w+Images\.txt|Flickr8k\.lemma\.token\.txt"
+)
 
 
-class _Finish:
-    """Every record passes here, so what is the same for all of a file's is worked out once."""
+def parse_mapping(written: str) -> Mapping:
+    target, _, column = written.partition("=")
+    field, _, language = target.strip().partition(":")
+    if not field or not column.strip() or (language and field != "text"):
+        raise UsageError(
+            f"--map {written}: write FIELD=COLUMN, as in text=Beschreibung or text:de=Spalte."
+        )
+    tag = language_option(language, "--map") if language else None
+    return Mapping(field, column_name(column), tag)
 
-    def __init__(self, given: Input, format: str) -> None:
-        self._given, self._settings = given, given.settings
-        self._asked = given.settings.lang and normalise_language(given.settings.lang)
-        self._usual = "en" if FORMATS[format].is_usually_english else None
-        self._label = None if is_shard(Path(given.name)) else given.label
 
-    def _language(self, record: Record, text: object) -> str | None:
-        stated = stated_language(record) if "lang" in record else None
-        if stated and self._asked and stated != self._asked:
-            log.warn(f"{self._given.name} states languages of its own; --lang fills only the gaps.")
-        if stated or self._asked or not isinstance(text, str):
-            return stated or self._asked
-        if plainly_not_english(text):
-            log.warn(
-                f"{where(record)}: this does not look English. Give its language with --lang.",
-                kind=f"language of {self._given.name}",
+def _labels(names: Sequence[str]) -> list[str | None]:
+    """Each file's name without its suffixes, and with as many folders as tell it from the rest."""
+    if len(set(names)) < 2:
+        return [None] * len(names)
+    paths = [uncompressed(Path(os.path.abspath(name))) for name in names]  # noqa: PTH100
+    parts = [(*path.parts[1:-1], path.name if path.is_dir() else path.stem) for path in paths]
+    tails = Counter(own[-depth:] for own in set(parts) for depth in range(1, len(own) + 1))
+    formats = Counter(own for own, _ in set(zip(parts, paths, strict=True)))
+
+    def label(own: tuple[str, ...], path: Path) -> str:
+        depth = next((n for n in range(1, len(own)) if tails[own[-n:]] == 1), len(own))
+        return "/".join(own[-depth:]) + (path.suffix if formats[own] > 1 else "")
+
+    return list(map(label, parts, paths))
+
+
+def _holds_captions(name: PurePosixPath) -> bool:
+    is_data = not _SUFFIXES.isdisjoint(map(str.lower, name.suffixes))
+    return is_data and not is_hidden(name) and not _NO_CAPTIONS.fullmatch(name.name)
+
+
+def _is_zip_of_files(given: Input) -> bool:
+    """A workbook is a zip too, and one of images with their texts is read as a whole."""
+    suffix, names = given.path.suffix.lower(), zipped_names(given.path)
+    if given.settings.format == "xlsx" or suffix == ".xlsx" or given.path.is_dir():
+        return False
+    is_document = any(re.match(r"xl/|\[Content_Types]\.xml$|mimetype$", str(n)) for n in names)
+    return bool(names or suffix == ".zip") and not is_document and not has_sidecars(given.path)
+
+
+def _unpacked(given: Input, copy: Path) -> Iterator[Input]:
+    """Each caption file in a zip, at `copy`, since its own name can lead anywhere."""
+    with zipfile.ZipFile(given.path) as archive:
+        members = [m for m in archive.infolist() if _holds_captions(PurePosixPath(m.filename))]
+        if not members:
+            raise CapvarError(
+                f"{given.name} holds no caption file. Unpack it, and name its folder."
             )
-            return None
-        return self._usual
+        if sum(member.file_size for member in members) > limits.ZIP_BYTES:
+            raise CapvarError(
+                f"{given.name} unpacks to over {limits.ZIP_BYTES >> 30} GB, which is the limit. "
+                "Unpack it, and name its files."
+            )
+        labels = _labels([f"/{member.filename}" for member in members])
+        for member, label in zip(members, labels, strict=True):
+            with archive.open(member) as packed, copy.open("wb") as file:
+                shutil.copyfileobj(packed, file)
+            joined = "/".join(filter(None, [given.label, label])) or None
+            yield replace(given, path=copy, name=f"{given.name}/{member.filename}", label=joined)
 
-    def __call__(self, record: Record) -> Record:
-        fields = _UNSET | record
-        text, source = fields["text"], self._settings.source or fields["source"]
-        fields["lang"] = self._language(record, text)
-        if isinstance(text, str):
-            fields["text"], source = text.strip(), source or self._label
-        kind = fields["kind"] or self._settings.kind
-        fields["source"], fields["kind"] = source, kind.lower() if isinstance(kind, str) else kind
-        return Located({k: v for k, v in fields.items() if v is not None}, where(record))
+
+def _files(place: Place, given: Input) -> Iterator[Input]:
+    """Recognising a format reads the start twice, so a pipe's content is kept at `given.path`."""
+    member = given.path.with_name("member")
+    if isinstance(place, Path) and str(place) != "-" and (place.is_file() or place.is_dir()):
+        given = given.part(place)
+    else:
+        if (source := opened(place)).is_terminal():
+            log.say("waiting for input on stdin (Ctrl-D ends). To read a file, name it.")
+        with given.path.open("wb") as file:
+            file.writelines(source.raw_chunks())
+    try:
+        yield from _unpacked(given, member) if _is_zip_of_files(given) else [given]
+    except ZIP_ERRORS as error:
+        raise CapvarError(
+            f"{given.name} cannot be unpacked ({error}). Download it again, or unpack it yourself."
+        ) from error
 
 
-def _read(given: Input, format: str) -> Generator[Record, None, int]:
-    if given.settings.mappings and not FORMATS[format].takes_mappings:
-        raise UsageError(f"{given.name} is read as {format}, which takes no --map. Try --from.")
-    is_folder = given.path.is_dir() and exported_layout(given.path) != format
-    if is_folder and not FORMATS[format].takes_folders:
-        raise UsageError(f"{given.name} is a folder, and --from {format} reads files. Name them.")
-    count, finished = 0, _Finish(given, format)
-    ready = dict if FORMATS[format].finishes_plain_dicts else None
-    for record in FORMATS[format].read(given):
+def _finished(record: Record, given: Input, label: str | None) -> Record:
+    settings, fields = given.settings, _UNSET | record
+    stated = stated_language(record) if "lang" in record else None
+    if stated and settings.lang and stated != settings.lang:
+        log.warn(f"{given.name} states languages of its own; --lang fills only the gaps.")
+    fields["lang"], fields["source"] = stated or settings.lang, settings.source or fields["source"]
+    if isinstance(text := fields["text"], str):
+        fields["lang"] = fields["lang"] or given.language.of(text)
+        fields["text"], fields["source"] = text.strip(), fields["source"] or label
+    kind = fields["kind"] or settings.kind
+    fields["kind"] = kind.lower() if isinstance(kind, str) else kind
+    return Located({k: v for k, v in fields.items() if v is not None}, where(record))
+
+
+def _read(given: Input, name: str) -> Generator[Record, None, int]:
+    form, count = FORMATS[name], 0
+    if given.settings.mappings and not form.takes_mappings:
+        raise UsageError(f"{given.name} is read as {name}, which takes no --map. Try --from.")
+    if given.path.is_dir() and exported_layout(given.path) != name and not form.takes_folders:
+        raise UsageError(f"{given.name} is a folder, and --from {name} reads files. Name them.")
+    given = replace(
+        given, language=UnstatedLanguage(given.name, "en" if form.is_usually_english else None)
+    )
+    label = None if is_shard(Path(given.name)) else given.label
+    for record in form.read(given):
         count += 1
+        is_final = (form.finishes_plain_dicts and type(record) is dict) or has_error(record)
         try:
-            yield record if type(record) is ready or has_error(record) else finished(record)
+            yield record if is_final else _finished(record, given, label)
         except BadRecordError as error:
             yield from log.failed(record, error)
-    log.count(f"records from {format}", count)
+    log.count(f"records from {name}", count)
     return count
 
 
@@ -115,17 +183,15 @@ def _import_one(given: Input) -> Iterator[Record]:
 
 
 def import_files(
-    paths: Iterable[Place], settings: ImportSettings = ImportSettings()
-) -> Iterator[Record]:
-    if settings.format:
-        check_choice(settings.format, FORMATS, "--from")
-    paths = list(paths)
-    labels = labels_for(list(map(name_of, paths)))
-    with disk_map() as owners:
-        embedded = Embedded(settings.extract_images, owners)
-        for path, label in zip(paths, labels, strict=True):
-            with _rereadable(path) as (readable, name):
-                for given in unpacked(Input(readable, name, settings, label, embedded)):
-                    yield from log.progress(_import_one(given))
-    if settings.extract_images and not embedded.has_seen_images:
+    places: Sequence[Place], settings: ImportSettings, extract_images: Path | None
+) -> Iterator[TextRecord]:
+    names = list(map(name_of, places))
+    # Windows cannot delete a file that a reader which failed still has open.
+    with disk_map() as digests, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        embedded = Embedded(extract_images, digests)
+        for place, name, label in zip(places, names, _labels(names), strict=True):
+            copy, language = Path(scratch, "input"), UnstatedLanguage(name, None)
+            for given in _files(place, Input(copy, name, settings, label, embedded, language)):
+                yield from cast(Iterator[TextRecord], log.progress(_import_one(given)))
+    if extract_images and not embedded.has_seen_images:
         log.warn("--extract-images: the input holds no images.")

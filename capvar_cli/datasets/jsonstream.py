@@ -1,64 +1,29 @@
 """Stream the members of a list out of one huge JSON document."""
 
-import codecs
 import json
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
 
-import ijson
 import orjson
 
-from capvar_cli import limits
-from capvar_cli.datasets.request import Input
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.records.encodings import json_chunks
 from capvar_cli.records.jsontext import BadJsonError, Window, dumps
 from capvar_cli.records.reader import type_name
 from capvar_cli.records.record import Located, Record
+from capvar_cli.records.sources import Source
 
-# ijson crashes on an integer that Python refuses to convert.
-_MOST_DIGITS = 4000
-_LONG_NUMBER = re.compile(rf"[0-9](?<![0-9]{{2}})[0-9]{{{_MOST_DIGITS}}}")
 _OBJECT_START = re.compile(r'\{\s*"[^"]{0,80}"')
 _NOT_BEFORE_AN_OBJECT = re.compile(r"\}(?!\s*,\s*\{)")
 _ALL_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _LOOKAHEAD = 1 << 13
-_MOST_OUTER_KEYS = 1000
-
-
-class _Utf8File:
-    """What ijson reads. It also stops a string that never ends before it fills the memory."""
-
-    def __init__(self, given: Input) -> None:
-        self._name = given.name
-        self._chunks = codecs.iterdecode(json_chunks(given.source()), "utf-8")
-        self._since_quote, self._tail = 0, ""
-
-    def read(self, size: int = -1) -> bytes:
-        chunk = next(filter(None, self._chunks), "") if size else ""
-        self._since_quote = 0 if '"' in chunk else self._since_quote + len(chunk)
-        if self._since_quote > limits.LINE_BYTES:
-            raise CapvarError(
-                f"{self._name}: a value is over the limit of {limits.LINE_BYTES >> 20} MB. "
-                "Check the file's format."
-            )
-        if (
-            chunk.count("[") + chunk.count("{") - chunk.count("]") - chunk.count("}")
-            > 20 * limits.NESTING
-        ):
-            raise CapvarError(
-                f"{self._name} is nested over {limits.NESTING} levels deep. Flatten it."
-            )
-        if _LONG_NUMBER.search(joined := self._tail + chunk):
-            raise CapvarError(
-                f"{self._name}: a number is over the limit of {_MOST_DIGITS:,} digits. Mend it."
-            )
-        self._tail = joined[-_MOST_DIGITS:]
-        return chunk.removeprefix("\ufeff").encode()
+# How far a format's keys are looked for.
+_MOST_KEYS, _MOST_MEMBERS, _MOST_LEVELS = 1000, 20, 6
 
 
 class _Document(Window):
@@ -79,8 +44,8 @@ class _Document(Window):
             self.extend()
         return first
 
-    def keys(self) -> Iterator[str]:
-        """Of the object that starts here. Take or skip each key's value."""
+    def names(self) -> Iterator[str]:
+        """The keys of the object that starts here. Take or skip each key's value."""
         self.advance(self.at + 1)
         while self._next() != "}":
             key, _ = self.value()
@@ -119,48 +84,72 @@ class _Document(Window):
         self.advance(self.at + 1)
         tried = None
         while self._next() != "]":
-            if self.text is not tried and (items := self._many(is_wanted)) is not None:
-                yield items
-            else:
+            if self.text is tried or (items := self._many(is_wanted)) is None:
                 tried, items = self.text, []
                 while self.text is tried and self._next() != "]":
                     items.append(self.value()[0])
-                yield items
+            yield items
         self.advance(self.at + 1)
 
     def skip(self, depth: int = 0) -> None:
         if (first := self._next()) == "[":
             deque(self.batches(is_wanted=False), 0)
         elif first == "{" and depth < 3:
-            for _ in self.keys():
+            for _ in self.names():
                 self.skip(depth + 1)
         else:
             self.value()
 
 
+def _paths(value: Any, prefix: str) -> Iterator[str]:
+    if prefix.count(".") > _MOST_LEVELS:
+        return
+    if isinstance(value, list):
+        for member in value[:_MOST_MEMBERS]:
+            yield from _paths(member, f"{prefix}item.")
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield prefix + key
+            yield from _paths(inner, f"{prefix}{key}.")
+
+
+def key_paths(source: Source) -> Iterator[str]:
+    """`images.item.file_name` and the like, to the end of the first object.
+
+    Stops quietly at broken JSON: the reader that is chosen then will say what is wrong.
+    """
+    document = _Document(json_chunks(source))
+    with suppress(BadJsonError):
+        if document.peek() == "[":
+            document.advance(document.at + 1)
+            document.peek()
+            yield from _paths(document.value()[0], "item.")
+            return
+        for key in islice(document.names(), _MOST_KEYS) if document.peek() == "{" else ():
+            yield key
+            is_list = document.peek() == "["
+            for value in document.batches() if is_list else [document.value()[0]]:
+                yield from _paths(value, f"{key}.")
+
+
 @contextmanager
-def _document(given: Input) -> Iterator[_Document]:
+def _document(source: Source) -> Iterator[_Document]:
     try:
-        yield _Document(json_chunks(given.source()))
+        yield _Document(json_chunks(source))
     except BadJsonError as error:
-        place, cause = f"{given.name}, line {error.line}", str(error).partition(". ")[0]
+        place, cause = f"{source.name}, line {error.line}", str(error).partition(". ")[0]
+        fault = f": the JSON is broken or cut off: {cause}. Download or export it again."
         if "UTF-8" in cause:
-            raise CapvarError(
-                f"{place} is not UTF-8. Name its code page with --encoding."
-            ) from None
-        raise CapvarError(
-            f"{place}: the JSON is broken or cut off: {cause}. Download or export it again."
-        ) from None
+            fault = " is not UTF-8. Name its code page with --encoding."
+        raise CapvarError(place + fault) from None
 
 
-def _lists(given: Input, key: str) -> Iterator[list[Any]]:
-    with _document(given) as document:
+def _lists(source: Source, key: str) -> Iterator[list[Any]]:
+    with _document(source) as document:
         if document.peek() != ("{" if key else "["):
             document.skip()
-        elif not key:
-            yield from document.batches()
         else:
-            for name in document.keys():  # noqa: SIM118
+            for name in document.names() if key else [""]:
                 if name == key and document.peek() == "[":
                     yield from document.batches()
                 else:
@@ -169,14 +158,10 @@ def _lists(given: Input, key: str) -> Iterator[list[Any]]:
             raise BadJsonError("more follows the document's end", document.line)
 
 
-def place_of(given: Input, key: str, number: int) -> str:
-    return f"{given.name}, {key or 'list'} item {number}"
-
-
-def member_batches(given: Input, key: str = "") -> Iterator[tuple[list[Record], int]]:
+def member_batches(source: Source, key: str) -> Iterator[tuple[list[Record], int]]:
     """Runs of what `members` gives, each with the number of its first."""
     first = 1
-    for items in _lists(given, key):
+    for items in _lists(source, key):
         if set(map(type, items)) == {dict}:
             yield items, first
         else:
@@ -184,42 +169,23 @@ def member_batches(given: Input, key: str = "") -> Iterator[tuple[list[Record], 
                 if isinstance(item, dict):
                     yield [item], number
                 else:
-                    place = place_of(given, key, number)
+                    place = f"{source.name}, {key or 'list'} item {number}"
                     log.bad_line(f"{place}: this is {type_name(item)}, not an object.")
         first += len(items)
 
 
-def members(given: Input, key: str = "") -> Iterator[Record]:
+def members(source: Source, key: str = "") -> Iterator[Record]:
     """The objects in the list under a top-level `key`, or in the top-level list."""
-    for items, first in member_batches(given, key):
+    for items, first in member_batches(source, key):
         for number, item in enumerate(items, first):
-            yield Located(item, place_of(given, key, number))
+            yield Located(item, f"{source.name}, {key or 'list'} item {number}")
 
 
-def entries(given: Input) -> Iterator[tuple[int, str, Any]]:
+def entries(source: Source) -> Iterator[tuple[int, str, Any]]:
     """Line, key and value, for one top-level object or one on each line."""
-    with _document(given) as document:
+    with _document(source) as document:
         while first := document.peek():
             if first != "{":
                 raise BadJsonError("an object is expected", document.line)
-            for key in document.keys():  # noqa: SIM118
+            for key in document.names():
                 yield document.line, key, document.value()[0]
-
-
-def key_paths(given: Input) -> Iterator[str]:
-    """`images.item.file_name` and the like, as they come, to the end of the first value.
-
-    Stops quietly at broken JSON: the reader that is chosen then will say what is wrong.
-    """
-    outer_keys = 0
-    try:
-        for prefix, event, value in ijson.parse(_Utf8File(given), multiple_values=True):
-            if event == "map_key":
-                outer_keys += not prefix
-                yield f"{prefix}.{value}".lstrip(".")
-            elif event in ("end_map", "end_array") and prefix in ("", "item"):
-                return
-            if prefix.count(".") > limits.NESTING or outer_keys > _MOST_OUTER_KEYS:
-                return
-    except (ijson.JSONError, ValueError):
-        return

@@ -1,73 +1,132 @@
-"""Find each record's image for `export`, and give it a name of its own."""
+"""Image files as they are shared: without metadata, and in a format that every loader opens."""
 
+import hashlib
+import io
 import os
+import re
 import warnings
+import zlib
+from functools import lru_cache
 from pathlib import Path
 
-import orjson
+from PIL import ExifTags, Image, ImageOps
 
+from capvar_cli import limits
 from capvar_cli.datasets.training_set import Picture
 from capvar_cli.errors import BadRecordError
-from capvar_cli.records.diskmap import DiskMap
-from capvar_cli.records.imagefiles import file_stem
-from capvar_cli.records.record import Record
+from capvar_cli.models.images import FORMATS, load_image
+from capvar_cli.records.sources import check_not_output
 
-_ENDINGS = {"JPEG": ".jpg", "MPO": ".jpg", "TIFF": ".tif", "HEIF": ".heic", "JPEG2000": ".jp2"}
+# Their metadata is cut out, and the compressed pixels stay as they are. Others become PNG.
+_SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "WEBP": ".webp"}
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B")
+_JPEG_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
+# The parts that a decoder needs for pixels and colours. Any other can hold anything.
+_JPEG_SEGMENT = re.compile(rb"\xff(?:[\xc0-\xdf]|\xe2..ICC_PROFILE\0|\xee\0\x0eAdobe)", re.DOTALL)
+_PNG_CHUNKS = b"PLTE IDAT tRNS gAMA cHRM sRGB iCCP cICP sBIT bKGD pHYs acTL fcTL fdAT IEND".split()
+_WEBP_CHUNKS = (b"VP8X", b"VP8 ", b"VP8L", b"ALPH", b"ANIM", b"ANMF", b"ICCP")
 
 
-def _examined(record: Record, folder: Path | None) -> tuple[str, str, int, int]:
-    """Its header has to be an image's, so that a `path` cannot copy any other file."""
-    from PIL import Image
+def _bare_jpeg(content: bytes, exif: bytes) -> bytes:
+    """Up to the first image's end, which drops trailers and a phone's further pictures."""
+    jfif, kept, at, is_scan = b"", [], 2, False
+    while (marker := _JPEG_MARKER.search(content, at)) and marker[0] != b"\xff\xd9":
+        start = marker.start()
+        if is_scan:
+            kept.append(content[at:start])
+        at = start + 2 + int.from_bytes(content[start + 2 : start + 4])
+        if content.startswith(b"JFIF\0", start + 4):  # which can end in a thumbnail
+            jfif = b"\xff\xe0\0\x10" + content[start + 4 : start + 16] + b"\0\0"
+        elif _JPEG_SEGMENT.match(content, start):
+            kept.append(content[start:at])
+        is_scan = marker[0] == b"\xff\xda"
+    if is_scan:
+        kept.append(content[at : marker.start() if marker else None])
+    exif = exif and b"\xff\xe1" + (len(exif) + 8).to_bytes(2) + b"Exif\0\0" + exif
+    return b"".join([b"\xff\xd8", jfif, exif, *kept, b"\xff\xd9"])
 
-    from capvar_cli.models.images import FORMATS, image_file
 
-    file = image_file(record, folder)
+def _bare_png(content: bytes, exif: bytes) -> bytes:
+    kept, at, name = [content[:33]], 33, b""  # the signature and IHDR
+    if exif:
+        kept += [len(exif).to_bytes(4), b"eXIf", exif, zlib.crc32(b"eXIf" + exif).to_bytes(4)]
+    while at < len(content) and name != b"IEND":
+        name, end = content[at + 4 : at + 8], at + 12 + int.from_bytes(content[at : at + 4])
+        if name in _PNG_CHUNKS:
+            kept.append(content[at:end])
+        at = end
+    return b"".join(kept)
+
+
+def _bare_webp(content: bytes, exif: bytes) -> bytes:
+    kept, at = bytearray(b"WEBP"), 12
+    while at < min(len(content), 8 + int.from_bytes(content[4:8], "little")):
+        size = int.from_bytes(content[at + 4 : at + 8], "little")
+        end = at + 8 + size + size % 2
+        if content[at : at + 4] in _WEBP_CHUNKS:
+            kept += content[at:end]
+        at = end
+    if kept[4:8] == b"VP8X":  # its flags announce EXIF (8) and XMP (4)
+        kept[12] &= ~0b1100
+        if exif:
+            kept[12] |= 0b1000
+            kept += b"EXIF" + len(exif).to_bytes(4, "little") + exif
+    return b"RIFF" + len(kept).to_bytes(4, "little") + kept
+
+
+_STRIPPERS = {".jpg": _bare_jpeg, ".png": _bare_png, ".webp": _bare_webp}
+
+
+def examined(file: Path) -> tuple[str, str, int, int, int, str]:
+    """A Picture's fields from `file` to `digest`. Only an image passes, and no other file."""
+    check_not_output(file)
     try:
+        if file.stat().st_size > limits.IMAGE_BYTES:
+            raise Image.DecompressionBombError
         with warnings.catch_warnings(action="ignore"), Image.open(file, formats=FORMATS) as image:
-            kind = str(image.format)
-            return os.path.realpath(file), _ENDINGS.get(kind, f".{kind.lower()}"), *image.size
+            if image.width * image.height > limits.PIXELS:
+                raise Image.DecompressionBombError
+            suffix = _SUFFIXES.get(str(image.format), ".png")
+            orientation = image.getexif().get(ExifTags.Base.Orientation)
+            orientation = int(orientation) if orientation in range(1, 9) else 1
+            # Copies of a picture have one digest, whatever their metadata or lossless format.
+            if suffix == ".jpg":
+                size = image.size[::-1] if orientation > 4 else image.size
+                digest = hashlib.sha256(_bare_jpeg(file.read_bytes(), b""))
+            else:
+                ImageOps.exif_transpose(image, in_place=True)
+                size, digest = image.size, hashlib.sha256(image.tobytes())
+                digest.update(repr([size, image.mode, image.getpalette()]).encode())
+    except Image.DecompressionBombError:
+        raise BadRecordError(
+            f"{file} is over the limit of {limits.PIXELS // 10**6} million pixels or "
+            f"{limits.IMAGE_BYTES >> 20} MB. Scale it down."
+        ) from None
     except Exception as error:  # each decoder has errors of its own
         raise BadRecordError(
             f"{file} cannot be read as an image ({error}). Replace it with a whole JPEG or PNG."
         ) from error
+    return os.path.realpath(file), suffix, *size, orientation, digest.hexdigest()[:32]
 
 
-def is_at_hand(record: Record) -> bool:
-    """Whether the record's image can be found without --images."""
-    from capvar_cli.models.images import image_file
+@lru_cache(maxsize=1)  # most layouts ask again for each text
+def _converted(picture: Picture, suffix: str) -> bytes:
+    with warnings.catch_warnings(action="ignore"), Image.open(picture.file) as original:
+        image, content = ImageOps.exif_transpose(original), io.BytesIO()
+    exif = image.getexif().tobytes() if picture.keeps_metadata else b""
+    if suffix == ".jpg" or image.mode not in _PNG_MODES:
+        image = load_image(Path(picture.file), None)
+    image.save(content, "JPEG" if suffix == ".jpg" else "PNG", quality=95, exif=exif)
+    return content.getvalue()
 
-    try:
-        return bool(image_file(record, None))
-    except BadRecordError:
-        return False
 
-
-class Pictures:
-    def __init__(self, known: DiskMap, folder: Path | None, has_files: bool) -> None:
-        self._known, self._folder, self._has_files = known, folder, has_files
-        self._count = 0
-        self._last: tuple[str, Picture] | None = None
-        self.has_namesakes = False
-
-    def of(self, image: str, record: Record) -> Picture:
-        asked = repr((image, record.get("path") if self._has_files else None))
-        if not self._last or self._last[0] != asked:
-            if not (written := self._known.find([asked]).get(asked)):
-                self._known.add(asked, written := self._new(image, record))
-            self._last = asked, Picture(*orjson.loads(written))
-        return self._last[1]
-
-    def _new(self, image: str, record: Record) -> str:
-        file = _examined(record, self._folder) if self._has_files else ()
-        same = f"file {file[:1]} {image}"  # two paths can lead to one file
-        if file and (found := self._known.find([same])):
-            return found[same]
-        self._count += 1
-        stem = file_stem(image)
-        while not self._known.add(f"stem {stem.lower()}"):
-            stem = f"{stem}-{self._count}"
-        written = orjson.dumps([image, self._count, stem, *file]).decode()
-        if file:
-            self._known.add(same, written)
-            self.has_namesakes |= not self._known.add(f"id {image}")
-        return written
+def shared_content(picture: Picture, suffix: str) -> bytes:
+    """Of all metadata, only the orientation stays, since without it a photo lies on its side."""
+    content, exif = Path(picture.file).read_bytes(), b""
+    if suffix != picture.suffix or (suffix == ".png" and not content.startswith(b"\x89PNG")):
+        content = _converted(picture, suffix)
+    elif picture.orientation > 1:
+        tags = Image.Exif()
+        tags[ExifTags.Base.Orientation] = picture.orientation
+        exif = tags.tobytes().removeprefix(b"Exif\0\0")
+    return content if picture.keeps_metadata else _STRIPPERS[suffix](content, exif)

@@ -1,23 +1,36 @@
-"""Values from other tools, as records can hold them."""
+"""Other tools' values as records hold them: ids, splits, plain JSON and embedded images."""
 
+import hashlib
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from decimal import Decimal
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from capvar_cli import limits
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import log
+from capvar_cli.records.diskmap import DiskMap
 from capvar_cli.records.fields import identifier, string_field
+from capvar_cli.records.imagefiles import file_stem, suffix_of
+from capvar_cli.records.jsontext import BadJsonError, loads
 from capvar_cli.records.record import Located, Record, where
+from capvar_cli.records.sources import check_not_output
+from capvar_cli.text.english import is_foreign
 
-_ROUNDED_BY_SPREADSHEET = re.compile(r"\d(?:[.,]\d+)?E\+\d\d", re.IGNORECASE)
+HUMAN = "human"
 SPLITS = ("train", "val", "test")
 _SPLITS = {
-    "training": "train", "restval": "train", "validation": "val", "valid": "val", "dev": "val",
-    "testing": "test",
-}  # fmt: skip
+    **dict.fromkeys(["train", "training", "restval"], "train"),
+    **dict.fromkeys(["val", "validation", "valid", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_ROUNDED_BY_SPREADSHEET = re.compile(r"\d(?:[.,]\d+)?E\+\d\d", re.IGNORECASE)
+
+Convert = Callable[[Record], Iterable[Record]]
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -49,44 +62,99 @@ def id_in(row: Record, name: str) -> str:
     return written[:-2] if written.endswith(".0") and written[:-2].isdigit() else written
 
 
+def other_fields(row: Record, *used: str) -> Record:
+    return {key: plain(value) for key, value in row.items() if key not in used}
+
+
+def texts_in(value: Any, name: str) -> list[str]:
+    """A field's text, or its list of texts."""
+    return [string_field({name: text}, name) for text in as_list(value)]
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def small_object(file: Path) -> Record:
+    """The fields in a JSON file that lies beside the data. Anything else there is passed over."""
+    check_not_output(file)
+    with suppress(OSError, BadJsonError), file.open("rb") as opened:
+        if isinstance(found := loads(opened.read(limits.LINE_BYTES)), dict):
+            return found
+    return {}
+
+
 def split_name(written: Any) -> Any:
-    name = str(written).strip().lower()
-    return _SPLITS.get(name, name) if name in {*_SPLITS, *SPLITS} else written
+    return _SPLITS.get(str(written).strip().lower(), written)
 
 
-def listed(row: Record, name: str) -> list[Record]:
-    value = row.get(name)
-    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-        raise BadRecordError(
-            f"`{name}` is not a list of objects (the fields are: {', '.join(row)}). "
-            "Check the format, which --from names."
-        )
-    return value
-
-
-def converted(
-    rows: Iterable[Record], convert: Callable[[Record], Iterable[Record]]
-) -> Iterator[Record]:
+def converted(rows: Iterable[Record], convert: Convert) -> Iterator[Record]:
     """Each row's records. A row that cannot be read passes on whole, with `error`."""
     for row in rows:
         try:
             yield from [Located(record, where(row)) for record in convert(row)]
         except BadRecordError as error:
             try:
-                whole = Located(plain(row), where(row))
+                whole = plain(row)
             except BadRecordError:
-                whole = Located({}, where(row))
-            yield from log.failed(whole, error)
+                whole = {}
+            yield from log.failed(Located(whole, where(row)), error)
 
 
-HUMAN = "human"
+class UnstatedLanguage:
+    """The language of a file's texts that state none: its format's `usual` one, if they look it."""
+
+    def __init__(self, name: str, usual: str | None) -> None:
+        self._name, self._usual = name, usual
+        self._seen, self._foreign, self._watched = 0, 0, 1000
+
+    def of(self, text: str) -> str | None:
+        is_mostly_english = 5 * self._foreign < self._seen
+        self._seen += 1
+        # A look takes ten times as long as reading, so only samples get one while all is English.
+        is_due = self._seen <= self._watched or not self._seen % 100
+        if is_due and is_foreign(text, said_to_be_english=is_mostly_english and self._seen > 20):
+            self._foreign, self._watched = self._foreign + 1, max(self._watched, self._seen + 100)
+            message = f"{self._name}: {text[:60]!r} does not look English. Give --lang."
+            log.warn(message, kind=f"language of {self._name}")
+            return None
+        return self._usual if is_mostly_english or not self._foreign else None
 
 
-def other_fields(row: Record, *used: str) -> Record:
-    return {key: plain(value) for key, value in row.items() if key not in used}
+class Embedded:
+    """The images inside Parquet files and archives: their ids, and `--extract-images`."""
 
+    def __init__(self, folder: Path | None, digests: DiskMap) -> None:
+        self._folder, self._digests = folder, digests
+        self.has_seen_images = False
 
-def raw_or_tokens(sentence: Record) -> str:
-    if "raw" not in sentence and isinstance(sentence.get("tokens"), list):
-        return " ".join(map(str, sentence["tokens"]))
-    return string_field(sentence, "raw")
+    def id_for(self, name: str | None, content: bytes) -> str:
+        """Its name, or else its digest. Shards and splits often use one name for two images."""
+        digest = hashlib.sha256(content).hexdigest()[:16]
+        if not name or self._digests.setdefault(name, digest) == digest:
+            return name or digest
+        log.warn(f"different images are called {name}, so the later ones get longer ids.", "ids")
+        return f"{name}-{digest[:8]}"
+
+    def extract(self, image: str, content: bytes) -> str | None:
+        """The file's path. No file that is there already is changed."""
+        self.has_seen_images = True
+        if not self._folder:
+            return None
+        self._folder.mkdir(parents=True, exist_ok=True)
+        stem, suffix = file_stem(image), suffix_of(content, PurePosixPath(image))
+        target, number = self._folder / f"{stem}{suffix}", 1
+        while os.path.lexists(target):
+            is_alike = target.is_file() and target.stat().st_size == len(content)
+            if is_alike and target.read_bytes() == content:
+                return target.as_posix()
+            number += 1
+            target = self._folder / f"{stem}-{number}{suffix}"
+        partial = self._folder / f".part-{os.getpid()}"
+        try:
+            partial.write_bytes(content)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+        log.count("images extracted")
+        return target.as_posix()

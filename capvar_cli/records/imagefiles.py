@@ -13,10 +13,16 @@ IMAGE_ENDINGS = frozenset(
     ".jpg .jpeg .jfif .png .webp .gif .bmp .tif .tiff .avif .heic .heif .jp2 .ppm .pgm".split()
 )
 _MAGIC = {
-    rb"\xff\xd8\xff": ".jpg", rb"\x89PNG": ".png", rb"GIF8": ".gif", rb"RIFF....WEBP": ".webp",
-    rb"II\*\0|MM\0\*": ".tif", rb"BM": ".bmp", rb"....ftypavif": ".avif", rb"....ftyphei": ".heic",
-}  # fmt: skip
-_PLAIN_STEM = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)\Z)[a-z0-9][\w-]{0,99}", re.I | re.A)
+    ".jpg": rb"\xff\xd8\xff",
+    ".png": rb"\x89PNG",
+    ".gif": rb"GIF8",
+    ".webp": rb"RIFF....WEBP",
+    ".tif": rb"II\*\0|MM\0\*",
+    ".bmp": rb"BM",
+    ".avif": rb"....ftypavif",
+    ".heic": rb"....ftyphei",
+}
+PLAIN_STEM = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)\Z)[a-z0-9][\w-]{0,99}", re.I | re.A)
 
 
 def files_below(folder: Path) -> Iterator[Path]:
@@ -38,11 +44,11 @@ def file_id(path: Path) -> str:
 
 def file_stem(image: str) -> str:
     """For the file of an image with this id: without a dot, and harmless on any system."""
-    stem, dot, ending = image.rpartition(".")
-    stem = stem if dot and f".{ending.lower()}" in IMAGE_ENDINGS else image
-    return stem if _PLAIN_STEM.fullmatch(stem) else safe_name(stem, image)
+    stem, dot, suffix = image.rpartition(".")
+    stem = stem if dot and f".{suffix.lower()}" in IMAGE_ENDINGS else image
+    return stem if PLAIN_STEM.fullmatch(stem) else safe_name(stem, image)
 
 
-def ending_of(content: bytes, name: PurePath) -> str:
-    endings = (ending for magic, ending in _MAGIC.items() if re.match(magic, content, re.DOTALL))
-    return next(endings, name.suffix.lower() if is_image(name) else ".jpg")
+def suffix_of(content: bytes, name: PurePath) -> str:
+    suffixes = (suffix for suffix, magic in _MAGIC.items() if re.match(magic, content, re.DOTALL))
+    return next(suffixes, name.suffix.lower() if is_image(name) else ".jpg")

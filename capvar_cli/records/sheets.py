@@ -9,6 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from capvar_cli import limits
+from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.records.encodings import text_lines
 from capvar_cli.records.record import Located, Record
@@ -59,8 +60,8 @@ def _have_ids(rows: list[list[str]]) -> bool:
 def _split(
     lines: Iterable[str],
     delimiter: str,
-    first_line: int = 1,
-    doubt: Callable[[int, int], None] = lambda first, last: None,
+    first_line: int,
+    on_stray_quote: Callable[[str, bool], None],
 ) -> Iterator[Row]:
     csv.field_size_limit(limits.LINE_BYTES)
     lines, number = iter(lines), first_line
@@ -83,7 +84,7 @@ def _split(
                     yield from enumerate(single, number)
                 else:
                     if has_ids or (single and delimiter == "\t"):
-                        doubt(number, number + len(taken) - 1)
+                        on_stray_quote(f"lines {number} to {number + len(taken) - 1}", has_ids)
                     yield number, cells
                 number += len(taken)
                 taken.clear()
@@ -121,14 +122,14 @@ def _cells(rows: Iterable[Row]) -> list[list[str]]:
 
 def _choose_delimiter(sample: list[str], is_known: IsKnown, has_header: bool) -> str:
     def fit(delimiter: str) -> tuple[int, float, int, int]:
-        rows = _cells(_filled(_split(sample, delimiter)))
+        rows = _cells(_filled(_split(sample, delimiter, 1, lambda *_: None)))
         if not rows:
             return 0, 0, 0, 0
         at, known = _header_at(rows, is_known) if has_header else (0, 0)
         width = len(rows[at])
         even = sum(len(cells) == width for cells in rows[at:]) / len(rows)
         # Captions often have as many commas as each other, and seldom any tab.
-        return known, even if width > 1 else 0, ",|;\t".index(delimiter) * (width > 1), width
+        return (known, even, ",|;\t".index(delimiter), width) if width > 1 else (known, 0, 0, 1)
 
     return max(DELIMITERS, key=fit)
 
@@ -146,11 +147,7 @@ def _distinct_names(header: list[str]) -> list[str]:
 
 
 def sheet_records(
-    rows: Iterable[Row],
-    name: str,
-    is_known: IsKnown = _is_standard,
-    unit: str = "line",
-    has_header: bool = True,
+    rows: Iterable[Row], name: str, is_known: IsKnown, unit: str, has_header: bool
 ) -> Iterator[Record]:
     """Each row below the header, keyed by `column_name`. Every cell is a string."""
     rows = _filled(rows)
@@ -180,11 +177,8 @@ def sheet_records(
             )
         elif cells != header and cells != ["```"]:  # `cat` repeats it; chats fence a table
             if len(cells) == 1 < len(names):
-                log.warn(
-                    f"{place} has one cell, and the header has {len(names)}. If it is a note and "
-                    "no row, remove it.",
-                    kind=f"short row in {name}",
-                )
+                message = f"{place} has one cell, and the header has {len(names)}. Is it a note?"
+                log.warn(message, kind=f"short row in {name}")
             fields = dict(zip(names, chain(cells, [""] * len(names)), strict=False))
             for empty in [name for name in unnamed if not fields[name]]:
                 del fields[empty]
@@ -196,22 +190,24 @@ def read_delimited(
     is_known: IsKnown = _is_standard,
     *,
     delimiter: str | None = None,
-    encoding: str | None = None,
     has_header: bool = True,
+    trusts_quotes: bool = True,
 ) -> Iterator[Record]:
     source = path if isinstance(path, Source) else Source(path)
-    lines = text_lines(source, encoding)
+    lines = text_lines(source)
     sample, first_line = list(islice(lines, 2 * SAMPLE_ROWS)), 1
     if sample and (hint := re.fullmatch(r'"?sep=(.)"?\s*', sample[0])):  # Excel's own convention
         delimiter, sample, first_line = delimiter or hint[1], sample[1:], 2
 
-    def doubt(first: int, last: int) -> None:
-        log.warn(
-            f"{source.name}, line {first}: a quote makes one cell of this and the lines to {last}, "
-            "which look like rows. If they are, quote each text, and double the quotes in it.",
-            kind=f"stray quote in {source.name}",
+    def on_stray_quote(lines: str, has_ids: bool) -> None:
+        message = (
+            f"{source.name}: a quote makes one cell of {lines}, which look like rows. If they are, "
+            "quote each text, and double the quotes in it."
         )
+        if has_ids and not trusts_quotes:
+            raise CapvarError(f"{message} If they are one cell, say so with --delimiter.")
+        log.warn(message, kind=f"stray quote in {source.name}")
 
     delimiter = delimiter or _choose_delimiter(sample, is_known, has_header)
-    rows = _split(chain(sample, lines), delimiter, first_line, doubt)
+    rows = _split(chain(sample, lines), delimiter, first_line, on_stray_quote)
     return sheet_records(rows, source.name, is_known, "line", has_header)

@@ -11,14 +11,11 @@ from PIL import Image
 from server import asked, scripted
 
 import capvar_cli
-from capvar_cli.datasets import parquet, webdataset
-from capvar_cli.datasets.export import ExportSettings, export_records
-from capvar_cli.datasets.importer import import_files
-from capvar_cli.errors import CapvarError, UsageError
+from capvar_cli import CapvarError, UsageError
 
 LAYOUTS = ["imagefolder", "parquet", "webdataset", "coco", "sidecars", "csv"]
 WIDTHS = {"007": 10, "../../up": 11, "Hen.v2": 12, "hen.V2": 13, "CON": 14, "test_1": 15}
-TEXTS = ["A hen", "=1+1 猫", 'Two\n  "lines", here', "'-3 °C", "#N/A", "Ein Huhn", "A fox"]
+TEXTS = ["A hen", "=1+1 is the 猫", 'Two\n  "lines", here', "'-3 °C", "#N/A", "Ein Huhn", "A fox"]
 SPLITS = ["train", "train", "train", "val", "test", "train", "train"]
 RECORDS = [
     {"image": image, "path": f"{WIDTHS[image]}.img", "lang": "en", "text": text, "split": split}
@@ -137,7 +134,7 @@ def test_a_field_and_records_that_fail_or_are_flagged(photos, tmp_path):
     options = ["export", "--to", "imagefolder", "--images", photos, "--field", "text_en"]
     result = capvar(*options, "--out", tmp_path / "a", stdin=records, status=3)
     assert [record["image"] for record in result.records] == ["gone", "secret"]
-    found = {record["text"]: record for record in import_files([tmp_path / "a"])}
+    found = {record["text"]: record for record in capvar_cli.import_(tmp_path / "a")}
     assert set(found) == {*TEXTS, "A chicken"} - {"Ein Huhn"}
     assert (found["A chicken"]["lang"], found["A chicken"]["original_lang"]) == ("en", "de")
     assert "2 that could not be exported" in (tmp_path / "a/README.md").read_text()
@@ -146,10 +143,11 @@ def test_a_field_and_records_that_fail_or_are_flagged(photos, tmp_path):
 def test_the_folder_appears_whole_or_not_at_all(photos, tmp_path):
     options = ["export", "--to", "csv", "--images", photos, "--out", tmp_path / "a"]
     capvar(*options, stdin=jsonl(RECORDS) + b'{"capvar_abort": "killed"}\n', status=1)
-    (cut := tmp_path / "cut.png").write_bytes((photos / "11.img").read_bytes()[:45])
-    with pytest.raises(CapvarError, match="cannot be read"):  # while the tars are being written
+    Image.effect_noise((99, 99), 50).save(cut := tmp_path / "cut.png")
+    cut.write_bytes(cut.read_bytes()[:2000])
+    with pytest.raises(CapvarError, match="cannot be read"):
         records = [*RECORDS, {"image": "cut", "path": str(cut), "text": "A"}]
-        capvar_cli.export(records, to="webdataset", images=photos, out=tmp_path / "a")
+        capvar_cli.export(records, to="csv", images=photos, out=tmp_path / "a", on_error="stop")
     assert list(tmp_path.iterdir()) == [cut]
     for out, cause in [(tmp_path, "not empty"), (tmp_path / "b", "needs the images")]:
         with pytest.raises(UsageError, match=cause):
@@ -158,12 +156,15 @@ def test_the_folder_appears_whole_or_not_at_all(photos, tmp_path):
 
 @pytest.mark.parametrize("layout", ["parquet", "webdataset"])
 def test_large_sets_are_written_in_shards(layout, photos, tmp_path, monkeypatch):
-    monkeypatch.setattr(webdataset, "SHARD_SAMPLES", 2)
-    monkeypatch.setattr(parquet, "ROW_GROUP_ROWS", 2)
-    monkeypatch.setattr(parquet, "SHARD_BYTES", 100)
+    for name, size in [
+        ("webdataset.SHARD_SAMPLES", 2),
+        ("parquet.ROW_GROUP_ROWS", 2),
+        ("parquet.SHARD_BYTES", 100),
+    ]:
+        monkeypatch.setattr(f"capvar_cli.datasets.formats.{name}", size)
     capvar_cli.export(RECORDS, to=layout, images=photos, out=tmp_path)
     assert len(list(tmp_path.rglob("train-0000*"))) == 3
-    assert essence(import_files([tmp_path])) == essence(RECORDS)
+    assert essence(capvar_cli.import_(tmp_path)) == essence(RECORDS)
 
 
 @pytest.mark.slow
@@ -184,10 +185,11 @@ CAPTIONS = st.text("a猫 ,;\"'\n\t=#\\", min_size=1, max_size=8).map(str.strip).
 @settings(max_examples=20)
 @given(st.lists(st.tuples(NAMES, CAPTIONS, NAMES), min_size=1, max_size=4))
 def test_any_texts_come_back(layout, photos, tmp_path_factory, rows):
+    paths = {split: f"{10 + at}.img" for at, (_, _, split) in enumerate(rows)}
     records = [
-        {"image": image, "text": text, "split": split, "lang": "en", "path": "10.img"}
+        {"image": image, "text": text, "split": split, "lang": "en", "path": paths[split]}
         for image, text, split in rows
     ]
     out = tmp_path_factory.mktemp("set")
-    assert not list(export_records(records, ExportSettings(layout, out, photos)))
-    assert essence(import_files([out])) == essence(records)
+    assert not capvar_cli.export(records, to=layout, out=out, images=photos)
+    assert essence(capvar_cli.import_(out)) == essence(records)

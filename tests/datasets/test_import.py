@@ -13,8 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from capvar_cli.datasets.formats import FORMATS
-from capvar_cli.datasets.importer import import_files
+import capvar_cli
 
 BIG = 2**64 + 3
 SHEET = 'image,lang,text\n007,de,"Größe; ein ""Café"", hell"\n18446744073709551619,fr,"Un\nchat"\n'
@@ -41,7 +40,7 @@ def rewritten(delimiter, header=None, above=""):
 
 def test_the_command_offers_every_reader():
     offered = capvar("import", "--from", "nothing", status=2).stderr
-    assert len(FORMATS) > 15 and all(f"'{name}'" in offered for name in FORMATS)
+    assert len(capvar_cli.FORMATS) > 15 and all(name in offered for name in capvar_cli.FORMATS)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +62,7 @@ def test_the_command_offers_every_reader():
 )
 def test_sheets_as_people_save_them(tmp_path, content):
     (tmp_path / "sheet.csv").write_bytes(content)
-    assert list(import_files([tmp_path / "sheet.csv"])) == RECORDS
+    assert capvar_cli.import_(tmp_path / "sheet.csv") == RECORDS
 
 
 @given(
@@ -77,7 +76,7 @@ def test_any_text_survives_a_csv_writer(tmp_path_factory, texts, delimiter, enco
     path = tmp_path_factory.getbasetemp() / "any.csv"
     with path.open("w", encoding=encoding, newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows([("image", "text"), *enumerate(texts)])
-    assert [record["text"] for record in import_files([path])] == texts
+    assert [record["text"] for record in capvar_cli.import_(path)] == texts
 
 
 @pytest.mark.parametrize(
@@ -344,7 +343,7 @@ def test_multi30k_lines_have_to_match(tmp_path):
     ],
 )
 def test_public_data_imports_with_the_right_counts(data, name, counts):
-    assert Counter(record.get("lang") for record in import_files([data / name])) == counts
+    assert Counter(record.get("lang") for record in capvar_cli.import_(data / name)) == counts
 
 
 def test_a_zip_gives_the_records_of_its_caption_files(tmp_path):

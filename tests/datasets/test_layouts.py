@@ -11,17 +11,14 @@ from collections import Counter
 import openpyxl
 import pyarrow
 import pytest
-from helpers import capvar, jsonl, listening
+from helpers import capvar, jsonl
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from pyarrow import parquet
 
 import capvar_cli
-from capvar_cli.datasets.importer import import_files
-from capvar_cli.datasets.jsonstream import members
-from capvar_cli.datasets.request import ImportSettings, Input
-from capvar_cli.errors import CapvarError
+from capvar_cli import CapvarError
 
 
 def png(width):
@@ -157,7 +154,7 @@ def test_vlmevalkit_as_spreadsheets_save_it(tmp_path):
     rows = [["index", "answer", "prediction"], [5, "['A']", "A hen, red"]]
     rows.append([6, "['B']", "Failed to obtain answer via API."])
     for file in as_sheets(tmp_path / "llava_v1.5" / "T20250101_Gabc", "llava_v1.5_COCO_VAL", rows):
-        hen, failed = import_files([file])
+        hen, failed = capvar_cli.import_(file)
         assert (hen["image"], hen["text"], hen["source"]) == ("5", "A hen, red", "llava_v1.5")
         assert "no answer" in failed["error"]
 
@@ -246,11 +243,27 @@ def test_tabs_win_over_commas_without_a_header(tmp_path):
     assert read(file, no_header=True, map={"image": 2, "text": 1})[1] == ("r", "Red, blue")
 
 
-def test_stray_quotes_that_may_be_one_cell_are_warned_of(tmp_path):
+def test_stray_quotes_that_may_be_one_cell_are_refused(tmp_path):
     file = saved(tmp_path / "a.csv", 'image,text\n1,A cart\n2,"Open\n3,Welcome"\n')
-    reporter = listening()
-    assert len(list(import_files([file]))) == 2
-    assert "line 3" in str(reporter.held)
+    with pytest.raises(CapvarError, match=r"lines 3 to 4.*--delimiter"):
+        read(file)
+    assert read(file, delimiter=",") == [("1", "A cart"), ("2", "Open\n3,Welcome")]
+
+
+def test_an_integer_of_thousands_of_digits_is_an_error(tmp_path):
+    for content in ('{"annotations": [{"image_id": #}]}', '[{"image_id": #}]', '{"1.jpg": #}'):
+        with pytest.raises(CapvarError, match="digits"):
+            read(saved(tmp_path / "a.json", content.replace("#", "7" * 5000)))
+
+
+def test_a_german_file_in_cocos_layout_is_not_labelled_english(tmp_path, capsys):
+    texts = ["Eine gelbe Straßenbahn fährt über die Brücke.", "Ein Hund im Park.", "Hamburger"]
+    notes = [{"id": 1, "image_id": 2, "caption": text} for text in texts]
+    file = saved(
+        tmp_path / "a.json", {"annotations": notes, "images": [{"id": 2, "file_name": "a"}]}
+    )
+    assert [row[2] for row in read(file, "lang")] == [None] * 3
+    assert "--lang" in capsys.readouterr().err
 
 
 VALUES = st.recursive(
@@ -262,10 +275,11 @@ VALUES = st.recursive(
 
 @given(st.lists(VALUES, min_size=1, max_size=4), VALUES, st.sampled_from([None, 1]), st.booleans())
 def test_a_streamed_list_is_what_json_reads(tmp_path_factory, values, other, indent, is_long):
-    items = [{"id": value, "pad": "x" * 300} for value in values] * (150 if is_long else 1)
-    document = {"before": items[:2], "other": other, "list": items, "after": items[:2]}
+    items = [{"id": value, "image_id": 1, "caption": "x" * 300} for value in values]
+    items *= 150 if is_long else 1
+    document = {"before": items[:2], "other": other, "annotations": items, "after": items[:2]}
     file = saved(tmp_path_factory.getbasetemp() / "a.json", json.dumps(document, indent=indent))
-    assert list(members(Input(file, "a", ImportSettings()), "list")) == items
+    assert [row[2] for row in read(file, "id")] == [item["id"] for item in items]
 
 
 WORDS = st.lists(st.sampled_from([*"Ein und the a sobre sobres 猫 La_ 1el .".split(), ""]))
@@ -276,7 +290,7 @@ def test_cocos_quick_path_gives_what_the_general_one_does(tmp_path_factory, text
     def imported(**more):
         notes = [{"id": 1, "image_id": 2, "caption": text, **more} for text in texts]
         content = {"annotations": notes, "images": [{"id": 2, "file_name": "a"}]}
-        return list(import_files([saved(tmp_path_factory.getbasetemp() / "coco.json", content)]))
+        return capvar_cli.import_(saved(tmp_path_factory.getbasetemp() / "coco.json", content))
 
     assert jsonl(imported()) == jsonl(imported(unused=None))
 
@@ -284,6 +298,6 @@ def test_cocos_quick_path_gives_what_the_general_one_does(tmp_path_factory, text
 @pytest.mark.realdata
 def test_the_long_captions_import_with_their_sources(data):
     files = [*data.glob("long/comprecap/*.json"), *data.glob("long/imageinwords/*.gz")]
-    counts = Counter(record["source"] for record in import_files(files))
+    counts = Counter(record["source"] for record in capvar_cli.import_(files))
     models = {file.stem: len(json.loads(file.read_bytes())) for file in files[:2]}
     assert counts == {**models, "IIW": 400, "IIW-P5B": 1100}

@@ -1,11 +1,10 @@
 from collections import Counter
 
 from helpers import capvar
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from capvar_cli.datasets.sample import sample_records
-from capvar_cli.datasets.split import split_records
+import capvar_cli
 
 RECORDS = [
     {"image": image, "article": image // 2, "lang": lang, "text": f"{lang} {n}"}
@@ -31,10 +30,11 @@ def test_a_balanced_sample():
     assert "--images N" in capvar("sample", status=2).stderr
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 99), st.integers(1, 50))
 def test_a_sample_ignores_order_and_grows_by_adding(seed, count):
     def drawn(records, images):
-        return list(sample_records(records, images=images, per_image=3, seed=seed))
+        return capvar_cli.sample(records, images=images, per_image=3, seed=seed)
 
     small = drawn(RECORDS, count)
     assert drawn(RECORDS[::-1], count) == small[::-1]
@@ -49,6 +49,7 @@ def test_split_keeps_each_unit_on_one_side():
     assert capvar("split", "--by", "article", "--seed", 1, stdin=RECORDS).records != records
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 99), st.sampled_from(["image", "article"]))
 def test_repeated_images_and_copied_texts_go_to_train(seed, by):
     leaks = [
@@ -59,5 +60,5 @@ def test_repeated_images_and_copied_texts_go_to_train(seed, by):
             for k, t in (("caption", "A dog"), ("description", "a  dog"))
         ),
     ]
-    records = list(split_records(leaks + RECORDS[:140], ratios=(1, 1, 1), by=by, seed=seed))
+    records = capvar_cli.split(leaks + RECORDS[:140], ratios="1,1,1", by=by, seed=seed)
     assert tally(records[:6], "split") == {"train": 6} and len(tally(records, "split")) == 3

@@ -11,22 +11,18 @@ from scipy.optimize import LinearConstraint, milp
 from server import asked, failure, scripted
 
 import capvar_cli
-from capvar_cli.datasets.selection.search import Problem, best_choice, random_value
-from capvar_cli.datasets.selection.select import SelectSettings, select_captions
-from capvar_cli.errors import CapvarError, UsageError
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.parse import parse_graphs
-from capvar_cli.graphs.union import union_graphs
+from capvar_cli import CapvarError, UsageError
+from capvar_cli.datasets.select import Problem, best_choice, random_value
 
 NAMES = "hen cow bus cup pen hat sky car".split()
 
 
 def unions(captions):
-    return list(union_graphs(captions, MergeSettings("exact")))
+    return capvar_cli.union(captions, merge="exact")
 
 
 def selected(captions, **settings):
-    return list(select_captions(unions(captions), SelectSettings(**settings)))
+    return capvar_cli.select(unions(captions), **settings)
 
 
 def things(captions):
@@ -127,6 +123,13 @@ def test_supported_objects_are_preferred_and_loops_never_are():
     assert selected(ungrounded, count=1)[0]["text"] == invented["text"]
 
 
+@pytest.mark.parametrize("flag", ["loop", "chatter", "cut-off", "refusal"])
+def test_a_flagged_text_is_never_chosen_even_if_the_union_kept_it(flag):
+    captions = [parsed(1, "en", NAMES, flags=[flag]), parsed(1, "en", ["sky"])]
+    kept = capvar_cli.union(captions, merge="exact", keep_flagged=True)
+    assert [record["text"] for record in capvar_cli.select(kept, n=2)] == ["sky"]
+
+
 def test_what_is_missing_is_named():
     with pytest.raises(UsageError, match="--words"):
         capvar_cli.select([{}])
@@ -150,7 +153,7 @@ def test_a_fused_caption_is_flagged_for_what_it_dropped_or_invented():
     ]
     with scripted(lambda request: next(r for n, r in replies.items() if n in asked(request))) as s:
         options = ["select", "-n", 2, "--fuse", "--retries", 0, *s.options]
-        result = capvar(*options, stdin=unions(parse_graphs(captions)), status=3)
+        result = capvar(*options, stdin=unions(capvar_cli.parse_sg(captions)), status=3)
     hens, cows, goats, pigs = map({r["image"]: r for r in result.records}.get, replies)
     assert (hens["dropped"], hens["invented"], hens.get("flags")) == ([], [], None)
     assert (hens["path"], hens["split"], hens["source"]) == ("hens.jpg", "val", "scripted")

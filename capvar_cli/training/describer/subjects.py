@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from capvar_cli.datasets.concadia import GENERATED
+from capvar_cli.datasets.formats.published import GENERATED
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.records import fields, log
 from capvar_cli.records.inclusion import has_failed, is_excluded

@@ -5,22 +5,19 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from capvar_cli.datasets.columns import SYNONYMS, table_records
-from capvar_cli.datasets.formats import FORMATS, Format, Glimpse
-from capvar_cli.datasets.request import Input
+from capvar_cli.datasets.columns import IDS, PATHS, table_records
+from capvar_cli.datasets.formats import Input, Preview, reader
 from capvar_cli.datasets.shards import PARQUET, SHARD_BYTES, holds_shards, read_shards
 from capvar_cli.datasets.training_set import Item, TrainingSet
 from capvar_cli.errors import CapvarError
-from capvar_cli.records import log
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.record import Located, Record
 from capvar_cli.records.sheets import column_name
 
-OWN_MARK = b"capvar"
+OWN_KEY = b"capvar"
 ROW_GROUP_BYTES, ROW_GROUP_ROWS = 16 << 20, 5000
 _BARE_BYTES = ("image", "image_bytes", "img", "jpg", "jpeg", "png", "webp")
-_IDS = [*SYNONYMS["image"][0].split(), *SYNONYMS["image"][1].split(), "example_id", "key"]
-_FILE_NAMES = " ".join(SYNONYMS["path"]).split()
+_IDS, _FILE_NAMES = ["image", *IDS.split(), "example_id", "key"], ["path", *PATHS.split()]
 
 
 def _image_column(schema: Any) -> str | None:
@@ -44,25 +41,23 @@ class _Images:
         others = {column_name(name): name for name in schema.names if name != column}
         self._id = next((others[name] for name in _IDS if name in others), None)
         self._file = next((others[name] for name in _FILE_NAMES if name in others), None)
-        self._prefers_id = column != "image" or OWN_MARK in (schema.metadata or {})
+        self._prefers_id = column != "image" or OWN_KEY in (schema.metadata or {})
         self._is_mapped = any(m.column == column_name(column) for m in given.settings.mappings)
 
     def replace(self, row: Record) -> None:
-        value = row.pop(self._column)
-        content, name = (
-            (value.get("bytes"), value.get("path")) if isinstance(value, dict) else (value, None)
-        )
+        content, name = row.pop(self._column), None
+        if isinstance(content, dict):
+            content, name = content.get("bytes"), content.get("path")
         content = content if isinstance(content, bytes) else None
         if self._id and row[self._id] is not None and (self._prefers_id or not name):
             image = row.pop(self._id) if self._id == "image_id" else row[self._id]
         else:
             image = name or (row[self._file] if self._file else None)
-            if content and self._embedded:
-                image = self._embedded.id_for(image and str(image), content)
+            image = self._embedded.id_for(image and str(image), content) if content else image
         row["image"] = image
         if self._is_mapped:
             row[self._column] = image
-        if content and self._embedded and (path := self._embedded.extract(str(image), content)):
+        if content and (path := self._embedded.extract(str(image), content)):
             row["path"] = path
 
 
@@ -90,10 +85,6 @@ def _parquet_rows(given: Input) -> Iterator[Record]:
         ) from error
 
 
-def parquet(given: Input) -> Iterator[Record]:
-    return read_shards(given, PARQUET, lambda shard: table_records(_parquet_rows(shard), shard))
-
-
 def _schema(data: TrainingSet) -> Any:
     import pyarrow
 
@@ -105,7 +96,7 @@ def _schema(data: TrainingSet) -> Any:
         parts = [("bytes", pyarrow.binary()), ("path", pyarrow.string())]
         fields.insert(0, ("image", pyarrow.struct(parts)))
         features = {"image": {"_type": "Image"}, **features}
-    notes = {b"huggingface": dumps({"info": {"features": features}}), OWN_MARK: b"1"}
+    notes = {b"huggingface": dumps({"info": {"features": features}}), OWN_KEY: b"1"}
     return pyarrow.schema(fields, notes)
 
 
@@ -115,7 +106,7 @@ def _row_groups(items: Iterable[Item]) -> Iterator[tuple[int, list[Record]]]:
     for picture, _, _, row in items:
         size += sum(len(value) for value in row.values() if isinstance(value, str))
         if picture.file:
-            row["image"] = {"bytes": Path(picture.file).read_bytes(), "path": picture.name}
+            row["image"] = {"bytes": picture.content(), "path": picture.name}
             size += len(row["image"]["bytes"])
         rows.append(row)
         if size >= ROW_GROUP_BYTES or len(rows) >= ROW_GROUP_ROWS:
@@ -133,7 +124,7 @@ def _write(data: TrainingSet, out: Path) -> dict[str, str]:
     schema = _schema(data)
     for split in data.texts:
         files = list[Path]()
-        groups = _row_groups(log.progress(data.items(split, has_nulls=True), split))
+        groups = _row_groups(data.items(split, has_nulls=True))
         for _, of_shard in groupby(groups, lambda group: group[0]):
             files.append(folder / f"{split}-{len(files):05}")
             with parquet.ParquetWriter(files[-1], schema) as writer:
@@ -144,18 +135,10 @@ def _write(data: TrainingSet, out: Path) -> dict[str, str]:
     return {split: f"data/{split}-*" for split in data.texts}
 
 
-def _is_parquet(glimpse: Glimpse) -> bool:
-    return glimpse.magic == b"PAR1" or holds_shards(glimpse.path, PARQUET)
+def _is_parquet(preview: Preview) -> bool:
+    return preview.start.startswith(b"PAR1") or holds_shards(preview.path, PARQUET)
 
 
-FORMATS.add(
-    Format(
-        "parquet",
-        parquet,
-        _is_parquet,
-        order=21,
-        takes_mappings=True,
-        takes_folders=True,
-        write=_write,
-    )
-)
+@reader("parquet", _is_parquet, order=21, takes_mappings=True, takes_folders=True, write=_write)
+def parquet(given: Input) -> Iterator[Record]:
+    return read_shards(given, PARQUET, lambda shard: table_records(_parquet_rows(shard), shard))

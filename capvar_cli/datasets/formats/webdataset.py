@@ -7,15 +7,22 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path, PurePosixPath
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from capvar_cli import limits
-from capvar_cli.datasets.archives import ZIP_ERRORS, has_sidecars, is_hidden
 from capvar_cli.datasets.columns import table_records
-from capvar_cli.datasets.formats import FORMATS, Format, Glimpse
-from capvar_cli.datasets.request import Input
-from capvar_cli.datasets.shards import SHARD_BYTES, TAR, holds_shards, read_shards
-from capvar_cli.datasets.training_set import Item, Picture, TrainingSet
+from capvar_cli.datasets.formats import Input, Preview, reader
+from capvar_cli.datasets.shards import (
+    SHARD_BYTES,
+    TAR,
+    ZIP_ERRORS,
+    has_sidecars,
+    holds_shards,
+    is_hidden,
+    read_shards,
+)
+from capvar_cli.datasets.training_set import Item, TrainingSet
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.records.encodings import decoded
@@ -31,15 +38,6 @@ class _File(NamedTuple):
     key: str
     name: PurePosixPath
     content: bytes
-
-
-class _Chunks(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-
-    def read(self, size: int | None = -1) -> bytes:
-        """tarfile's streams take more than they ask for."""
-        return next(self._chunks, b"")
 
 
 class _WholeHeader(tarfile.TarInfo):
@@ -68,7 +66,8 @@ def _is_wanted(name: PurePosixPath, size: int, given: Input) -> bool:
 
 
 def _tar_files(given: Input) -> Iterator[_File]:
-    stream: Any = _Chunks(given.source().raw_chunks())
+    chunks = given.source().raw_chunks()
+    stream: Any = SimpleNamespace(read=lambda _: next(chunks, b""))  # tarfile takes any size
     with tarfile.open(fileobj=stream, mode="r|", tarinfo=_WholeHeader, errors="replace") as tar:
         while member := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]
@@ -126,9 +125,9 @@ def _row(key: str, files: list[_File], given: Input, is_zip: bool) -> Record | N
     name = row.pop("image_id", None)
     if name is None:
         name = str(image.name) if image and is_zip else key
-        name = given.embedded.id_for(name, image.content) if image and given.embedded else name
+        name = given.embedded.id_for(name, image.content) if image else name
     row["image"] = name
-    if image and given.embedded and (path := given.embedded.extract(str(name), image.content)):
+    if image and (path := given.embedded.extract(str(name), image.content)):
         row["path"] = path
     return Located(row, place)
 
@@ -145,62 +144,38 @@ def _rows(given: Input) -> Iterator[Record]:
         ) from error
 
 
-def webdataset(given: Input) -> Iterator[Record]:
-    return read_shards(given, TAR, lambda shard: table_records(_rows(shard), shard))
-
-
-def _as_jpeg(picture: Picture) -> bytes:
-    from capvar_cli.models.images import load_image
-
-    content = io.BytesIO()
-    load_image(Path(picture.file)).save(content, "JPEG", quality=95)
-    return content.getvalue()
-
-
-def _shards(items: Iterable[Item], ending: str) -> Iterator[tuple[int, dict[str, bytes]]]:
-    """Each sample's files, with the number of its shard."""
+def _shards(items: Iterable[Item], suffix: str) -> Iterator[tuple[int, str, bytes]]:
+    """Each file's name and content, after the number of its shard."""
     shard = samples = size = 0
     for item in items:
-        picture, files = item.picture, {}
-        if picture.file:
-            is_kept = picture.ending == ending
-            files[ending] = Path(picture.file).read_bytes() if is_kept else _as_jpeg(picture)
+        files = {suffix: item.picture.content(suffix)} if item.picture.file else {}
         files |= {".txt": item.row.pop("text").encode(), ".json": dumps(item.row)}
-        yield shard, {item.key + suffix: content for suffix, content in files.items()}
+        yield from ((shard, item.key + own, content) for own, content in files.items())
         samples, size = samples + 1, size + sum(map(len, files.values()))
         if samples >= SHARD_SAMPLES or size >= SHARD_BYTES:
             shard, samples, size = shard + 1, 0, 0
 
 
 def _write(data: TrainingSet, out: Path) -> dict[str, str]:
-    # The ending is the sample's key for its image, and loaders expect one key throughout.
-    ending = min(data.endings) if data.endings in ({".png"}, {".webp"}) else ".jpg"
-    if data.has_images and data.endings != {ending}:
+    # The suffix is the sample's key for its image, and loaders expect one key throughout.
+    suffix = min(data.suffixes) if data.suffixes in ({".png"}, {".webp"}) else ".jpg"
+    if data.has_images and data.suffixes != {suffix}:
         log.warn("the images that are not JPEG are converted, so that all have one format.")
     for split in data.texts:
-        samples = _shards(log.progress(data.items(split), split), ending)
-        for number, of_shard in groupby(samples, lambda sample: sample[0]):
+        for number, files in groupby(_shards(data.items(split), suffix), lambda file: file[0]):
             with tarfile.open(out / f"{split}-{number:05}.tar", "w") as tar:
-                for name, content in (file for _, files in of_shard for file in files.items()):
+                for _, name, content in files:
                     member = tarfile.TarInfo(name)
                     member.size = len(content)
                     tar.addfile(member, io.BytesIO(content))
     return {split: f"{split}-*.tar" for split in data.texts}
 
 
-def _is_webdataset(glimpse: Glimpse) -> bool:
-    is_tar = glimpse.start[257:263] in (b"ustar\0", b"ustar ") and b"\0" in glimpse.start[:257]
-    return is_tar or has_sidecars(glimpse.path) or holds_shards(glimpse.path, TAR)
+def _is_shards(preview: Preview) -> bool:
+    is_tar = preview.start[257:263] in (b"ustar\0", b"ustar ") and b"\0" in preview.start[:257]
+    return is_tar or has_sidecars(preview.path) or holds_shards(preview.path, TAR)
 
 
-FORMATS.add(
-    Format(
-        "webdataset",
-        webdataset,
-        _is_webdataset,
-        order=19,
-        takes_mappings=True,
-        takes_folders=True,
-        write=_write,
-    )
-)
+@reader("webdataset", _is_shards, order=19, takes_mappings=True, takes_folders=True, write=_write)
+def webdataset(given: Input) -> Iterator[Record]:
+    return read_shards(given, TAR, lambda tar: table_records(_rows(tar), tar, trusts_text=True))

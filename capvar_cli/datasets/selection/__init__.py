@@ -1,1 +1,0 @@
-"""`select`: the captions of each image that together cover most."""
