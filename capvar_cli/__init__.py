@@ -30,7 +30,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from capvar_cli.datasets.formats import FORMATS, Format
-    from capvar_cli.measures.coco import CocoScorer
+    from capvar_cli.measures.score import CocoScorer
     from capvar_cli.measures.metrics import METRICS, Metric
     from capvar_cli.measures.sets import MEASURES, Measure
 else:
@@ -38,7 +38,7 @@ else:
     _HOMES = {
         "Format": "datasets.formats",
         "FORMATS": "datasets.formats",
-        "CocoScorer": "measures.coco",
+        "CocoScorer": "measures.score",
         "Metric": "measures.metrics",
         "METRICS": "measures.metrics",
         "Measure": "measures.sets",

@@ -1,13 +1,21 @@
 """A served study, and its participants' browsers."""
 
+import json
 import re
 import subprocess
 from contextlib import contextmanager
 
 import httpx2
-from helpers import CAPVAR
+from helpers import CAPVAR, ROOT
 from PIL import Image
 
+import capvar_cli as api
+
+SHIPPED_TEXTS = ROOT / "capvar_cli/data/study_texts.json"
+CHECK = "attention-check"
+CONDITIONS = [
+    f"{by}-{kind}" for by in ("original", "generated") for kind in ("description", "caption")
+]
 JAPANESE = "茶色い鶏が木の柵のそばで餌をついばんでいる。"
 SLIDERS = {"imagine": "0.25", "learn": "1", "native_speaker": "yes", "did_correctly": "yes"}
 
@@ -28,15 +36,22 @@ def pairs(images=40):
     ]
 
 
+def created(design, records, out, **options):
+    """The plan of a new study, as it is stored."""
+    api.study("create", design, records, out=out, **options)
+    return json.loads((out / "study.json").read_text())
+
+
 @contextmanager
-def served(folder):
+def served(folder, says=""):
     command = [CAPVAR, "study", "serve", folder, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield re.search(r"http://127.0.0.1:\d+/", process.stderr.readline())[0]
         finally:
             process.kill()
-        assert process.stderr.read() == ""
+        said = process.stderr.read()
+        assert says in said if says else said == ""
 
 
 def enrolled(client, name, lang="en"):

@@ -1,39 +1,86 @@
-"""`score --summary`: each system's corpus score, and its paired difference from another's."""
+"""The summaries of `score`: each system's corpus score, and each metric's agreement with people."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, NotRequired
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, NotRequired
 
 import numpy as np
 
-from capvar_cli.analyses import ANALYSES, Analysis
-from capvar_cli.analyses.shared.corpus import with_parts
-from capvar_cli.analyses.shared.rows import Difference, Interval
-from capvar_cli.measures.metrics import METRICS, Case
-from capvar_cli.measures.score import Corpora, ScoreSettings
-from capvar_cli.measures.scorer import from_counts
-from capvar_cli.records import fields
+from capvar_cli.analyses import (
+    ANALYSES,
+    Analysis,
+    Difference,
+    Interval,
+    ends,
+    method_of,
+    ranked,
+    split_by,
+    with_parts,
+)
+from capvar_cli.errors import BadRecordError, CapvarError, check_choice
+from capvar_cli.measures.metrics import METRICS, Case, from_counts
+from capvar_cli.measures.score import Corpora
+from capvar_cli.records import fields, log
+from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import Provenance
-from capvar_cli.render.cells import INTERVALS, Lines, estimate, grids, p_value, page
-from capvar_cli.render.sections import Point, Section, ends, figure, point, ranked, split_by
-from capvar_cli.render.tables import cell
+from capvar_cli.render.document import (
+    INTERVALS,
+    Chart,
+    Document,
+    Line,
+    Point,
+    PValue,
+    Table,
+    cell,
+    estimate,
+    point,
+)
+from capvar_cli.statistics.agreement import Jackknife, kendall, numbered, pair_accuracy, pearson
 from capvar_cli.statistics.inference import (
     Array,
-    corrected,
+    correct_rows,
     percentile_interval,
     resampled_sums,
     t_test,
 )
 
+COPY = "copy of conditioned_on"
+STATISTICS = {
+    "kendall_b": "Kendall's τb",
+    "kendall_c": "Kendall's τc",
+    "pearson": "Pearson's r",
+    "accuracy": "Accuracy within pairs",
+}
 
-class ScoreRow(Interval, Difference):
-    system: str
+
+class _MetricRow(Interval, Difference):
     metric: str
     references: NotRequired[str]
     baseline: NotRequired[str]
-    score: float | None
     texts: int
     images: int
+
+
+class ScoreRow(_MetricRow):
+    system: str
+    score: float | None
+
+
+class AgreementRow(_MetricRow):
+    statistic: str
+    group: NotRequired[str]
+    value: float | None
+
+
+def _read(records: Iterable[Record], corpora: Corpora) -> None:
+    corpora.read(records)
+    if corpora.records and not corpora.cases:
+        raise CapvarError("no record could be scored: each has an error or a flag. Mend those.")
+
+
+def _signed(kind: str, rows: list[Record], corpora: Corpora, **more: object) -> list[Any]:
+    return Provenance(corpora.records).marked(kind, rows, kind, corpora.signature(**more))
 
 
 class System(NamedTuple):
@@ -52,12 +99,11 @@ def _scores(system: System, metric: str, units: set[str], resamples: int, seed: 
     counts = system.counts[metric]
     by_image = np.zeros((len(rows), counts.shape[1]))
     np.add.at(by_image, [rows[system.cases[at].unit] for at in chosen], counts[chosen])
-    return from_counts(
-        metric, np.vstack([by_image.sum(0), resampled_sums(by_image, resamples, seed)])
-    )
+    sums = np.vstack([by_image.sum(0), resampled_sums(by_image, resamples, seed)])
+    return from_counts(metric, sums)
 
 
-def corpus_score(system: System, metric: str, resamples: int, seed: int) -> Record:
+def _corpus_score(system: System, metric: str, resamples: int, seed: int) -> Record:
     scores = _scores(system, metric, system.units, resamples, seed)
     low, high = percentile_interval(scores[1:], len(system.units))
     score = None if np.isnan(scores[0]) else float(scores[0])
@@ -65,16 +111,12 @@ def corpus_score(system: System, metric: str, resamples: int, seed: int) -> Reco
     return {"metric": metric, "score": score, "low": low, "high": high, **sizes}
 
 
-def paired_difference(
-    compared: System, other: System, metric: str, resamples: int, seed: int
-) -> Record:
+def _difference(system: System, other: System, metric: str, resamples: int, seed: int) -> Record:
     """On the images that both systems have. p is a t-test with the bootstrap's standard error."""
-    shared = compared.units & other.units
+    shared = system.units & other.units
     row: Record = dict.fromkeys(("difference", "difference_low", "difference_high", "p"))
     if shared:
-        first, second = (
-            _scores(system, metric, shared, resamples, seed) for system in (compared, other)
-        )
+        first, second = (_scores(one, metric, shared, resamples, seed) for one in (system, other))
         gaps, images = (first - second).round(12), len(shared)
         found, resampled = gaps[0], gaps[1:]
         low, high = percentile_interval(resampled, images)
@@ -86,9 +128,6 @@ def paired_difference(
     return {**row, "paired_images": len(shared)}
 
 
-COPY = "copy of conditioned_on"
-
-
 def _systems(corpora: Corpora, group: str) -> dict[tuple[str, ...], System]:
     """Those scored against one group of references, and then copying what they were given."""
     systems: dict[tuple[str, ...], System] = {}
@@ -98,12 +137,9 @@ def _systems(corpora: Corpora, group: str) -> dict[tuple[str, ...], System]:
         if of_group == group:
             listed = sorted(cases.values())
             systems[name] = System(listed, corpora.scorer.counts(listed))
-            given = (
-                (case, corpora.records[at].get("conditioned_on")) for at, case in cases.items()
-            )
-            copied = frozenset(
-                case._replace(text=text) for case, text in given if text and isinstance(text, str)
-            )
+            given = {at: corpora.records[at].get("conditioned_on") for at in cases}
+            texts = {at: text for at, text in given.items() if text and isinstance(text, str)}
+            copied = frozenset(cases[at]._replace(text=text) for at, text in texts.items())
             if copied:
                 copies.setdefault(copied, "/".join(name))
     for copied, owner in copies.items():
@@ -113,110 +149,211 @@ def _systems(corpora: Corpora, group: str) -> dict[tuple[str, ...], System]:
 
 
 def score_systems(
-    records: Iterable[Record],
-    settings: ScoreSettings = ScoreSettings(),
-    *,
-    references: Iterable[Record] | None = None,
-    device: str = "auto",
-) -> list[Record]:
-    """A row for each group of references, system and metric."""
-    corpora, rows = Corpora(records, references, settings, device), []
-    corpora.require_cases()
+    records: Iterable[Record], corpora: Corpora, wanted: str | None, resamples: int, seed: int
+) -> list[ScoreRow]:
+    """A row for each group of references, system and metric. `wanted` names the baseline."""
+    _read(records, corpora)
+    rows: list[Record] = []
     for group in sorted({group for group, _ in corpora.cases}):
         keyed = _systems(corpora, group)
         systems = {"/".join(key) or "all": system for key, system in keyed.items()}
-        wanted = settings.baseline
-        baseline = (
-            fields.resolve_group(wanted, systems, ",".join(settings.by), "--baseline")
-            if wanted
-            else next(iter(systems))
-        )
+        baseline = next(iter(systems))
+        if wanted:
+            baseline = fields.resolve_group(wanted, systems, ",".join(corpora.by), "--baseline")
         for metric in corpora.scorer.metrics:
-            of_metric: list[Record] = []
+            of_metric = []
             for key, (name, system) in zip(keyed, systems.items(), strict=True):
-                row: Record = {"system": name}
-                row |= {"references": group} if group else {}
-                row |= corpus_score(system, metric, settings.resamples, settings.seed)
+                row: Record = {"system": name, "references": group} if group else {"system": name}
+                row |= _corpus_score(system, metric, resamples, seed)
                 if name != baseline:
-                    options = metric, settings.resamples, settings.seed
-                    row |= {
-                        "baseline": baseline,
-                        **paired_difference(system, systems[baseline], *options),
-                    }
-                of_metric.append(
-                    row if name.startswith(COPY) else with_parts(row, settings.by, key)
-                )
-            for row, p in zip(
-                of_metric, corrected([row.get("p") for row in of_metric], "holm"), strict=True
-            ):
-                rows.append({**row, "p": p} if "p" in row else row)
-    return signed_scores("score", rows, corpora, resamples=settings.resamples, seed=settings.seed)
+                    row["baseline"] = baseline
+                    row |= _difference(system, systems[baseline], metric, resamples, seed)
+                of_metric.append(row if name.startswith(COPY) else with_parts(row, corpora.by, key))
+            correct_rows([row for row in of_metric if "p" in row], "holm")
+            rows += of_metric
+    return _signed("score", rows, corpora, resamples=resamples, seed=seed)
 
 
-def signed_scores(kind: str, rows: list[Record], corpora: Corpora, **more: object) -> list[Record]:
-    provenance = Provenance()
-    for record in corpora.records:
-        provenance.add(record)
-    return provenance.marked(kind, rows, kind, corpora.signature(**more))
+def _number(value: Any, field: str) -> float:
+    try:
+        if math.isfinite(number := float(value)):
+            return number
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise BadRecordError(
+        f"`{field}` is {cell(value)[:40]!r}, which is no rating. Make it a number, or a list with "
+        "each rater's number."
+    )
 
 
-def metric_label(metric: str) -> str:
-    return METRICS[metric].label if metric in METRICS else cell(metric)
+def _ratings(record: Record, field: str) -> list[float]:
+    given = fields.lookup(record, field)
+    listed = given if isinstance(given, list) else [given]
+    return [_number(value, field) for value in listed if value not in (None, "")]
 
 
-def scores_lines(rows: Sequence[Record]) -> Lines:
-    tables: Lines = {}
-    baseline = next((row["baseline"] for row in rows if "baseline" in row), None)
-    for row in rows:
-        title = row["metric"] + (
-            f" against {cell(row['references'])}" if "references" in row else ""
+def _pair(record: Record) -> str:
+    return "" if fields.lookup(record, "pair") in (None, "") else fields.identifier(record, "pair")
+
+
+def _rated(records: Iterable[Record], field: str) -> Iterator[Record]:
+    unrated, has_any = None, False
+    for record in (record for record in records if not has_failed(record)):
+        try:
+            _pair(record)
+            if _ratings(record, field):
+                has_any = True
+                yield record
+            else:
+                unrated = unrated or record
+                log.count("without a rating")
+        except BadRecordError as error:
+            unrated = unrated or record
+            log.failed(record, error)
+    if unrated and not has_any:
+        raise CapvarError(
+            f"--against: no record has a number in `{field}` (the fields are: "
+            f"{', '.join(list(unrated)[:20])}). Name the field with people's ratings."
         )
-        line = {title: cell(row["system"]), "Images": f"{row['images']:,}"}
-        line["Score"] = estimate(row, "score", "", ".3f")
-        if baseline:
-            is_tested = "baseline" in row
-            line["Difference"] = (
-                estimate(row, "difference", "difference_", "+.3f") if is_tested else ""
-            )
-            line["p"] = p_value(row["p"]) if is_tested else ""
-        tables.setdefault(title, []).append(line)
-    return tables
 
 
-def scores_table(rows: Sequence[Record]) -> str:
-    note = " Differences are from the row that has none; p is a paired bootstrap, Holm-corrected."
-    is_tested = any("baseline" in row for row in rows)
-    return page(grids(scores_lines(rows)), INTERVALS + note * is_tested, rows)
+def _statistics(
+    scores: Array, ratings: Sequence[list[float]], images: Array, pairs: Array
+) -> dict[str, Jackknife]:
+    """In the correlations each rating is an observation, as in published figures."""
+    counts, means = list(map(len, ratings)), np.array([np.mean(each) for each in ratings]).round(9)
+    observed = scores.repeat(counts), np.concatenate(ratings), images.repeat(counts)
+    found = (*kendall(*observed), pearson(*observed), pair_accuracy(scores, means, pairs, images))
+    return dict(zip(STATISTICS, found, strict=True))
 
 
-def scores_section(rows: Sequence[Record]) -> Section:
-    findings, figures = [], []
+def _agreement(corpora: Corpora, cases: dict[int, Case], field: str, baseline: str) -> list[Record]:
+    listed, records = list(cases.values()), [corpora.records[at] for at in cases]
+    ratings, images = [_ratings(r, field) for r in records], numbered([c.unit for c in listed])
+    pairs = numbered([(c.unit, _pair(r)) for c, r in zip(listed, records, strict=True)])
+    by_metric = {
+        # A metric has no score only where it has none for any text. Rounding keeps ties.
+        metric: _statistics(np.nan_to_num(from_counts(metric, c)).round(9), ratings, images, pairs)
+        for metric, c in corpora.scorer.counts(listed).items()
+    }
+    rows: list[Record] = []
+    for statistic, first in by_metric[baseline].items():
+        of_statistic: list[Record] = []
+        for metric, found in by_metric.items() if len(first.without) else ():
+            own = found[statistic]
+            row: Record = {"metric": metric, "statistic": statistic}
+            row |= own.estimate(0 if statistic == "accuracy" else -1).fields("value")
+            row |= {"texts": len(listed), "images": len(own.without)}
+            if metric != baseline:
+                gap = own.minus(first)
+                row |= {"baseline": baseline, **gap.fields("difference", "difference_"), "p": gap.p}
+            of_statistic.append(row)
+        correct_rows([row for row in of_statistic if "p" in row], "holm")
+        rows += of_statistic
+    return rows
+
+
+def score_agreement(
+    records: Iterable[Record], corpora: Corpora, field: str, baseline: str
+) -> list[AgreementRow]:
+    """A row for each statistic and metric, and for each group of `by` and of references."""
+    check_choice(baseline, corpora.scorer.metrics, "--baseline")
+    _read(_rated(records, field), corpora)
+    rows: list[Record] = []
+    for (against, group), cases in sorted(corpora.cases.items()):
+        scope = {"group": "/".join(group), "references": against}
+        scope = {name: value for name, value in scope.items() if value}
+        rows += [scope | row for row in _agreement(corpora, cases, field, baseline)]
+    if any(row["value"] is None for row in rows):
+        log.warn("where all scores or all ratings are the same, there is no correlation.")
+    return _signed("score-agreement", rows, corpora, against=field)
+
+
+def _label(metric: str) -> str:
+    return METRICS[metric].label if metric in METRICS else metric
+
+
+def _line(row: _MetricRow, line: Line, heading: str, value: str) -> Line:
+    line |= {"Images": row["images"], heading: estimate(row, value, "", ".3f")}
+    if "baseline" in row:
+        line["Difference"] = estimate(row, "difference", "difference_", "+.3f")
+        line["p"] = PValue(row["p"])
+    return line
+
+
+def _test_notes(rows: Sequence[_MetricRow]) -> list[str]:
+    note = "Differences are from the row that has none; p is paired, and Holm-corrected."
+    return [note] if any("baseline" in row for row in rows) else []
+
+
+def scores_document(rows: Sequence[ScoreRow]) -> Document:
+    findings, tables, charts = [], [], []
     for metric, of_metric in split_by(rows, "metric").items():
-        name = metric_label(metric)
+        name = _label(metric)
         for references, against in split_by(of_metric, "references").items():
-            scores = [
-                f"{cell(row['system'])} gets {estimate(row, 'score', '', '.3f')}"
-                for row in ends(ranked(against, "score"), 2)
-            ]
-            scope = f" against references in {cell(references)}" if references else ""
-            findings += [f"{name}{scope}: {'; the lowest, '.join(scores)}."] if scores else []
+            title = f"{name} against references in {references}" if references else name
+            extremes = ends(ranked(against, "score"), 2)
+            if scores := [
+                f"{r['system']} gets {estimate(r, 'score', '', '.3f')}" for r in extremes
+            ]:
+                findings.append(f"{title}: {'; the lowest, '.join(scores)}.")
+            lines = [_line(row, {"System": row["system"]}, "Score", "score") for row in against]
+            tables.append(Table(title, lines))
         if "references" in of_metric[0]:
             points = [Point(r["references"], r["score"], series=r["system"]) for r in of_metric]
             caption = f"{name} of each system, against each group's references."
-            titles = ("References", "System")
-            figures += figure(f"{metric}-matrix", caption, points, "matrix", *titles, ".3f")
-        points = [
-            point(row["system"], row, "score", series=row.get("references", ""))
-            for row in ranked(of_metric, "score")
-        ]
-        figures += figure(metric, f"{name} of each system.", points, "dots", name)
-    limits = (
-        "These scores measure likeness to the references or the image, not usefulness. Intervals "
-        "are over images, and leave out how much training varies from seed to seed."
+            axes = "References", "System"
+            charts.append(Chart("matrix", f"{metric}-matrix", caption, points, *axes, form=".3f"))
+        best = ranked(of_metric, "score")
+        points = [point(r["system"], r, "score", series=r.get("references", "")) for r in best]
+        charts.append(Chart("dots", metric, f"{name} of each system.", points, name))
+    method = "Texts were scored on `{tokens}` tokens; systems were compared by a paired bootstrap."
+    return Document(
+        "How do the systems score?",
+        findings[:1],
+        findings=findings[1:],
+        tables=tables,
+        notes=[INTERVALS, *_test_notes(rows)],
+        method=method_of(rows, "score", method),
+        charts=charts,
+        limits="These scores measure likeness to the references or the image, not usefulness. "
+        "Intervals are over images, and leave out how much training varies from seed to seed.",
     )
-    return Section("How do the systems score?", findings, figures, scores_lines(rows), limits)
 
 
-_METHOD = "Texts were scored on `{tokens}` tokens; systems were compared by a paired bootstrap."
-_KEY = ("system", "metric", "references")
-ANALYSES.add(Analysis("score", 60, ScoreRow, scores_table, scores_section, _METHOD, key=_KEY))
+def _scope(row: AgreementRow) -> str:
+    group = f" in {row['group']}" if "group" in row else ""
+    return f"{group} with references in {row['references']}" if "references" in row else group
+
+
+def agreement_document(rows: Sequence[AgreementRow]) -> Document:
+    findings, tables, charts = [], [], []
+    for statistic, of_statistic in split_by(rows, "statistic").items():
+        name = STATISTICS[statistic]
+        for scope in dict.fromkeys(map(_scope, of_statistic)):
+            scoped = [row for row in of_statistic if _scope(row) == scope]
+            for row in ranked(scoped, "value")[:1]:
+                value = estimate(row, "value", "", ".3f")
+                findings.append(f"{name}{scope} is highest for {_label(row['metric'])}: {value}.")
+            lines = [_line(row, {"Metric": row["metric"]}, "Agreement", "value") for row in scoped]
+            tables.append(Table(name + scope, lines))
+        best = ranked(of_statistic, "value")
+        points = [point(_label(r["metric"]), r, "value", series=_scope(r).strip()) for r in best]
+        charts.append(Chart("dots", statistic, f"{name}, for each metric.", points, name))
+    method = "Metrics were compared with the ratings in `{against}`, by the jackknife over images."
+    return Document(
+        "Which metric agrees best with people?",
+        findings[:1],
+        findings=findings[1:],
+        tables=tables,
+        notes=["In brackets: 95% intervals, by the jackknife over images.", *_test_notes(rows)],
+        method=method_of(rows, "score-agreement", method),
+        charts=charts,
+        limits="Agreement with these raters on these texts need not hold for longer texts, other "
+        "images or another purpose. Intervals are over images, and take the raters as given.",
+    )
+
+
+_KEY = ["system", "group", "references", "metric", "statistic"]
+ANALYSES.add(Analysis("score", 60, ScoreRow, document=scores_document, key=_KEY))
+ANALYSES.add(Analysis("score-agreement", 61, AgreementRow, document=agreement_document, key=_KEY))

@@ -1,11 +1,7 @@
 """Measure sets of captions, and score single texts."""
 
 from collections.abc import Iterable, Sequence
-from typing import (
-    Annotated,
-    Literal,
-    Unpack,
-)
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
 from capvar_cli import defaults, limits
 from capvar_cli.api.command import Run, command
@@ -29,7 +25,11 @@ from capvar_cli.api.options import (
     each,
     listed,
 )
-from capvar_cli.records.record import Record
+from capvar_cli.errors import UsageError
+
+if TYPE_CHECKING:
+    from capvar_cli.analyses.score import AgreementRow, ScoreRow
+    from capvar_cli.records.kinds import CoverageRow, TextRecord
 
 
 def _measures() -> Iterable[str]:
@@ -64,7 +64,7 @@ def coverage(
     match_length: Annotated[bool, Help("Keep only draws of about equally long captions.")] = False,
     length_tolerance: Annotated[
         float, Help("By what share the shortest may be shorter.", min=0, max=1)
-    ] = defaults.LENGTH_TOLERANCE,
+    ] = 0.2,
     untranslated: Annotated[bool, Help("Embed `text` with a multilingual encoder.")] = False,
     model: Annotated[
         str | None, Help("Another sentence-transformers encoder.", path="model")
@@ -82,7 +82,7 @@ def coverage(
     seed: Seed = 0,
     device: Device = "auto",
     **_: Unpack[ScaleOptions],
-) -> Iterable[Record]:
+) -> "Iterable[CoverageRow]":
     """Measure how much each set of captions says about each image.
 
     Reads the output of union, and writes a row for each image and set. The set de+fr is one German
@@ -93,29 +93,24 @@ def coverage(
     Example:
       capvar coverage unions.jsonl --set de,fr --set en,ja | capvar compare
     """
-    from capvar_cli.measures.coverage import CoverageSettings, measure_coverage
+    from capvar_cli.measures.coverage import Coverage, coverage_rows
+    from capvar_cli.measures.sets import Context
 
-    settings = CoverageSettings(
+    encoder = model or (defaults.MULTILINGUAL_ENCODER if untranslated else defaults.ENGLISH_ENCODER)
+    asked = Coverage(
         group=group,
         sets=[listed(names) for names in each(set)],
         size=size,
         measures=listed(measure),
         range_of=listed(range_of),
-        match_length=match_length,
-        length_tolerance=length_tolerance,
-        untranslated=untranslated,
-        model=model,
-        norms=as_path(norms),
-        liwc=as_path(liwc),
+        length_tolerance=length_tolerance if match_length else None,
         keep_flagged=keep_flagged,
         max_draws=max_draws,
-        seed=seed,
         max_sets=max_sets,
-        use_cache=not no_cache,
+        seed=seed,
+        context=Context(encoder, untranslated, as_path(norms), as_path(liwc), not no_cache, device),
     )
-    return measure_coverage(
-        run.read_distinct(records), settings, shard=run.shard, engine=run.engine, device=device
-    )
+    return coverage_rows(run.read_distinct(records), asked, run.shard, run.engine)
 
 
 def _metrics() -> Iterable[str]:
@@ -143,12 +138,7 @@ def score(
     ] = None,
     by: By = "",
     baseline: Annotated[
-        str | None,
-        Help(
-            "Test the other systems, or with --against the other metrics, against this; by default "
-            "the first.",
-            "NAME",
-        ),
+        str | None, Help("The system, or metric, to test against; by default the first.", "NAME")
     ] = None,
     tokenize: Annotated[
         Literal["ptb", "space"], Help("As coco-caption does, or at spaces with case kept.")
@@ -164,7 +154,7 @@ def score(
     seed: Seed = 0,
     device: Device = "auto",
     **_: Unpack[SummaryOptions],
-) -> Iterable[Record]:
+) -> "Iterable[TextRecord | ScoreRow | AgreementRow]":
     """Score texts against references or images, or test the metrics against people's ratings.
 
     References are each record's `references`, or the records of --references. It adds a field for
@@ -176,34 +166,28 @@ def score(
       capvar score generated.jsonl --references human.jsonl --metric cider_d,spice --by source
       capvar score rated.jsonl --metric semantic,cider_d --against human
     """
+    from capvar_cli.analyses.score import score_agreement, score_systems
+    from capvar_cli.measures.metrics import Scorer
+    from capvar_cli.measures.score import Corpora, ReferenceFile, chosen_metrics, score_records
+    from capvar_cli.models.hub import check_model_name
 
-    from capvar_cli.analyses.score import score_systems
-    from capvar_cli.analyses.score_agreement import score_agreement
-    from capvar_cli.measures.score import ScoreSettings, chosen_metrics, score_records
-
-    settings = ScoreSettings(
-        metrics=chosen_metrics(listed(metric), images is not None),
-        by=listed(by),
-        references_by=references_by,
-        tokenize=tokenize,
-        field=field,
-        parser=model,
-        baseline=baseline,
-        keep_flagged=keep_flagged,
-        resamples=resamples,
-        seed=seed,
-        images=as_path(images),
-        image_model=image_model,
-    )
-    is_summary = against or summary or settings.by
-    texts = run.read_distinct(records) if is_summary else run.read(records, passes_on=True)
-    others = None if references is None else run.read_option(references)
+    if references_by and references is None:
+        raise UsageError("--references-by groups the records of --references. Add that file.")
+    for name in filter(None, [model, image_model]):
+        check_model_name(name)
+    metrics = chosen_metrics(listed(metric), has_images=images is not None)
+    if is_summary := against or summary or listed(by):
+        texts = run.read_distinct(records)
+    else:
+        run.refuse_format("Add --summary for one.")
+        texts = run.read(records, passes_on=True)
+    file = None
+    if references is not None:
+        file = ReferenceFile(run.read_option(references), references_by, keep_flagged)
+    scorer = Scorer(metrics, tokenize, model, device, image_model)
+    corpora = Corpora(scorer, file, field, listed(by), as_path(images), keep_flagged)
     if against:
-        return run.summary(
-            score_agreement(texts, against, settings, references=others, device=device)
-        )
+        return run.summary(score_agreement(texts, corpora, against, baseline or metrics[0]))
     if is_summary:
-        rows = score_systems(texts, settings, references=others, device=device)
-        return run.summary(rows)
-    run.refuse_format("Add --summary for one.")
-    return score_records(texts, settings, references=others, device=device)
+        return run.summary(score_systems(texts, corpora, baseline, resamples, seed))
+    return score_records(texts, corpora)

@@ -2,28 +2,29 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from math import comb
-from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from capvar_cli import defaults, limits
+from capvar_cli.engine.cache import content_key
 from capvar_cli.engine.engines import LOCAL, Engine
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError, check_choice
 from capvar_cli.graphs.graph import graph_of
 from capvar_cli.graphs.store import Image, ImageStore
-from capvar_cli.measures.draws import Draw, Drawer, GroupSet, about_equally_long, plan_sets
+from capvar_cli.measures.draws import Draw, Drawer, GroupSet, plan_sets
 from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure
 from capvar_cli.measures.sets.counts import word_counts
 from capvar_cli.measures.sets.ranges import FieldRange, number_in
 from capvar_cli.models.embedders import embedder_device
-from capvar_cli.models.names import check_model_name
+from capvar_cli.models.hub import check_model_name
 from capvar_cli.records import log
 from capvar_cli.records.fields import english_text, text_of
-from capvar_cli.records.kinds import COVERAGE_FIELDS, marked
+from capvar_cli.records.kinds import COVERAGE_FIELDS, CoverageRow, marked
 from capvar_cli.records.record import Record
 from capvar_cli.records.shards import WHOLE, Shard
 from capvar_cli.records.signatures import Provenance, signature
@@ -35,23 +36,20 @@ LARGEST_DEFAULT_SIZE = 3
 
 
 @dataclass(frozen=True)
-class CoverageSettings:
-    group: str = "lang"
-    sets: Sequence[Sequence[str]] = ()
-    size: int | None = None
-    measures: Sequence[str] = ()  # none means all that the input allows
-    range_of: Sequence[str] = ()
-    match_length: bool = False
-    length_tolerance: float = defaults.LENGTH_TOLERANCE
-    untranslated: bool = False
-    model: str | None = None
-    norms: Path | None = None
-    liwc: Path | None = None
-    keep_flagged: bool = False
-    max_draws: int = defaults.MAX_DRAWS
-    seed: int = 0
-    max_sets: int = defaults.MAX_SETS
-    use_cache: bool = True
+class Coverage:
+    """What a run of `coverage` measures. It travels to the workers."""
+
+    group: str
+    sets: Sequence[Sequence[str]]
+    size: int | None
+    measures: Sequence[str]  # none means all that the input allows
+    range_of: Sequence[str]
+    length_tolerance: float | None  # None where lengths are not matched
+    keep_flagged: bool
+    max_draws: int
+    max_sets: int
+    seed: int
+    context: Context
 
     def __post_init__(self) -> None:
         for name in self.measures:
@@ -60,51 +58,43 @@ class CoverageSettings:
             raise UsageError(f"--range-of {taken[0]}: coverage has such a field. Rename yours.")
         if not all(0 < len(groups) <= limits.CAPTIONS_PER_SET for groups in self.sets):
             raise UsageError(f"--set takes 1 to {limits.CAPTIONS_PER_SET} groups, such as de,fr.")
-        check_model_name(self.encoder)
+        check_model_name(self.context.encoder)
 
-    @property
-    def encoder(self) -> str:
-        usual = defaults.MULTILINGUAL_ENCODER if self.untranslated else defaults.ENGLISH_ENCODER
-        return self.model or usual
+    def new_measures(self) -> dict[str, Measure]:
+        context = replace(self.context, shared={})
+        return {name: measure(context) for name, measure in MEASURES.items()}
 
 
 class _CaptionCheck:
     """Finds a caption's faults while the input is read, and notes what the input allows."""
 
-    def __init__(self, settings: CoverageSettings) -> None:
-        self._settings = settings
+    def __init__(self, run: Coverage) -> None:
+        self._untranslated, self._range_of = run.context.untranslated, run.range_of
         self.is_all_english = True
-        self.unseen_scores = set(settings.range_of)
+        self.unseen_scores = set(run.range_of)
 
     def __call__(self, caption: Record) -> None:
-        if self._settings.untranslated:
+        if self._untranslated:
             text_of(caption)
         try:
-            with log.muted() if self._settings.untranslated else nullcontext():
+            with log.muted() if self._untranslated else nullcontext():
                 english_text(caption)
         except BadRecordError:
-            if not self._settings.untranslated:
+            if not self._untranslated:
                 raise
             self.is_all_english = False
         if caption.get("graph") is not None:
             graph_of(caption)
-        for field in self._settings.range_of:
+        for field in self._range_of:
             if not np.isnan(number_in(caption, field)):
                 self.unseen_scores.discard(field)
 
 
-def _choose_measures(
-    settings: CoverageSettings, store: ImageStore, check: _CaptionCheck
-) -> list[str]:
-    if check.unseen_scores:
-        field = min(check.unseen_scores)
-        raise CapvarError(
-            f"--range-of {field}: no caption has a number in `{field}`. Check the name."
-        )
-    names = [
-        name for name in MEASURES if name in (settings.measures or MEASURES) or name == "words"
-    ]
-    asked = {*settings.measures, *(["words"] if settings.match_length else [])}
+def _choose_measures(run: Coverage, store: ImageStore, check: _CaptionCheck) -> list[str]:
+    if field := min(check.unseen_scores, default=None):
+        raise CapvarError(f"--range-of {field}: no caption has a number there. Check the name.")
+    names = [name for name in MEASURES if name in (run.measures or MEASURES) or name == "words"]
+    asked = {*run.measures} if run.length_tolerance is None else {*run.measures, "words"}
     for is_possible, need, lack, remedy in (
         (store.has_graphs, "graphs", "have no graphs", "capvar parse-sg | capvar union"),
         (check.is_all_english, "english", "are not all translated", "capvar translate"),
@@ -115,37 +105,39 @@ def _choose_measures(
                 raise CapvarError(f"{message} Run `{remedy}` first.")
             log.warn(f"{message} For those, run `{remedy}` first.")
             names = [name for name in names if name not in lost]
-    return [name for name in names if name not in settings.range_of]
+    return [name for name in names if name not in run.range_of]
 
 
-def _choose_sets(
-    settings: CoverageSettings, store: ImageStore
-) -> tuple[list[GroupSet], str | None]:
-    """The sets, and for the signature how many were sampled of how many."""
-    groups, size = store.groups, settings.size
+def _choose_sets(run: Coverage, store: ImageStore) -> tuple[list[GroupSet], dict[str, str]]:
+    """The sets, and what the signature says of them."""
+    groups, size = store.groups, run.size
     named = [
         tuple(group for name in names for group in store.resolve_set(name, "--set"))
-        for names in settings.sets
+        for names in run.sets
     ]
     if not named and not size:
         most = len(groups) if 1 < len(groups) < LARGEST_DEFAULT_SIZE else LARGEST_DEFAULT_SIZE
         size = store.usual_size(most)
-    sets = plan_sets(groups, named, size, settings.max_sets, settings.seed)
+    sets = plan_sets(groups, named, size, run.max_sets, run.seed)
     if all(len(set(members)) == 1 for members in sets) and not named:
         if len(groups) == 1:
-            cause = f"all captions have one `{settings.group}`. Try another --group"
-        elif settings.size:
+            cause = f"all captions have one `{run.group}`. Try another --group"
+        elif run.size:
             cause = f"--size {size} with {len(groups)} groups makes none. Name some with --set"
         else:
             cause = "most images lack two captions in some group. Name sets with --set or --size"
         log.warn(f"there are no mixed sets: {cause}.")
-    if not size or size == 1 or (possible := comb(len(groups), size)) <= settings.max_sets:
-        return sets, None
-    log.warn(
-        f"{len(groups)} groups make {possible:,} mixed sets of {size}, so a balanced sample of "
-        f"{settings.max_sets:,} is measured. Raise --max-sets, or name sets with --set."
-    )
-    return sets, f"sampled-{settings.max_sets}-of-{possible}"
+    stated = {"size": ",".join(map(str, sorted({len(members) for members in sets})))}
+    if size and size > 1 and (possible := comb(len(groups), size)) > run.max_sets:
+        log.warn(
+            f"{len(groups)} groups make {possible:,} mixed sets of {size}, so a balanced sample of "
+            f"{run.max_sets:,} is measured. Raise --max-sets, or name sets with --set."
+        )
+        stated["sets"] = f"sampled-{run.max_sets}-of-{possible}"
+    if "sets" in stated or size != run.size:
+        # The input chose them, so another shard's may differ, and `compare` has to notice.
+        stated["plan"] = content_key(sets)[:8]
+    return sets, stated
 
 
 def _spreads(sizes: Array, draws: Array) -> Array:
@@ -177,128 +169,119 @@ def _means(
         yield fields
 
 
-def _image_rows(
-    image: Image,
-    drawers: Sequence[Drawer],
-    measures: dict[str, DrawMeasure],
-    counted: Sequence[str],
-    settings: CoverageSettings,
-) -> list[Record]:
-    lengths = word_counts(image) if settings.match_length else []
-    rows: list[Record] = []
-    filled: dict[int, list[tuple[Record, list[Draw]]]] = {}
-    for drawer in drawers:
-        skipped = drawer.shortage(image)
-        draws, is_sample = ([], False) if skipped else drawer.draws(image)
-        if not skipped and not draws:
-            skipped = "every draw holds a text and its own copy"
-        if draws and settings.match_length:
-            draws = [d for d in draws if about_equally_long(d, lengths, settings.length_tolerance)]
-            skipped = None if draws else "no draw has captions of about equal length"
-        flags = {flag for group in drawer.groups for flag in image.flags.get(group, ())}
-        row: Record = {"image": image.id, "set": drawer.name, "groups": list(drawer.groups)}
-        row.update(group_field=settings.group, **dict.fromkeys(measures))
-        row.update(sampled=is_sample, flags=sorted(flags))
-        if skipped:
-            row["skipped"] = skipped
-        else:
-            filled.setdefault(len(drawer.groups), []).append((row, draws))
-        rows.append(row)
-    alone = np.arange(len(image.captions))[:, None]
-    sizes = {name: measures[name](alone) for name in counted if filled}
-    for same_size in filled.values():
-        means = _means([draws for _, draws in same_size], measures, sizes)
-        for (row, _), values in zip(same_size, means, strict=True):
-            row.update(values)
-    return rows
-
-
-def _measures(names: Iterable[str], settings: CoverageSettings, device: str) -> dict[str, Measure]:
-    files = settings.norms, settings.liwc
-    context = Context(settings.encoder, settings.untranslated, *files, settings.use_cache, device)
-    return {name: MEASURES[name](context) for name in names}
+def _about_equally_long(draw: Draw, lengths: Sequence[int], tolerance: float) -> bool:
+    drawn = [lengths[index] for index in draw]
+    return max(drawn) - min(drawn) <= tolerance * max(drawn) + 1e-9
 
 
 class _Measuring:
+    """Turns batches of images into rows, in this process or in a worker."""
+
     def __init__(
         self,
-        settings: CoverageSettings,
+        run: Coverage,
         sets: Sequence[GroupSet],
-        built_in: Sequence[str],
+        about_sets: dict[str, str],
+        names: Sequence[str],
         provenance: Provenance,
-        sampled: str | None,
-        device: str,
-        begun: dict[str, Measure] | None,
+        measures: dict[str, Measure] | None,
     ) -> None:
-        self._settings = settings
-        measures = begun or _measures(built_in, settings, device)
-        self._measures = [measures[name] for name in built_in]
-        self._measures += map(FieldRange, dict.fromkeys(settings.range_of))
-        self._drawers = [Drawer(groups, settings.max_draws, settings.seed) for groups in sets]
+        self._run, measures = run, measures or run.new_measures()
+        self._measures = {name: measures[name] for name in names}
+        self._measures |= {name: FieldRange(name) for name in run.range_of}
+        self._counted = [name for name in names if measures[name].is_count]
+        if self._counted and "words" in self._measures:
+            self._counted.append("words")
+        self._drawers = [Drawer(groups, run.max_draws, run.seed) for groups in sets]
         signed = signature(
-            group=settings.group,
-            size=",".join(map(str, sorted({len(groups) for groups in sets}))),
-            sets=sampled,
-            length=f"matched-{settings.length_tolerance}" if settings.match_length else None,
-            text="untranslated" if settings.untranslated else None,
-            flagged="kept" if settings.keep_flagged else None,
-            **{
-                key: value
-                for measure in self._measures
-                for key, value in measure.signature().items()
-            },
-            ranges=",".join(settings.range_of) or None,
-            draws=settings.max_draws,
-            seed=settings.seed,
+            group=run.group,
+            **about_sets,
+            length=None if run.length_tolerance is None else f"matched-{run.length_tolerance}",
+            text="untranslated" if run.context.untranslated else None,
+            flagged="kept" if run.keep_flagged else None,
+            **{key: value for name in names for key, value in measures[name].signature().items()},
+            ranges=",".join(run.range_of) or None,
+            draws=run.max_draws,
+            seed=run.seed,
         )
         self._made_by = provenance.made_by("coverage", signed)
 
     def __call__(self, batch: Sequence[Image]) -> Iterator[Record]:
-        settings = self._settings
-        names = [measure.name for measure in self._measures]
-        counted = [measure.name for measure in self._measures if measure.is_count]
-        counted += ["words"] * (bool(counted) and "words" in names)
-        prepared = [measure.for_images(batch) for measure in self._measures]
+        prepared = [measure.for_images(batch) for measure in self._measures.values()]
         for image, *measures in zip(batch, *prepared, strict=True):
-            by_name = dict(zip(names, measures, strict=True))
-            rows = _image_rows(image, self._drawers, by_name, counted, settings)
+            rows = self._rows(image, dict(zip(self._measures, measures, strict=True)))
             log.count("images")
             log.count("rows", len(rows))
             log.count("that the image cannot fill", sum("skipped" in row for row in rows))
             log.count("from sampled draws", sum(row["sampled"] for row in rows))
             yield from marked("coverage", rows, self._made_by)
 
+    def _rows(self, image: Image, measures: dict[str, DrawMeasure]) -> list[Record]:
+        tolerance = self._run.length_tolerance
+        lengths = [] if tolerance is None else word_counts(image)
+        rows: list[Record] = []
+        filled: dict[int, list[tuple[Record, list[Draw]]]] = {}
+        for drawer in self._drawers:
+            skipped = drawer.shortage(image)
+            draws, is_sample = ([], False) if skipped else drawer.draws(image)
+            if not skipped and not draws:
+                skipped = "every draw holds a text and its own copy"
+            if draws and tolerance is not None:
+                draws = [d for d in draws if _about_equally_long(d, lengths, tolerance)]
+                skipped = None if draws else "no draw has captions of about equal length"
+            flags = {flag for group in drawer.groups for flag in image.flags.get(group, ())}
+            row: Record = {"image": image.id, "set": drawer.name, "groups": list(drawer.groups)}
+            row.update(group_field=self._run.group, **dict.fromkeys(measures))
+            row.update(sampled=is_sample, flags=sorted(flags))
+            if skipped:
+                row["skipped"] = skipped
+            else:
+                filled.setdefault(len(drawer.groups), []).append((row, draws))
+            rows.append(row)
+        alone = np.arange(len(image.captions))[:, None]
+        sizes = {name: measures[name](alone) for name in self._counted if filled}
+        for same_size in filled.values():
+            means = _means([draws for _, draws in same_size], measures, sizes)
+            for (row, _), values in zip(same_size, means, strict=True):
+                row.update(values)
+        return rows
 
-def measure_coverage(
-    records: Iterable[Record],
-    settings: CoverageSettings = CoverageSettings(),
-    *,
-    shard: Shard = WHOLE,
-    engine: Engine = LOCAL,
-    device: str = "auto",
-) -> Iterator[Record]:
-    """Sets are chosen from the whole input, so that every shard has the same ones."""
+
+def coverage_rows(
+    records: Iterable[Record], run: Coverage, shard: Shard, engine: Engine
+) -> Iterator[CoverageRow]:
+    """Sets are chosen from the whole input, so that each --shard of it has the same ones."""
     # Making them checks the user's files, before the input is read.
-    measures = _measures(MEASURES, settings, device)
-    begun, check = measures if engine.is_in_process else None, _CaptionCheck(settings)
-
-    def look_ahead(image: Image) -> None:
-        if begun and shard.has_image(image.id):
-            for name in dict.fromkeys(settings.measures or begun):
-                begun[name].look_ahead(image)
-
+    measures, check = run.new_measures(), _CaptionCheck(run)
     with Spool() as spool:
-        store = ImageStore(spool, settings.group, check, settings.keep_flagged)
-        store.look_ahead = look_ahead
+        store = ImageStore(spool, run.group, check, run.keep_flagged)
         store.read(records)
         if not store.ids:
             return
-        sets, sampled = _choose_sets(settings, store)
-        built_in = _choose_measures(settings, store, check)
+        sets, about_sets = _choose_sets(run, store)
+        names = _choose_measures(run, store, check)
         in_shard = (image for image in store if shard.has_image(image.id))
         images = iter(log.progress(in_shard, "coverage: measuring", "images"))
-        yield from engine.map(
-            partial(_Measuring, settings, sets, built_in, store.provenance, sampled, device, begun),
-            iter(lambda: list(islice(images, IMAGES_PER_BATCH)), []),
-            device=embedder_device(settings.encoder, device) if "embedding" in built_in else "cpu",
-        )
+        batches = iter(lambda: list(islice(images, IMAGES_PER_BATCH)), [])
+        made = measures if engine.is_in_process else None
+        load = partial(_Measuring, run, sets, about_sets, names, store.provenance, made)
+        device = embedder_device(run.context.encoder, run.context.device)
+        rows = engine.map(load, batches, device=device if "embedding" in names else "cpu")
+        yield from cast(Iterator[CoverageRow], rows)
+
+
+def count_coverage(unions: Iterable[Record], group: str) -> Iterator[CoverageRow]:
+    """The rows of the default sets, with only the counts, which need no model."""
+    counts = [name for name, measure in MEASURES.items() if measure.is_count]
+    context = Context(defaults.ENGLISH_ENCODER, False, None, None, False, "cpu")
+    sampling = defaults.MAX_DRAWS, defaults.MAX_SETS, 0
+    run = Coverage(group, [], None, counts, [], None, False, *sampling, context)
+    return coverage_rows(unions, run, WHOLE, LOCAL)
+
+
+# Until `report --analyse` calls count_coverage.
+def CoverageSettings(group: str, measures: object) -> str:
+    return group
+
+
+measure_coverage = count_coverage

@@ -42,12 +42,10 @@ def plan_sets(
         )
     singles = [(group,) * length for length in sizes for group in groups]
     mixed = [tuple(sorted(members)) for members in named]
-    if size:
-        mixed += (
-            _sampled_sets(groups, size, most, seed)
-            if possible > most
-            else combinations(groups, size)
-        )
+    if size and possible > most:
+        mixed += _sampled_sets(groups, size, most, seed)
+    elif size:
+        mixed += combinations(groups, size)
     return list(dict.fromkeys([*singles, *mixed]))
 
 
@@ -83,8 +81,3 @@ class Drawer:
         if image.has_copies:
             draws = [draw for draw in draws if len({image.origins[i] for i in draw}) == len(draw)]
         return draws, is_sample
-
-
-def about_equally_long(draw: Draw, lengths: Sequence[int], tolerance: float) -> bool:
-    drawn = [lengths[index] for index in draw]
-    return max(drawn) - min(drawn) <= tolerance * max(drawn) + 1e-9

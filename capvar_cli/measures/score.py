@@ -1,103 +1,138 @@
-"""`score`: each record against its references."""
+"""`score`: each record against its references, as a command and as a scorer of pycocoevalcap's."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, cast
 
 import numpy as np
 
 from capvar_cli import defaults
 from capvar_cli.engine.cache import content_key
-from capvar_cli.errors import BadRecordError, CapvarError, UsageError, check_choice
-from capvar_cli.measures.metrics import METRICS, Case
-from capvar_cli.measures.references import Grouped, ReferenceFile, own_references
-from capvar_cli.measures.scorer import Scorer, from_counts
-from capvar_cli.models.names import check_model_name
+from capvar_cli.errors import BadRecordError, CapvarError, check_choice
+from capvar_cli.measures.metrics import METRICS, Case, Scorer, from_counts
+from capvar_cli.measures.metrics.ngrams import ORDERS, bleu
 from capvar_cli.records import fields, log
-from capvar_cli.records.inclusion import is_included
-from capvar_cli.records.record import Record, updated
+from capvar_cli.records.inclusion import is_included, is_usable
+from capvar_cli.records.kinds import TextRecord
+from capvar_cli.records.record import Record, updated, where
 from capvar_cli.records.signatures import signature
 from capvar_cli.text.languages import primary
 from capvar_cli.text.treebank import TOKENISERS
 
-
-@dataclass(frozen=True)
-class ScoreSettings:
-    metrics: Sequence[str] = ("cider_d",)
-    by: Sequence[str] = ()
-    references_by: str | None = None
-    tokenize: Literal["ptb", "space"] = "ptb"
-    field: str = "text"
-    parser: str | None = None
-    baseline: str | None = None
-    keep_flagged: bool = False
-    resamples: int = defaults.RESAMPLES
-    seed: int = 0
-    images: Path | None = None
-    image_model: str = defaults.GROUNDING_MODEL
-
-    def __post_init__(self) -> None:
-        for name in self.metrics:
-            check_choice(name, METRICS, "--metric")
-        check_choice(self.tokenize, TOKENISERS, "--tokenize")
-        if self.parser:
-            check_model_name(self.parser)
-        check_model_name(self.image_model)
+# Texts by the group of references that they belong to; "" where there is only one.
+Grouped = dict[str, tuple[str, ...]]
 
 
-def chosen_metrics(names: Sequence[str], has_images: bool) -> list[str]:
+def chosen_metrics(names: list[str], has_images: bool) -> list[str]:
     """Images that no metric would read bring their metrics with them."""
-    if not has_images or any(name in METRICS and METRICS[name].needs_image for name in names):
-        return list(names) or ["cider_d"]
-    return [*names, "siglip", *["grounded"] * ("semantic" in names)]
+    for name in names:
+        check_choice(name, METRICS, "--metric")
+    if has_images and not any(METRICS[name].needs_image for name in names):
+        return [*names, "siglip", "grounded"] if "semantic" in names else [*names, "siglip"]
+    return names or ["cider_d"]
 
 
+def _image_file(record: Record, folder: Path | None) -> str:
+    from capvar_cli.models.images import image_file
+
+    return str(image_file(record, folder))
+
+
+def _own_references(record: Record) -> Grouped:
+    listed = record.get("references")
+    if listed is None:
+        raise fields.missing_field(record, "references", "Add some, or use --references FILE.")
+    texts = [
+        fields.string_field({"references": text}, "references")
+        for text in (listed if isinstance(listed, list) else [listed])
+    ]
+    if not any(map(str.strip, texts)):
+        raise BadRecordError("`references` is empty, so there is nothing to score against.")
+    return {"": tuple(sorted(filter(str.strip, texts)))}
+
+
+class ReferenceFile:
+    """The records of --references, which are joined to the candidates by image."""
+
+    def __init__(self, records: Iterable[Record], by: str | None, keep_flagged: bool) -> None:
+        self._by_image: defaultdict[str, list[tuple[str, Record]]] = defaultdict(list)
+        self._used: set[str] = set()
+        for record in records:
+            try:
+                if not is_usable(record, keep_flagged) or not fields.text_of(record).strip():
+                    log.count("references left out as empty, failed or flagged")
+                    continue
+                fields.language_of(record)
+                group = fields.group_of(record, by) if by else ""
+                self._by_image[fields.image_of(record)].append((group, record))
+            except BadRecordError as error:
+                log.failed(record, error)
+
+    def find(self, candidate: Record, language: str) -> Grouped:
+        image, found = fields.image_of(candidate), defaultdict(list)
+        for group, reference in self._by_image.get(image, ()):
+            stated = ((candidate.get(name), reference.get(name)) for name in ("kind", "pair"))
+            if all(wanted == other or None in (wanted, other) for wanted, other in stated):
+                found[group].append(_text_in(reference, language))
+        if not found:
+            raise BadRecordError(
+                f"the image {image} has no reference of this `kind` and `pair`. Check that both "
+                "files use the same image ids."
+            )
+        self._used.add(image)
+        return {group: tuple(sorted(texts)) for group, texts in found.items()}
+
+    def report_unused(self) -> None:
+        if unused := sorted(self._by_image.keys() - self._used):
+            log.count("images with references but no candidate", len(unused))
+            more = f" and {len(unused) - 5:,} more" if unused[5:] else ""
+            log.warn(
+                f"these images have references but no candidate: {', '.join(unused[:5])}{more}."
+            )
+
+
+def _text_in(reference: Record, language: str) -> str:
+    if primary(fields.language_of(reference)) == language:
+        return fields.text_of(reference)
+    if not fields.is_translated(reference, f"text_{language}"):
+        raise BadRecordError(
+            f"the reference at {where(reference)} is not in `{language}`, as this text is. "
+            f"Run `capvar translate --to {language}` on the references, or leave those out."
+        )
+    return fields.string_field(reference, f"text_{language}")
+
+
+@dataclass
 class Corpora:
-    """The records, and a corpus for each system and group of references."""
+    """The records to score, as a corpus for each system and group of references."""
 
-    def __init__(
-        self,
-        records: Iterable[Record],
-        references: Iterable[Record] | None,
-        settings: ScoreSettings,
-        device: str,
-    ) -> None:
-        if settings.references_by and references is None:
-            raise UsageError("--references-by groups the records of --references. Add that file.")
-        self._settings = settings
-        self._file = (
-            None if references is None else ReferenceFile(references, settings.references_by)
-        )
-        self.scorer = Scorer(
-            list(dict.fromkeys(settings.metrics)),
-            settings.tokenize,
-            settings.parser,
-            device,
-            settings.image_model,
-        )
-        self.records: list[Record] = []
-        # By (references' group, system): the cases, by their record's position.
-        self.cases: defaultdict[tuple[str, tuple[str, ...]], dict[int, Case]] = defaultdict(dict)
+    scorer: Scorer
+    references: ReferenceFile | None
+    text_field: str
+    by: Sequence[str]
+    images: Path | None
+    keep_flagged: bool
+    records: list[Record] = field(default_factory=list)
+    # By (references' group, system): the cases, by their record's position.
+    cases: dict[tuple[str, tuple[str, ...]], dict[int, Case]] = field(default_factory=dict)
+
+    def read(self, records: Iterable[Record]) -> None:
         for record in log.progress(records):
             try:
-                self._add(record)
+                if is_included(record, self.keep_flagged):
+                    self._add(record)
                 self.records.append(record)
             except BadRecordError as error:
                 self.records += log.failed(record, error)
-        if self._file and self.records:
-            self._file.report_unused()
+        if self.references and self.records:
+            self.references.report_unused()
 
     def _add(self, record: Record) -> None:
-        settings = self._settings
-        if not is_included(record, settings.keep_flagged):
-            return
-        text, system = (
-            fields.string_field(record, settings.field),
-            tuple(fields.group_of(record, n) for n in settings.by),
-        )
-        language = "en" if settings.field == "text_en" else primary(fields.language_of(record))
+        text = fields.string_field(record, self.text_field)
+        system = tuple(fields.group_of(record, name) for name in self.by)
+        language = "en" if self.text_field == "text_en" else primary(fields.language_of(record))
         if language != "en" and (english := [m for m in self.scorer.metrics.values() if m.needs]):
             raise BadRecordError(
                 f"{english[0].label} reads English, and this text is in `{language}`. Run "
@@ -105,65 +140,122 @@ class Corpora:
             )
         fields.made_by_of(record)
         image = None if fields.lookup(record, "image") is None else fields.image_of(record)
-        path = self._image_file(record) if self.scorer.needs_image else ""
+        path = _image_file(record, self.images) if self.scorer.needs_image else ""
+        if self.references:
+            grouped = self.references.find(record, language)
+        else:
+            grouped = _own_references(record) if self.scorer.needs_references else {"": ()}
         # Without an id, the file or the references say which records are about one image.
         cases = {
             group: Case(image or path or content_key(texts), text, texts, path)
-            for group, texts in self._references(record, language).items()
+            for group, texts in grouped.items()
         }
         for case in cases.values():
             self.scorer.check(case)
         for group, case in cases.items():
-            self.cases[group, system][len(self.records)] = case
+            self.cases.setdefault((group, system), {})[len(self.records)] = case
         log.count("scored")
 
-    def _references(self, record: Record, language: str) -> Grouped:
-        if self._file:
-            return self._file.find(record, language)
-        return own_references(record) if self.scorer.needs_references else {"": ()}
-
-    def _image_file(self, record: Record) -> str:
-        from capvar_cli.models.images import image_file
-
-        return str(image_file(record, self._settings.images))
-
-    def require_cases(self) -> None:
-        if self.records and not self.cases:
-            raise CapvarError("no record could be scored. Mend the errors that were reported.")
-
     def signature(self, **more: object) -> str:
-        settings, counts = (
-            self._settings,
-            {len(c.references) for cases in self.cases.values() for c in cases.values()},
-        )
+        counts = {len(case.references) for cases in self.cases.values() for case in cases.values()}
         return signature(
-            tokens=settings.tokenize,
-            text=settings.field,
+            tokens=self.scorer.tokenize,
+            text=self.text_field,
             references=min(counts) if len(counts) == 1 else "var",
             **self.scorer.signature(),
             **more,
         )
 
 
-def score_records(
-    records: Iterable[Record],
-    settings: ScoreSettings = ScoreSettings(),
-    *,
-    references: Iterable[Record] | None = None,
-    device: str = "auto",
-) -> Iterator[Record]:
-    """Each record with a field for each metric; with `references_by`, those in `scores[group]`."""
-    corpora = Corpora(records, references, settings, device)
-    scores: defaultdict[int, dict[str, Record]] = defaultdict(dict)
+def score_records(records: Iterable[Record], corpora: Corpora) -> Iterator[TextRecord]:
+    """Each record with a field for each metric; with groups of references, in `scores[group]`."""
+    corpora.read(records)
+    scores: defaultdict[int, dict[str, dict[str, float | None]]] = defaultdict(dict)
     for (group, _), cases in sorted(corpora.cases.items()):
         for metric, counts in corpora.scorer.counts(list(cases.values())).items():
             for position, value in zip(cases, from_counts(metric, counts).tolist(), strict=True):
                 scores[position].setdefault(group, {})[metric] = None if np.isnan(value) else value
-    signed = corpora.signature()
+    signed = {"score": corpora.signature()}
     for position, record in enumerate(corpora.records):
         if found := scores.get(position):
-            added = {"scores": found} if settings.references_by else found[""]
-            record = updated(
-                record, **added, made_by={**fields.made_by_of(record), "score": signed}
-            )
-        yield record
+            added: Record = found.get("", {"scores": found})
+            record = updated(record, **added, made_by=fields.made_by_of(record) | signed)
+        yield cast(TextRecord, record)
+
+
+def _texts(captions: Any) -> list[str]:
+    listed = captions if isinstance(captions, list | tuple) else [captions]
+    return [fields.text_of(one if isinstance(one, dict) else {"text": one}) for one in listed]
+
+
+class CocoScorer:
+    """One metric, with pycocoevalcap's `compute_score(gts, res)` and `method()`.
+
+    Its models are loaded once. Like pycocoevalcap's, it takes texts as already tokenised, unless
+    `tokenize` is "ptb". `images` is the images' folder, or the file of each id.
+    """
+
+    def __init__(
+        self,
+        metric: str = "cider_d",
+        *,
+        tokenize: str = "space",
+        images: str | Path | Mapping[Any, str | Path] | None = None,
+        model: str | None = None,
+        image_model: str = defaults.GROUNDING_MODEL,
+        device: str = "auto",
+        quiet: bool = False,
+    ) -> None:
+        check_choice(metric, METRICS, "the metric")
+        check_choice(tokenize, TOKENISERS, "tokenize")
+        self._metric, self._images = metric, images
+        self._log = log.RunLog("score", quiet)
+        with log.using(self._log):
+            self._scorer = Scorer([metric], tokenize, model, device, image_model)
+
+    def method(self) -> str:
+        return METRICS[self._metric].label
+
+    def _file(self, image: Hashable) -> str:
+        if isinstance(self._images, Mapping):
+            return _image_file({"path": str(self._images.get(image, image))}, None)
+        return _image_file({"image": str(image)}, Path(self._images) if self._images else None)
+
+    def _case(self, image: Hashable, references: Any, candidates: Any) -> Case:
+        try:
+            texts = _texts(candidates)
+            if len(texts) != 1:
+                raise BadRecordError(f"`res` has {len(texts)} texts. Give it exactly one.")
+            others = _texts(references) if self._scorer.needs_references else []
+            others = sorted(filter(str.strip, others))
+            if self._scorer.needs_references and not others:
+                raise BadRecordError("`gts` has no text. Give it at least one.")
+            path = self._file(image) if self._scorer.needs_image else ""
+            self._scorer.check(case := Case(repr(image), texts[0], tuple(others), path))
+        except BadRecordError as error:
+            raise CapvarError(f"the image {image!r}: {error}") from None
+        return case
+
+    def compute_score(
+        self, gts: Mapping[Any, Any] | None, res: Mapping[Any, Any]
+    ) -> tuple[Any, Any]:
+        """The corpus's score, and an array with each image's, in the order of `gts`.
+
+        For `bleu`, each is a list of those for n from 1 to 4.
+        """
+        gts = gts or {image: [] for image in res}
+        if odd := [image for image in (*gts, *res) if image not in gts or image not in res]:
+            side = "gts" if odd[0] in gts else "res"
+            raise CapvarError(f"only `{side}` has the image {odd[0]!r}. Give both the same ids.")
+        if not res:
+            raise CapvarError("`res` is empty, so there is nothing to score.")
+        cases = [self._case(image, references, res[image]) for image, references in gts.items()]
+        self._scorer.forget()
+        with log.using(self._log):
+            counts = self._scorer.counts(cases)[self._metric]
+        total = counts.sum(0, keepdims=True)
+        if self._metric == "bleu":
+            orders = range(1, ORDERS + 1)
+            each = [bleu(counts, order).tolist() for order in orders]
+            return [bleu(total, order).item() for order in orders], each
+        return from_counts(self._metric, total).item(), from_counts(self._metric, counts)

@@ -1,10 +1,11 @@
-"""Word classes: capvar's own model-written lists, or the user's LIWC dictionary."""
+"""Word classes, from capvar's model-written lists or a LIWC dictionary, and scores from them."""
 
 import hashlib
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import orjson
@@ -14,7 +15,26 @@ from capvar_cli.records import log
 from capvar_cli.records.encodings import text_lines
 
 OWN_CLASSES = Path(__file__).parents[1] / "data" / "word_classes.json"
+FUNCTION_CLASSES = "article prep i we you shehe they ipron auxverb conj".split()
 
+# LIWC's summary scores, approximated: a constant, the classes added, and those subtracted.
+FORMULAS = {
+    "analytic": (30, "article prep", "pronoun auxverb conj adverb negate"),
+    "clout": (0, "we you social", "i negate swear"),
+    "authentic": (0, "i excl", "third negemo motion"),
+    "tone": (0, "posemo", "negemo"),
+}
+# What the editions of LIWC call a class. The first that a dictionary has in full is used.
+OTHER_NAMES = {
+    "prep": ["preps"],
+    "pronoun": ["ppron ipron", "i we you shehe they ipron"],
+    "adverb": ["adverbs"],
+    "auxverb": ["auxvb"],
+    "excl": ["differ"],
+    "third": ["shehe they", "other"],
+    "posemo": ["tone_pos", "emo_pos"],
+    "negemo": ["tone_neg", "emo_neg"],
+}
 _WORD = re.compile(r"[^\W_]+(?:['-][^\W_]+)*")
 _ENTRY = re.compile(r"(.+?)[\t ]+(\d+(?:[\t ,]+\d+)*)[\t ,]*")
 
@@ -52,19 +72,22 @@ class Dictionary:
         return {name: 100 * count / len(words) for name, count in counts.items()} if words else None
 
 
+@cache
+def own_classes() -> dict[str, list[str]]:
+    return {name: words.split() for name, words in orjson.loads(OWN_CLASSES.read_bytes()).items()}
+
+
 def own_dictionary() -> Dictionary:
-    lists = orjson.loads(OWN_CLASSES.read_bytes())
     entries = defaultdict(set)
-    for name, words in lists.items():
-        for word in words.split():
+    for name, words in own_classes().items():
+        for word in words:
             entries[word].add(name)
-    return Dictionary("open-lists", entries, lists)
+    return Dictionary("open-lists", entries, own_classes())
 
 
 def function_words() -> frozenset[str]:
-    lists = orjson.loads(OWN_CLASSES.read_bytes())
-    classes = "article prep i we you shehe they ipron auxverb conj".split()
-    return frozenset({"there", "there's", "some"}.union(*(lists[name].split() for name in classes)))
+    listed = (own_classes()[name] for name in FUNCTION_CLASSES)
+    return frozenset({"there", "there's", "some"}.union(*listed))
 
 
 def read_liwc(path: Path) -> Dictionary:
@@ -90,9 +113,7 @@ def read_liwc(path: Path) -> Dictionary:
             if unknown := numbers - categories.keys():
                 log.warn(f"{place}: there is no category {min(unknown)}; it is left out.")
             key = " ".join(entry[1].lower().replace("\u2019", "'").split())
-            entries[key].update(
-                categories[category_number] for category_number in numbers - unknown
-            )
+            entries[key].update(categories[known] for known in numbers - unknown)
         else:
             shown = " ".join(line.split())[:40]
             log.warn(f"{place}: {shown!r} is conditional or has no category; it is left out.")
@@ -104,3 +125,32 @@ def read_liwc(path: Path) -> Dictionary:
     content = repr(sorted((key, sorted(kinds)) for key, kinds in entries.items()))
     digest = hashlib.sha256(content.encode()).hexdigest()[:8]
     return Dictionary(f"liwc-dic@{digest}", entries, categories.values())
+
+
+class ExpressiveScorer:
+    def __init__(self, liwc: Path | None) -> None:
+        self._dictionary = read_liwc(liwc) if liwc else own_dictionary()
+        self.name = f"approximated-from-{self._dictionary.name}"
+        self.scores = lru_cache(maxsize=1 << 16)(self._scores)
+        self._weights: list[dict[str, int]] = []
+        for score, (_, added, subtracted) in FORMULAS.items():
+            signs = dict.fromkeys(added.split(), 1) | dict.fromkeys(subtracted.split(), -1)
+            found = {term: self._classes_for(term) for term in signs}
+            self._weights.append({name: signs[term] for term in signs for name in found[term]})
+            if missing := [term for term in signs if not found[term]]:
+                outcome = "counts them as zero" if self._weights[-1] else "is left empty"
+                log.warn(f"{liwc} lacks the categories {', '.join(missing)}: {score} {outcome}.")
+
+    def _classes_for(self, term: str) -> list[str]:
+        options = (names.split() for names in [term, *OTHER_NAMES.get(term, ())])
+        return next((names for names in options if self._dictionary.classes >= set(names)), [])
+
+    def _scores(self, text: str) -> list[float]:
+        """In the order of FORMULAS; NaN for a text without words."""
+        shares = self._dictionary.percentages(text)
+        return [
+            constant + sum(sign * shares.get(name, 0) for name, sign in weights.items())
+            if shares is not None and weights
+            else math.nan
+            for (constant, _, _), weights in zip(FORMULAS.values(), self._weights, strict=True)
+        ]

@@ -1,13 +1,11 @@
 """Bootstrap intervals over images, paired tests, and corrections for many tests."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
-
-from capvar_cli.errors import check_choice
 
 Array = NDArray[Any]
 Correction = Literal["holm", "bonferroni", "none"]
@@ -104,12 +102,12 @@ def paired_t_test(differences: Array) -> float | None:
 
 def corrected(values: Sequence[float | None], method: Correction) -> list[float | None]:
     """Missing values stay missing, and do not count as tests."""
-    check_choice(method, get_args(Correction), "--correction")
     tested = sorted((value, at) for at, value in enumerate(values) if value is not None)
     result, floor = list(values), 0.0
     if method != "none":
         for rank, (value, at) in enumerate(tested):
-            floor = max(floor, value * (len(tested) - rank * (method == "holm")))
+            tests = len(tested) - rank if method == "holm" else len(tested)
+            floor = max(floor, value * tests)
             result[at] = min(1.0, floor)
     return result
 

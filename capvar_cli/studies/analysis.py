@@ -1,37 +1,47 @@
-"""`study analyze`: the results of a design, or of any table of ratings."""
+"""`study analyze`: from a study's folder, its export or any table of ratings, to its Document."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
-from typing import NotRequired, TypeVar
+from pathlib import Path
+from typing import Any, NotRequired, TypeVar, cast
 
-from capvar_cli import defaults
-from capvar_cli.analyses import ANALYSES, Analysis
+from capvar_cli.analyses import ANALYSES, Analysis, ends, method_of, ranked, split_by
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.records import log
-from capvar_cli.records.fields import language_of, text_of
+from capvar_cli.records.fields import language_of, missing_field, text_of
+from capvar_cli.records.inclusion import is_included
 from capvar_cli.records.kinds import Row, marked
-from capvar_cli.records.record import Record, where
-from capvar_cli.records.sheets import column_name
+from capvar_cli.records.reader import RecordReader
+from capvar_cli.records.record import AnyRecord, Located, Record, where
+from capvar_cli.records.sheets import column_name, read_delimited
 from capvar_cli.records.signatures import Provenance, signature
-from capvar_cli.render.cells import Lines, estimate, grids, p_value, page
-from capvar_cli.render.sections import Section, ends, figure, point, ranked, split_by
-from capvar_cli.render.tables import cell, paragraph
+from capvar_cli.records.sources import Place, opened
+from capvar_cli.render import document
+from capvar_cli.render.document import Chart, Document, Line, Number, cell, estimate, point
 from capvar_cli.statistics.inference import FEWEST_IMAGES
-from capvar_cli.studies import purpose
-from capvar_cli.studies.designs import ANSWERS, CATEGORIES, CHECK, CONDITIONS, SURVEY
-from capvar_cli.studies.ratings import Rating, rating_rows, with_groups_joined
-from capvar_cli.studies.responses import label, number
+from capvar_cli.studies import results
+from capvar_cli.studies.designs import ANSWERS, CATEGORIES, CHECK, SURVEY
+from capvar_cli.studies.folder import stored_answers
+from capvar_cli.studies.results import Rating, label, number, rating_rows
 from capvar_cli.text.words import words_of
 
 Read = TypeVar("Read")
+
 ACCURACY = (1, 5)
+_USUAL_COLUMNS = ("participant", "condition", "rating", "item", "image")
 _MARKS = {"good": 1.0, "missed": 0.0, "na": math.nan, "n/a": math.nan, "": math.nan}
+_TITLES = {
+    "imagine": "Useful for imagining the picture",
+    "learn": "Teaches what the picture can't",
+    "words": "Words a caption",
+    "rating": "Rating",
+}
 
 
 class StudyRow(Row):
     analysis: str
+    study: NotRequired[str]  # where the input has several
     measure: NotRequired[str]
     group: NotRequired[str]
     mean: NotRequired[float | None]
@@ -42,18 +52,34 @@ class StudyRow(Row):
 
 
 @dataclass(frozen=True)
-class AnalysisSettings:
-    ratings: Sequence[str] = ()  # with these, the input is any table of ratings
-    rater: str = "participant"
-    item: Sequence[str] = ("item",)
-    by: Sequence[str] = ()
-    bayes: bool = False
-    resamples: int = defaults.RESAMPLES
-    seed: int = 0
+class Request:
+    ratings: Sequence[str]  # with these, the input is any table of ratings
+    rater: str
+    item: Sequence[str]
+    by: Sequence[str]
+    renames: Mapping[str, str]  # the column of each of capvar's names
+    bayes: bool
+    keep_flagged: bool
+    resamples: int
+    seed: int
 
-    def __post_init__(self) -> None:
-        if self.bayes and not find_spec("pymc"):
-            raise UsageError("--bayes needs PyMC. Install it with: pip install 'capvar[bayes]'")
+
+def _responses(place: Place, asked: Request) -> Iterator[Record]:
+    """With their fields keyed by `column_name`."""
+    named = [*_USUAL_COLUMNS, *asked.ratings, asked.rater, *asked.item, *asked.renames.values()]
+    if isinstance(place, Path) and place.is_dir():
+        rows: Iterable[AnyRecord] = stored_answers(place)[0]
+    elif (source := opened(place)).starts_as_json():
+        rows = RecordReader([source])
+    else:
+        rows = read_delimited(source, set(map(column_name, named)).__contains__)
+    for row in rows:
+        renamed = Located({column_name(name): value for name, value in row.items()}, where(row))
+        for name, column in asked.renames.items():
+            if column_name(column) not in renamed:
+                raise CapvarError(f"{where(row)}: {missing_field(renamed, column, 'Check --map.')}")
+            renamed[column_name(name)] = renamed[column_name(column)]
+        yield renamed
 
 
 def _each(rows: Iterable[Record], read: Callable[[Record], Read]) -> list[Read]:
@@ -66,69 +92,61 @@ def _each(rows: Iterable[Record], read: Callable[[Record], Read]) -> list[Read]:
     return found
 
 
-def _mark(row: Record, name: str) -> float:
+def _category(row: Record, name: str) -> float:
     written = row.get(f"category_{name}", row.get(name))
     if (mark := str(written or "").strip().lower()) not in _MARKS:
         raise BadRecordError(f"`{name}` is {mark[:40]!r}. Make it good, missed or na.")
     return _MARKS[mark]
 
 
-def _rating_results(
-    rows: Sequence[Record], design: str, settings: AnalysisSettings
-) -> Iterator[Record]:
-    measures = settings.ratings or ["words" if design == "captioning" else "rating"]
+def _rating_results(rows: Sequence[Record], design: str, asked: Request) -> Iterator[Record]:
+    measures = asked.ratings or ["words" if design == "captioning" else "rating"]
     categories = CATEGORIES if design == "translation" else ()
 
     def read(row: Record) -> Rating:
-        values = {name: _mark(row, name) for name in categories}
+        values = {name: _category(row, name) for name in categories}
         if design == "ratings":
             values |= {name: number(row, column_name(name)) for name in measures}
         elif design == "translation":
             values["rating"] = number(row, "rating", *ACCURACY)
         else:
             values["words"] = len(words_of(text_of(row)))
-        group = "/".join(label(row, column_name(name)) for name in settings.by)
+        group = "/".join(label(row, column_name(name)) for name in asked.by)
         group = group or ("all" if design == "ratings" else language_of(row))
-        item = tuple(label(row, column_name(name)) for name in settings.item)
-        return Rating(label(row, column_name(settings.rater)), item, group, values)
+        item = tuple(label(row, column_name(name)) for name in asked.item)
+        return Rating(label(row, column_name(asked.rater)), item, group, values)
 
-    ratings = with_groups_joined(_each(rows, read))
+    if design == "captioning" and not asked.keep_flagged:  # `capvar check` may have flagged some
+        rows = [row for row in rows if not isinstance(row.get("flags"), list) or is_included(row)]
+    ratings = results.with_groups_joined(_each(rows, read))
     log.count("empty ratings", sum(math.isnan(r.values[m]) for r in ratings for m in measures))
     if repeats := len(ratings) - len({rating[:3] for rating in ratings}):
         log.warn(f"{repeats:,} rows repeat a rater and an item, and all count. Check --item.")
-    bounds = ACCURACY if design == "translation" else None
-    yield from rating_rows(ratings, "mean", measures, settings.resamples, settings.seed, bounds)
-    for row in rating_rows(
-        ratings, "category", categories, settings.resamples, settings.seed, (0, 1)
-    ):
-        yield {
-            "share" if k == "mean" else k: v for k, v in row.items() if k not in ("median", "p25")
-        }
+    for measure in measures:
+        bounds = ACCURACY if design == "translation" else None
+        yield from rating_rows(ratings, measure, bounds, asked.resamples, asked.seed)
+    for category in categories:
+        for row in rating_rows(ratings, category, (0, 1), asked.resamples, asked.seed):
+            del row["median"], row["p25"]
+            row["analysis"] = "category"
+            yield {"share" if name == "mean" else name: value for name, value in row.items()}
 
 
-def _purpose_results(rows: Sequence[Record], settings: AnalysisSettings) -> Iterator[Record]:
-    every = _each(rows, purpose.read_trial)
+def _purpose_results(rows: Sequence[Record], asked: Request) -> Iterator[Record]:
+    every = _each(rows, results.read_trial)
     lacking = [f"`{name}`" for name in (*SURVEY, "unrelated") if name not in rows[0]]
-    lacking += [] if any(trial.condition == CHECK for trial in every) else ["attention checks"]
+    if all(trial.condition != CHECK for trial in every):
+        lacking.append("attention checks")
     if lacking:
         log.warn(f"the table has no {', '.join(lacking)}, so nobody is excluded for that.")
-    trials, exclusions = purpose.exclude(every)
+    trials, exclusions = results.exclude(every)
     yield from exclusions
     if not trials:
         log.warn("no trial is left after the exclusions.")
-    elif not settings.bayes:
-        yield from purpose.bootstrap_rows(trials, settings.resamples, settings.seed)
-    elif {trial.condition for trial in trials} != set(CONDITIONS):
-        raise CapvarError("the model needs trials in all four conditions. Leave out --bayes.")
-    elif min(len({t.participant for t in trials}), len({t.image for t in trials})) < FEWEST_IMAGES:
-        raise CapvarError(
-            f"the model needs {FEWEST_IMAGES} participants and {FEWEST_IMAGES} images after the "
-            "exclusions, or its priors would decide. Leave out --bayes."
-        )
+    elif asked.bayes:
+        yield from results.bayes_rows(trials, asked.seed)
     else:
-        from capvar_cli.studies.bayes import bayes_rows
-
-        yield from bayes_rows(trials, settings.seed)
+        yield from results.bootstrap_rows(trials, asked.resamples, asked.seed)
 
 
 def _design_of(row: Record) -> str:
@@ -139,154 +157,141 @@ def _design_of(row: Record) -> str:
     if "rating" in row and "lang" in row:
         return "translation"
     raise CapvarError(
-        f"{where(row)}: these are not the fields of a study's export "
-        f"({', '.join(list(row)[:12])}). Name the columns with --rating, --rater and --item, or "
-        "rename them with --map."
+        f"{where(row)}: these are not the fields of a study's export ({', '.join(list(row)[:12])})."
+        " Name the columns with --rating, --rater and --item, or rename them with --map."
     )
 
 
-def analyse_responses(
-    responses: Iterable[Record], settings: AnalysisSettings = AnalysisSettings()
-) -> list[Record]:
-    if not (rows := list(responses)):
-        return []
-    log.count("responses", len(rows))
-    design = "ratings" if settings.ratings else _design_of(rows[0])
-    if design != "ratings" and (other := next((r for r in rows if _design_of(r) != design), None)):
-        raise CapvarError(f"{where(other)}: this is from another design. Analyse each one alone.")
-    if settings.by if design == "purpose" else settings.bayes:
+def _study_rows(rows: Sequence[Record], asked: Request) -> list[Record]:
+    design = "ratings" if asked.ratings else _design_of(rows[0])
+    items: dict[str, list[Any]] = {}
+    for row in rows:
+        if design != "ratings" and _design_of(row) != design:
+            raise CapvarError(f"{where(row)}: this is from another design. Analyse each one alone.")
+        # Exports without `study` are told apart by an item that shows two things.
+        shown = [row.get("image"), row.get("text_en"), row.get("condition")]
+        is_unnamed = str(row.get("design")) in ANSWERS and "item" in row and not row.get("study")
+        if is_unnamed and items.setdefault(str(row["item"]), shown) != shown:
+            raise CapvarError(f"{where(row)}: this is from another study. Analyse each one alone.")
+    if asked.by if design == "purpose" else asked.bayes:
         raise UsageError("--bayes is for the design purpose, and --by for all others.")
     if design == "purpose":
-        results = _purpose_results(rows, settings)
+        found = _purpose_results(rows, asked)
     else:
-        results = _rating_results(rows, design, settings)
-    provenance = Provenance()
-    for row in rows:
-        provenance.add(row)
-    method = "zero-one-inflated-beta" if settings.bayes else "crossed-bootstrap"
-    resamples = None if settings.bayes else settings.resamples
-    signed = signature(design=design, method=method, resamples=resamples, seed=settings.seed)
-    return marked("study", results, provenance.made_by("study-analysis", signed))
+        found = _rating_results(rows, design, asked)
+    method = "zero-one-inflated-beta" if asked.bayes else "crossed-bootstrap"
+    resamples = None if asked.bayes else asked.resamples
+    signed = signature(design=design, method=method, resamples=resamples, seed=asked.seed)
+    return marked("study", found, Provenance(rows).made_by("study-analysis", signed))
 
 
-MEASURES = {
-    "imagine": "Useful for imagining the picture",
-    "learn": "Teaches what the picture can't",
-    "words": "Words a caption",
-    "rating": "Rating",
-}
+def analyse_studies(places: Iterable[Place], asked: Request) -> Iterator[StudyRow]:
+    """Each study is analysed by itself, since all of them number their items from 0."""
+    studies: dict[str, list[Record]] = {}
+    for row in (row for place in places for row in _responses(place, asked)):
+        is_export = str(row.get("design")) in ANSWERS
+        studies.setdefault(cell(row.get("study")) if is_export else "", []).append(row)
+        log.count("responses")
+    for name, rows in sorted(studies.items()):
+        about = {"study": name or "unnamed"} if len(studies) > 1 else {}
+        yield from (cast(StudyRow, about | row) for row in _study_rows(rows, asked))
 
 
-def measure_name(row: Record) -> str:
-    is_category = row["analysis"] == "category"
-    name = row["measure"].replace("_", " ").capitalize() if is_category else row["measure"]
-    return MEASURES.get(name) or cell(name)
-
-
-def _line(row: Record) -> tuple[str, dict[str, str]]:
-    if row["analysis"] == "exclusion":
-        counts = {"Count": f"{row['excluded']:,}", "Left": f"{row['left']:,}"}
-        return "Exclusions", {"Excluded": f"{row['unit']}: {row['reason']}", **counts}
-    name = measure_name(row)
-    if row["analysis"] == "convergence":
-        figures = {
-            "R-hat": f"{row['r_hat']:.3f}",
-            "Effective draws": f"{row['effective_draws']:.0f}",
-        }
-        verdict = {"Divergences": str(row["divergences"]), "Converged": cell(row["converged"])}
-        return "Convergence", {"Model": name, **figures, **verdict}
-    if row["analysis"] == "contrast":
-        line = {name: row["group"], "Difference": estimate(row, "difference", "", "+.3f")}
-        test = (
-            {"p": p_value(row["p"])} if "p" in row else {"Above zero": f"{row['above_zero']:.1%}"}
-        )
-        return f"{name}: contrasts", line | test
+def _measure_name(row: StudyRow) -> str:
     if row["analysis"] == "category":
-        title = f"Categories in {cell(row['group'])}"
-        line = {title: name, "Good, where it applies": estimate(row, "share", "", ".1%")}
+        return row["measure"].replace("_", " ").capitalize()
+    return _TITLES.get(row["measure"], row["measure"])
+
+
+def _line(row: Any) -> tuple[str, Line]:
+    """A row's table and its line there. Its fields depend on its `analysis`."""
+    if row["analysis"] == "exclusion":
+        reason = f"{row['unit']}: {row['reason']}"
+        return "Exclusions", {"Excluded": reason, "Count": row["excluded"], "Left": row["left"]}
+    title = name = _measure_name(row)
+    if row["analysis"] == "convergence":
+        line: Line = {"Model": name, "R-hat": Number(row["r_hat"], ".3f")}
+        line |= {"Effective draws": int(row["effective_draws"]), "Divergences": row["divergences"]}
+        return "Convergence", line | {"Converged": cell(row["converged"])}
+    if row["analysis"] == "contrast":
+        line = {"Contrast": row["group"], "Difference": estimate(row, "difference", "", "+.3f")}
+        if "p" in row:
+            return f"{name}: contrasts", line | {"p": document.PValue(row["p"])}
+        return f"{name}: contrasts", line | {"Above zero": Number(row["above_zero"], ".1%")}
+    if row["analysis"] == "category":
+        title = f"Categories in {row['group']}"
+        line = {"Category": name, "Good, where it applies": estimate(row, "share", "", ".1%")}
     else:
-        title, line = name, {name: cell(row["group"]), "Mean": estimate(row, "mean", "", ".2f")}
-        line |= {"Scale": row["scale"]} if "scale" in row else {}
-    line |= {"Median": f"{row['median']:g}", "25%": f"{row['p25']:g}"} if "median" in row else {}
-    line |= {"Alpha": estimate(row, "alpha", "alpha_", ".2f")} if "alpha" in row else {}
-    return title, line | {"Ratings": f"{row['ratings']:,}", "Raters": f"{row['raters']:,}"}
+        line = {"Group": row["group"], "Mean": estimate(row, "mean", "", ".2f")}
+        line["Scale"] = row.get("scale", "")
+    if "median" in row:
+        line |= {"Median": Number(row["median"], "g"), "25%": Number(row["p25"], "g")}
+    if "alpha" in row:
+        line["Alpha"] = estimate(row, "alpha", "alpha_", ".2f")
+    return title, line | {"Ratings": row["ratings"], "Raters": row["raters"]}
 
 
-def study_lines(rows: Sequence[Record]) -> Lines:
-    tables: Lines = {}
-    for title, line in map(_line, rows):
-        tables.setdefault(title, []).append(line)
-    return tables
-
-
-def study_note(rows: Sequence[Record]) -> str:
+def _notes(rows: Sequence[StudyRow]) -> Iterator[str]:
     if any(row["analysis"] == "convergence" for row in rows):
-        return "In brackets: 95% credible intervals, for a typical participant and image."
-    return (
-        "In brackets: 95% intervals, resampling both people and items."
-        + f" A figure without one has too few ratings: it takes {FEWEST_IMAGES} items and 2 raters."
-        * any(row.get("low", 0) is None for row in rows)
-        + " A scale that is `seen` runs from the lowest answer to the highest."
-        * any(row.get("scale", "").endswith("seen") for row in rows)
-        + " p is Holm-corrected within a question." * any("p" in row for row in rows)
-        + " Alpha: Krippendorff's ordinal agreement; 0 is chance." * any("alpha" in r for r in rows)
+        yield "In brackets: 95% credible intervals, for a typical participant and image."
+    else:
+        yield "In brackets: 95% intervals, resampling both people and items."
+    if any(row.get("low", 0) is None for row in rows):
+        yield f"A figure without one has too few ratings: under {FEWEST_IMAGES} items or 2 raters."
+    if any(row.get("scale", "").endswith("seen") for row in rows):
+        yield "A scale that is `seen` runs from the lowest answer to the highest."
+    if any("p" in row for row in rows):
+        yield "p is Holm-corrected within a question."
+    if any("alpha" in row for row in rows):
+        yield "Alpha: Krippendorff's ordinal agreement; 0 is chance."
+
+
+def _findings_and_charts(rows: Sequence[Any], prefix: str) -> tuple[list[str], list[Chart]]:
+    """Of one study, whose name is the `prefix` where there are several."""
+    parts, findings, charts = split_by(rows, "analysis"), [], []
+    if people := [row for row in rows if row.get("unit") == "participants"]:
+        left, excluded = people[-1]["left"], sum(row["excluded"] for row in people)
+        findings.append(f"{prefix}{left:,} participants count, and {excluded:,} were excluded.")
+    for own in split_by(parts.get("mean", ()), "measure").values():
+        scale = f" ({own[0]['scale']})" if "scale" in own[0] else ""
+        name, extremes = f"{prefix}{_measure_name(own[0])}{scale}", ends(ranked(own, "mean"), 2)
+        means = [f"{estimate(row, 'mean', '', '.2f')} for {row['group']}" for row in extremes]
+        findings.append(f"{name}: the mean is {', and down to '.join(means)}.")
+        points = [point(row["group"], row, "mean") for row in own]
+        charts.append(Chart("dots", "study-means", f"{name}.", points, "Mean"))
+    contrasts, categories = parts.get("contrast", ()), parts.get("category", ())
+    points = [point(r["group"], r, "difference", series=_measure_name(r)) for r in contrasts]
+    charts.append(Chart("dots", "study-contrasts", f"{prefix}The contrasts.", points, "Difference"))
+    points = [point(_measure_name(row), row, "share", series=row["group"]) for row in categories]
+    caption = f"{prefix}How often a translation keeps each kind of content."
+    charts.append(Chart("dots", "study-categories", caption, points, "Marked Good", form="~%"))
+    return findings, charts
+
+
+def study_document(rows: Sequence[StudyRow]) -> Document:
+    findings, charts, tables = list[str](), list[Chart](), dict[str, list[Line]]()
+    for study, own in split_by(rows, "study").items():
+        prefix = f"{study}: " if study else ""
+        found, drawn = _findings_and_charts(own, prefix)
+        findings, charts = findings + found, charts + drawn
+        for title, line in map(_line, own):
+            tables.setdefault(prefix + title, []).append(line)
+    method = "Answers (design: {design}) were analysed by `{method}`, over participants and items."
+    unsure = [row["measure"] for row in rows if row.get("converged") is False]
+    excluded = [row for row in rows if row.get("who")]
+    return Document(
+        "What did people say?",
+        findings[:1],
+        findings=findings[1:],
+        warnings=[f"The model of `{name}` has not converged. Drop --bayes." for name in unsure],
+        tables=[document.Table(title, lines) for title, lines in tables.items()],
+        notes=[" ".join(_notes(rows))],
+        method=method_of(rows, "study-analysis", method),
+        charts=charts,
+        limits="The figures hold for people like these participants.",
+        # The ids are not in the report, which is for passing on.
+        listing=[f"Excluded, {row.get('reason')}: {cell(row['who'])}" for row in excluded],
     )
 
 
-def study_table(rows: Sequence[Record]) -> str:
-    """The ids are here and not in the report, which is for passing on."""
-    blocks = grids(study_lines(rows))
-    blocks[1:1] = [
-        paragraph(f"Excluded, {row['reason']}: {cell(row['who'])}", "    ")
-        for row in rows
-        if row.get("who")
-    ]
-    return page(blocks, study_note(rows), rows)
-
-
-def study_section(rows: Sequence[Record]) -> Section:
-    parts, findings, figures = split_by(rows, "analysis"), [], []
-    if people := [row for row in parts.get("exclusion", ()) if row["unit"] == "participants"]:
-        excluded = sum(row["excluded"] for row in people)
-        findings.append(
-            f"{people[-1]['left']:,} participants count, and {excluded:,} were excluded."
-        )
-    for of_measure in split_by(parts.get("mean", ()), "measure").values():
-        name = measure_name(of_measure[0])
-        means = [
-            f"{estimate(row, 'mean', '', '.2f')} for {cell(row['group'])}"
-            for row in ends(ranked(of_measure, "mean"), 2)
-        ]
-        scale = f" ({of_measure[0]['scale']})" if "scale" in of_measure[0] else ""
-        findings.append(f"{name}{scale}: the mean is {', and down to '.join(means)}.")
-        points = [point(row["group"], row, "mean") for row in of_measure]
-        figures += figure("study-means", f"{name}{scale}.", points, "dots", "Mean")
-    points = [
-        point(row["group"], row, "difference", series=measure_name(row))
-        for row in parts.get("contrast", ())
-    ]
-    figures += figure("study-contrasts", "The contrasts.", points, "dots", "Difference")
-    points = [
-        point(measure_name(row), row, "share", series=row["group"])
-        for row in parts.get("category", ())
-    ]
-    caption = "How often a translation keeps each kind of content."
-    figures += figure("study-categories", caption, points, "dots", "Marked Good", "~%")
-    findings += [
-        f"Caution: the model of `{row['measure']}` has not converged."
-        for row in parts.get("convergence", ())
-        if not row["converged"]
-    ]
-    limits = f"The figures hold for people like these participants. {study_note(rows)}"
-    return Section("What did people say?", findings, figures, study_lines(rows), limits)
-
-
-_METHOD = (
-    "People's answers (design: {design}) were analysed by the method `{method}`, with "
-    "both participants and items as samples."
-)
-ANALYSES.add(
-    Analysis(
-        "study", 70, StudyRow, study_table, study_section, method=_METHOD, stage="study-analysis"
-    )
-)
+ANALYSES.add(Analysis("study", 70, StudyRow, document=study_document))

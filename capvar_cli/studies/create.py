@@ -3,92 +3,143 @@
 import random
 import re
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
+from statistics import fmean
+from typing import TypedDict
 from urllib.parse import parse_qs
 
-from capvar_cli import defaults
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.models.images import image_file, load_image
 from capvar_cli.records import fields, log
 from capvar_cli.records.files import atomic_folder
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records.inclusion import has_failed, is_included
 from capvar_cli.records.kinds import require_kind
 from capvar_cli.records.record import Record, where
-from capvar_cli.studies.assignment import assign
-from capvar_cli.studies.blinding import as_shown, check_shared_texts, even_out
-from capvar_cli.studies.designs import CHECK, CONDITIONS
-from capvar_cli.studies.folder import IMAGES, Study
-from capvar_cli.studies.store import Store
-from capvar_cli.studies.texts import OPTIONAL, load_texts
+from capvar_cli.studies.designs import CHECK, CONDITIONS, load_texts
+from capvar_cli.studies.folder import IMAGES, Item, Store, Study, assign, load_study
 from capvar_cli.text.languages import language_option, primary
+from capvar_cli.text.typography import untokenised
 from capvar_cli.text.words import words_of
 
 SHOWN_PIXELS = 1000
 STRANGERS_TRIED = 20
+# A habit gives the writer away where its share differs by this much between two conditions.
+TELLING_GAP = 0.25
+# Models seldom write the curly ones, and some people do.
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""')
+_SENTENCE_END = re.compile("""[.!?\u2026\u3002\uff01\uff1f\u061f\u0964]["')]*$""")
 
 
-@dataclass(frozen=True)
-class StudySettings:
+class StudyInfo(TypedDict):
+    study: str
     design: str
-    languages: Sequence[str] = ()
-    images: Path | None = None
-    texts: Path | None = None
-    trials: int = defaults.TRIALS
-    completion_code: str | None = None
-    return_url: str | None = None
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if self.return_url and not re.match(r"https?://", self.return_url):
-            raise UsageError("--return-url takes an http or https address.")
-        if self.design == "purpose" and (len(self.languages) > 1 or self.trials < len(CONDITIONS)):
-            raise UsageError(f"purpose takes one --lang, and {len(CONDITIONS)} --trials or more.")
+    languages: list[str]
+    items: int
+    trials: int
+    completion_code: str
 
 
-def _source(record: Record) -> str:
-    return fields.identifier(record, "source") if record.get("source") else "human"
-
-
-def _to_caption(record: Record, language: str) -> Record | None:
-    return {"stratum": "images", "shown": {"image": fields.image_of(record)}}
-
-
-def _to_rate(record: Record, language: str) -> Record | None:
-    if primary(language := fields.language_of(record)) == "en":
-        return None
-    shown = {"image": fields.image_of(record)} if fields.lookup(record, "image") is not None else {}
-    shown |= {"text": fields.text_of(record), "text_en": fields.english_text(record)}
-    return {
-        "stratum": _source(record),
-        "lang": language,
-        "shown": shown | {"source": _source(record)},
-    }
-
-
-def _to_judge(record: Record, language: str) -> Record | None:
+def _item(record: Record, design: str, language: str) -> Item | None:
+    """`language` is that of a `purpose` study."""
+    if design == "captioning":
+        return {"stratum": "images", "shown": {"image": fields.image_of(record)}}
+    source = fields.identifier(record, "source") if record.get("source") else "human"
+    if design == "translation":
+        if primary(language := fields.language_of(record)) == "en":
+            return None
+        shown = {} if fields.lookup(record, "image") is None else {"image": fields.image_of(record)}
+        shown |= {"text": fields.text_of(record), "text_en": fields.english_text(record)}
+        return {"stratum": source, "lang": language, "shown": shown | {"source": source}}
     if record.get("kind") not in ("description", "caption"):
         raise BadRecordError("`kind` is neither description nor caption. Set it.")
-    is_generated = _source(record) != "human" or {"caption", "describe"} & {
-        *fields.made_by_of(record)
-    }
+    is_generated = source != "human" or {"caption", "describe"} & set(fields.made_by_of(record))
     condition = f"{'generated' if is_generated else 'original'}-{record['kind']}"
-    text = as_shown(fields.english_text(record) if language == "en" else fields.text_of(record))
-    if not text:
+    if language != "en" and primary(fields.stated_language(record) or language) != language:
+        raise BadRecordError(f"the text is not in `{language}`. Leave it out, or change --lang.")
+    text = fields.english_text(record) if language == "en" else fields.text_of(record)
+    if not (text := untokenised(text).translate(_STRAIGHT)):
         raise BadRecordError("the text is empty. Remove the record.")
-    shown = {"image": fields.image_of(record), "text": text, "source": _source(record)}
+    shown = {"image": fields.image_of(record), "text": text, "source": source}
     return {"stratum": condition, "shown": shown | {"condition": condition}}
 
 
-_ITEMS: dict[str, Callable[[Record, str], Record | None]] = {
-    "captioning": _to_caption,
-    "translation": _to_rate,
-    "purpose": _to_judge,
-}
+def _read_items(
+    records: Iterable[Record], design: str, language: str, images: Path | None, folder: Path
+) -> list[Item]:
+    """Images are saved anew under numbers, so that neither name nor metadata tells anything."""
+    files: dict[str, str] = {}
+    items: dict[str, Item] = {}  # each once
+    for record in log.progress(records):
+        require_kind(record, "text")
+        try:
+            item = _item(record, design, language)
+            if item and design != "translation":
+                if (image := item["shown"]["image"]) not in files:
+                    picture = load_image(image_file(record, images))
+                    picture.thumbnail((SHOWN_PIXELS, SHOWN_PIXELS))
+                    (folder / IMAGES).mkdir(exist_ok=True)
+                    files[image] = f"{len(files)}.jpg"
+                    picture.save(folder / IMAGES / files[image], quality=90)
+                item["file"] = files[image]
+            if item:
+                items[repr(item)] = item
+        except BadRecordError as error:
+            log.bad_line(f"{where(record)}: {error}")
+    return list(items.values())
 
 
-def _checks(items: Sequence[Record], rng: random.Random) -> Iterator[Record]:
+def _shares(items: Sequence[Item], applies: Callable[[str], bool]) -> Iterator[list[float]]:
+    """For each kind that has both: the share among people's texts, and among the model's."""
+    for conditions in (CONDITIONS[::2], CONDITIONS[1::2]):
+        sides = [[i["shown"]["text"] for i in items if i["stratum"] == c] for c in conditions]
+        if all(sides):
+            yield [fmean(map(applies, texts)) for texts in sides]
+
+
+def _starts_small(text: str) -> bool:
+    return text[0].islower() and text.split()[0].islower()  # not iPhone
+
+
+def _with_stop(text: str) -> str:
+    return text + ("\u3002" if "\u3040" <= text[-1] <= "\u9fff" else ".")
+
+
+def _even_out(items: Sequence[Item]) -> None:
+    """Changes all conditions alike, and only in what would tell a model's texts from people's."""
+    for name, applies, mended in (
+        ("a capital at the start", _starts_small, lambda text: text[0].upper() + text[1:]),
+        ("a full stop at the end", lambda text: not _SENTENCE_END.search(text), _with_stop),
+    ):
+        if any(abs(people - model) > TELLING_GAP for people, model in _shares(items, applies)):
+            log.say(f"all texts get {name}, which would tell the model's from people's")
+            for shown in (item["shown"] for item in items if applies(item["shown"]["text"])):
+                shown["text"] = mended(shown["text"])
+    with_names = _shares(items, lambda text: text[1:] != text[1:].lower())
+    if any(people > TELLING_GAP and not model for people, model in with_names):
+        log.warn("the model writes no name with a capital, and people do. Raters may notice.")
+
+
+def _check_shared_texts(items: Sequence[Item]) -> None:
+    """A model may copy a person. One writer's texts in both kinds are a slip in importing."""
+    texts: defaultdict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
+    for shown in (item["shown"] for item in items):
+        texts[shown["condition"], shown["source"]].add((shown["image"], shown["text"].casefold()))
+    for first, second in combinations(sorted(texts), 2):
+        if first[0] == second[0] or not (both := texts[first] & texts[second]):
+            continue
+        fewest = min(len(texts[first]), len(texts[second]))
+        found = f"{len(both):,} of {fewest:,} texts are in both {first[0]} and {second[0]}"
+        found += f" of their image, as for {min(both)[0]}"
+        if first[1] == second[1] and len(both) > fewest / 2:
+            remedy = "Give each text its one `kind`: `import --kind` changes none that is set."
+            raise CapvarError(f"{found}. {remedy}")
+        log.warn(f"{found}. Raters cannot tell those conditions apart there.")
+
+
+def _attention_checks(items: Sequence[Item], rng: random.Random) -> Iterator[Item]:
     """Each image with a description of another, whose words are unlike those of its own texts."""
     own_words: dict[tuple[str, str], set[str]] = {}
     for item in items:
@@ -98,88 +149,68 @@ def _checks(items: Sequence[Record], rng: random.Random) -> Iterator[Record]:
     for (file, image), words in own_words.items():
         tried = rng.sample(descriptions, min(STRANGERS_TRIED, len(descriptions)))
         if texts := [item["shown"]["text"] for item in tried if item["file"] != file]:
-            text = min(
-                texts,
-                key=lambda candidate: (
-                    len(words.intersection(words_of(candidate))),
-                    -len(candidate),
-                ),
-            )
+            text = min(texts, key=lambda one: (len(words.intersection(words_of(one))), -len(one)))
             shown = {"image": image, "text": text, "source": "human", "condition": CHECK}
             yield {"stratum": CHECK, "file": file, "shown": shown}
 
 
-def _read_items(
-    records: Iterable[Record], settings: StudySettings, language: str, folder: Path
-) -> Iterator[Record]:
-    """Images are saved anew under numbers, so that neither name nor metadata tells anything."""
-    files: dict[str, str] = {}
-    seen: set[str] = set()
-    for record in log.progress(records):
-        if has_failed(record):
-            continue
-        require_kind(record, "text")
-        try:
-            item = _ITEMS[settings.design](record, language)
-            if item and settings.design != "translation":
-                if (image := item["shown"]["image"]) not in files:
-                    picture = load_image(image_file(record, settings.images))
-                    picture.thumbnail((SHOWN_PIXELS, SHOWN_PIXELS))
-                    (folder / IMAGES).mkdir(exist_ok=True)
-                    files[image] = f"{len(files)}.jpg"
-                    picture.save(folder / IMAGES / files[image], quality=90)
-                item["file"] = files[image]
-        except BadRecordError as error:
-            log.bad_line(f"{where(record)}: {error}")
-            continue
-        if item and repr(item) not in seen:
-            seen.add(repr(item))
-            yield item
-
-
-def _completion_code(settings: StudySettings) -> str:
+def completion_code_of(given: str | None, return_url: str | None) -> str:
     """Prolific's return address holds its code, and people may type the one on the page instead."""
-    query = (settings.return_url or "").partition("?")[2].partition("#")[0]
+    if return_url and not re.match(r"https?://", return_url):
+        raise UsageError("--return-url takes an http or https address.")
+    query = (return_url or "").partition("?")[2].partition("#")[0]
     in_address = parse_qs(query).get("cc", [None])[0]
-    code = settings.completion_code or in_address or secrets.token_hex(4).upper()
-    if in_address not in (None, code):
-        log.warn(f"--return-url has the code {in_address}, and the last page shows {code}.")
-    return code
+    if given and in_address not in (None, given):
+        raise UsageError(f"--return-url has the code {in_address}. Leave out --completion-code.")
+    return given or in_address or secrets.token_hex(4).upper()
 
 
-def create_study(records: Iterable[Record], out: Path, settings: StudySettings) -> Record:
-    """Returns what the researcher has to know of it."""
+def create_study(
+    study: Study,
+    records: Iterable[Record],
+    out: Path,
+    images: Path | None,
+    tags: Sequence[str],
+    texts: Path | None,
+    keep_flagged: bool,
+) -> StudyInfo:
+    """Gives the study its texts and its items, and saves it."""
     if out.exists() and any(out.iterdir()):
         raise UsageError(f"--out {out} is not empty, and may hold answers. Choose another folder.")
-    asked = [language_option(tag, "--lang") for tag in settings.languages]
-    design, languages = settings.design, asked or ["en"]
-    texts = {language: load_texts(design, language, settings.texts) for language in languages}
-    for language, wording in texts.items():
-        if design == "captioning" and (lacking := [n for n in OPTIONAL if n not in wording]):
-            log.warn(f"`{language}` has no text for {', '.join(lacking)}: those are English.")
-    code = _completion_code(settings)
+    design, asked = study.design, [language_option(tag, "--lang") for tag in tags]
+    if design == "purpose" and (len(asked) > 1 or study.trials < len(CONDITIONS)):
+        raise UsageError(f"purpose takes one --lang, and {len(CONDITIONS)} --trials or more.")
+    languages = asked or ["en"]
+    if asked or design != "translation":
+        study.texts = {tag: load_texts(design, tag, texts) for tag in languages}
+    if design == "captioning":  # which shows no text, so flags do not matter
+        usable = (record for record in records if not has_failed(record))
+    else:
+        usable = (record for record in records if is_included(record, keep_flagged))
     with atomic_folder(out.resolve()) as folder:
-        items = list(_read_items(records, settings, languages[0], folder))
+        study.items = _read_items(usable, design, primary(languages[0]), images, folder)
         if design == "translation":
-            items = [item for item in items if not asked or item["lang"] in asked]
-            languages = asked or sorted({item["lang"] for item in items})
-            texts = {
-                language: load_texts(design, language, settings.texts) for language in languages
-            }
-        if not items:
+            study.items = [item for item in study.items if not asked or item["lang"] in asked]
+            languages = asked or sorted({item["lang"] for item in study.items})
+            study.texts = {tag: load_texts(design, tag, texts) for tag in languages}
+        if not study.items:
             needed = "translations; run `capvar translate`" if design == "translation" else "images"
             raise CapvarError(f"there is nothing to show. The study needs records with {needed}.")
         if design == "purpose":
-            even_out(items)
-            check_shared_texts(items)
-            items += list(_checks(items, random.Random(settings.seed)))
-        study = Study(
-            design, settings.trials, settings.seed, code, settings.return_url, texts, items
-        )
-        for language in languages:
+            _even_out(study.items)
+            _check_shared_texts(study.items)
+            study.items += list(_attention_checks(study.items, random.Random(study.seed)))
+        for language in languages:  # refuses one whose items are too few
             trials = len(assign(study, language, {}, 0))
         study.save(folder)
         Store(folder).create()
-    log.count("items", len(items))
-    about = {"study": str(out), "design": design, "languages": languages, "items": len(items)}
-    return {**about, "trials": trials, "completion_code": code}
+    load_study(out)  # refuses an -o that names one of the new files
+    log.count("items", len(study.items))
+    return {
+        "study": str(out),
+        "design": design,
+        "languages": languages,
+        "items": len(study.items),
+        "trials": trials,
+        "completion_code": study.completion_code,
+    }

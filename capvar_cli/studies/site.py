@@ -1,12 +1,18 @@
-"""The pages that participants see. Nothing but the current trial is ever sent."""
+"""`study serve`: the pages that participants see. Nothing but the current trial is ever sent."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import hashlib
+import secrets
+import socket
+import unicodedata
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlencode
 
 import jinja2
+import PIL.Image
+import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
@@ -15,18 +21,14 @@ from capvar_cli import limits
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.studies import designs
-from capvar_cli.studies.assignment import assign
-from capvar_cli.studies.folder import IMAGES, load_study
-from capvar_cli.studies.store import Progress, Store
-from capvar_cli.studies.texts import completed, direction_of, matching_language
+from capvar_cli.studies.folder import IMAGES, Progress, Store, folded, load_study, resume_code
 from capvar_cli.text.languages import language_name
 
 PAGES = Path(__file__).with_name("pages")
 # Prolific's name for it, MTurk's, and plain ones.
 ID_PARAMETERS = ("PROLIFIC_PID", "workerId", "participant", "pid", "id")
 LONGEST_ID = 100
-# It holds the run's token, so that an id alone does not give the completion code.
-COOKIE, COOKIE_SECONDS = "capvar-run", 7 * 24 * 3600
+COOKIE_SECONDS = 7 * 24 * 3600
 # Windows would take the types from its registry, which often calls scripts plain text.
 _FILES = {"study.css": "text/css", "sliders.js": "text/javascript", "draft.js": "text/javascript"}
 _HEADERS = {
@@ -50,9 +52,10 @@ async def _form(request: Request) -> dict[str, str]:
 Form = Annotated[dict[str, str], Depends(_form)]
 
 
-def _is_id(text: str) -> bool:
-    # Braces are a platform's placeholder that it has not filled in, and would join all runs.
-    return 0 < len(text) <= LONGEST_ID and text.isprintable() and "{" not in text
+def _id_in(text: str) -> str:
+    """Empty for what is no id, such as a platform's {placeholder}, which would join all runs."""
+    text = unicodedata.normalize("NFKC", text).strip()
+    return text if len(text) <= LONGEST_ID and text.isprintable() and "{" not in text else ""
 
 
 class _Site:
@@ -60,33 +63,24 @@ class _Site:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._study, self._store = folder, load_study(folder), Store(folder)
-        self._store.token_of("")  # a missing database is reported before anyone comes
-        self._texts = {
-            tag: completed(self._study.design, wording)
-            for tag, wording in self._study.texts.items()
-        }
-        self._templates = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(PAGES), autoescape=True, trim_blocks=True
-        )
-        self._templates.globals.update(designs=designs, direction_of=direction_of)
+        self._store.identity()  # a missing database is reported before anyone comes
+        design, stored = self._study.design, self._study.texts
+        if design != "translation" and not any(folder.glob(f"{IMAGES}/*")):
+            raise CapvarError(f"{folder / IMAGES} has no images. Copy the study's whole folder.")
+        self._texts = {tag: designs.completed(design, stored[tag]) for tag in stored}
+        loader = jinja2.FileSystemLoader(PAGES)
+        self._templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+        self._templates.globals.update(designs=designs, limits=limits, key=secrets.token_urlsafe)
 
     def _page(self, name: str, language: str, error: str = "", **values: Any) -> Response:
-        texts = self._texts[language]
         page = self._templates.get_template(f"{name}.html")
-        content = page.render(t=texts, language=language, error=error, **values)
-        return HTMLResponse(content, 422 if error else 200)
+        content = page.render(t=self._texts[language], language=language, error=error, **values)
+        return HTMLResponse(content, 422 if error else values.get("status", 200))
 
-    def notice(self, name: str, status: int, language: str | None = None) -> Response:
-        """In each language of the pages, where the participant's is not known."""
-        tags = [language] if language else list(self._texts)
-        wordings = {self._texts[tag]["lang"]: self._texts[tag] for tag in tags}
-        lines = {
-            lang: designs.filled(wording[name], count=limits.ANSWER_CHARACTERS)
-            for lang, wording in wordings.items()
-        }
-        page = self._page("notice", tags[0], lines=lines)
-        page.status_code = status
-        return page
+    def notice(self, name: str, status: int) -> Response:
+        """In each language of the pages, since the participant's is not known."""
+        lines = {wording["lang"]: wording[name] for wording in self._texts.values()}
+        return self._page("notice", next(iter(self._texts)), lines=lines, status=status)
 
     def refusal(self, request: Request, error: Exception) -> Response:
         status = getattr(error, "status_code", 404)
@@ -97,110 +91,110 @@ class _Site:
             raise HTTPException(404)
         return progress
 
-    def _onwards(self, token: str) -> Response:
-        response = RedirectResponse(f"run?{urlencode({'token': token})}", 303)
+    def _onwards(self, request: Request, token: str, **note: str) -> Response:
+        response = RedirectResponse(f"run?{urlencode({'token': token, **note})}", 303)
+        name, is_https = f"capvar-{self._store.identity()}", request.url.scheme == "https"
         # Without a path, it belongs to the address that the browser sees.
-        response.set_cookie(COOKIE, token, COOKIE_SECONDS, path=None, httponly=True)
+        response.set_cookie(name, token, COOKIE_SECONDS, path=None, secure=is_https, httponly=True)
         return response
 
-    def _enter(self, token: str, proof: str | None = None) -> Response:
-        progress = self._progress(token)
-        if progress.is_finished and proof != token:
-            return self.notice("finished", 200, progress.lang)
-        return self._onwards(token)
+    def _enter(self, request: Request, participant: str, proof: str, fault: str = "") -> Response:
+        """Others may know an id, so a run opens only with its token or its resume code."""
+        progress = self._progress(token := self._store.token_of(participant))
+        if token in (proof, *request.cookies.values()) or proof == folded(resume_code(token)):
+            return self._onwards(request, token)
+        error = self._texts[progress.lang].get(fault, "")
+        state = "finished" if progress.is_finished else "under_way"
+        return self._page("resume", progress.lang, error, participant=participant, state=state)
+
+    def resume(self, request: Request, form: Form) -> Response:
+        typed = "".join(filter(str.isalnum, folded(form.get("code", ""))))
+        return self._enter(request, form.get("participant", ""), typed, "wrong_code")
 
     def welcome(self, request: Request) -> Response:
-        query, texts = request.query_params, self._texts
-        participant = next(filter(_is_id, (query.get(n, "").strip() for n in ID_PARAMETERS)), "")
-        if token := self._store.token_of(participant):
-            return self._enter(token, request.cookies.get(COOKIE))
-        first = next(iter(texts))
-        if language := matching_language(query.get("lang", ""), texts) if len(texts) > 1 else first:
+        query, tags = request.query_params, list(self._texts)
+        participant = next(filter(None, (_id_in(query.get(n, "")) for n in ID_PARAMETERS)), "")
+        if self._store.token_of(participant):
+            return self._enter(request, participant, "")
+        language = designs.matching_language(query.get("lang", ""), tags) if tags[1:] else tags[0]
+        if language:
             return self._page("consent", language, participant=participant)
-        links = {
-            f"?{urlencode({'participant': participant, 'lang': tag})}": wording["name"]
-            if self._study.design == "captioning"
-            else language_name(tag)
-            for tag, wording in texts.items()
-        }
-        return self._page("languages", first, links=links)
+        is_translated = self._study.design == "captioning"
+        names = {t: self._texts[t]["name"] if is_translated else language_name(t) for t in tags}
+        return self._page("languages", tags[0], participant=participant, names=names)
 
-    def consent(self, form: Form) -> Response:
-        participant = form.get("participant", "").strip()
-        if not (language := matching_language(form.get("lang", ""), self._texts)):
+    def consent(self, request: Request, form: Form) -> Response:
+        participant = _id_in(form.get("participant", ""))
+        if not (language := designs.matching_language(form.get("lang", ""), self._texts)):
             raise HTTPException(422)
-        if not _is_id(participant) or "agree" not in form:
+        if not participant or "agree" not in form:
             error = self._texts[language]["bad_id"]
-            return self._page(
-                "consent", language, error, participant=participant * _is_id(participant)
-            )
+            return self._page("consent", language, error, participant=participant)
+        # The token comes from the page's random key, so a double click locks nobody out.
+        key = form.get("key") or secrets.token_urlsafe()
+        token = hashlib.sha256(f"{key} {participant}".encode()).hexdigest()[:32]
+        self._store.enrol(self._study, participant, token, language)
+        return self._enter(request, participant, token)
 
-        def trials(seen: Mapping[int, int], number: int) -> list[int | None]:
-            survey = [None] * (self._study.design == "purpose")
-            return [*assign(self._study, language, seen, number), *survey]
+    def _image_file(self, progress: Progress) -> Path | None:
+        file = None if progress.item is None else self._study.items[progress.item].get("file")
+        return self._folder / IMAGES / file if file else None
 
-        self._store.enrol(participant, language, trials)
-        return self._enter(self._store.token_of(participant) or "")
+    def _lacks_image(self, progress: Progress) -> bool:
+        try:
+            if file := self._image_file(progress):
+                PIL.Image.open(file).close()
+        except OSError:
+            log.warn(f"{file} cannot be read, so its trials are skipped. Restore it.")
+            return True
+        return False
 
-    def _trial(
-        self, token: str, progress: Progress, form: designs.Form, error: str = ""
-    ) -> Response:
+    def _trial(self, token: str, progress: Progress, form: designs.Form, **said: str) -> Response:
         if progress.is_finished:
             code, url = self._study.completion_code, self._study.return_url
-            return self._page("done", progress.lang, code=code, url=url)
-        item = progress.items[progress.position]
-        shown = {} if item is None else self._study.items[item]["shown"]
-        return self._page(
-            "survey" if item is None else self._study.design,
-            progress.lang,
-            error,
-            **{"token": token, "position": progress.position, "form": form},
-            total=sum(index is not None for index in progress.items),
-            questions=designs.question_order(progress.number),
-            text=shown.get("text"),
-            text_en=shown.get("text_en"),
-        )
+            return self._page("done", progress.lang, code=code, url=url, **said)
+        shown = {} if progress.item is None else self._study.items[progress.item]["shown"]
+        values: dict[str, Any] = {"token": token, "code": resume_code(token), "form": form, **said}
+        name = "survey" if progress.item is None else self._study.design
+        return self._page(name, progress.lang, progress=progress, shown=shown, **values)
 
-    def trial(self, token: str = "") -> Response:
-        return self._trial(token, self._progress(token), {})
+    def trial(self, token: str = "", note: Literal["", "answered", "skipped"] = "") -> Response:
+        while self._lacks_image(progress := self._progress(token)):
+            self._store.save(progress, designs.SKIPPED)
+            note = "skipped"
+        return self._trial(token, progress, {}, note=note)
 
-    def answer(self, form: Form, token: str = "") -> Response:
+    def answer(self, request: Request, form: Form, token: str = "") -> Response:
         progress = self._progress(token)
-        # Any other position is a second submit, or a page from the browser's history.
+        # Any other position is a second submit, or a page from an old tab.
         if form.get("position") == str(progress.position) and not progress.is_finished:
-            is_survey = progress.items[progress.position] is None
+            if self._lacks_image(progress):
+                return self._onwards(request, token)
+            is_survey = progress.item is None
             check = designs.survey_answer if is_survey else designs.ANSWERS[self._study.design]
             try:
-                self._store.save(
-                    progress.number,
-                    progress.position,
-                    check(form, self._texts[progress.lang]),
-                )
+                if self._store.save(progress, check(form, self._texts[progress.lang])):
+                    return self._onwards(request, token)
             except designs.RefusedAnswerError as error:
-                return self._trial(token, progress, form, str(error))
-        return self._onwards(token)
+                return self._trial(token, progress, form, error=str(error))
+        return self._onwards(request, token, note="answered")
 
     def image(self, token: str = "", position: int = -1) -> Response:
         progress = self._progress(token)
-        item = (
-            progress.items[position]
-            if position == progress.position < len(progress.items)
-            else None
-        )
-        if item is None or "file" not in self._study.items[item]:
+        if position != progress.position or not (file := self._image_file(progress)):
             raise HTTPException(404)
-        content = (self._folder / IMAGES / self._study.items[item]["file"]).read_bytes()
-        return Response(content, media_type="image/jpeg")
+        return Response(file.read_bytes(), media_type="image/jpeg")
 
 
 def _file(name: str, request: Request) -> Response:
     return FileResponse(PAGES / name, media_type=_FILES[name])
 
 
-def build_site(folder: Path) -> FastAPI:
+def _app(folder: Path) -> FastAPI:
     site, app = _Site(folder), FastAPI(openapi_url=None, redirect_slashes=False)
     app.get("/")(site.welcome)
     app.post("/")(site.consent)
+    app.post("/resume")(site.resume)
     app.get("/run")(site.trial)
     app.post("/run")(site.answer)
     app.get("/image")(site.image)
@@ -210,9 +204,7 @@ def build_site(folder: Path) -> FastAPI:
         app.add_exception_handler(kind, site.refusal)
 
     @app.middleware("http")
-    async def guarded(
-        request: Request, go_on: Callable[[Request], Awaitable[Response]]
-    ) -> Response:
+    async def guarded(request: Request, go_on: Callable[..., Awaitable[Response]]) -> Response:
         try:
             response = await go_on(request)
         except (CapvarError, OSError) as error:
@@ -222,3 +214,22 @@ def build_site(folder: Path) -> FastAPI:
         return response
 
     return app
+
+
+def serve_study(folder: Path, host: str, port: int) -> None:
+    app, is_ipv6 = _app(folder), ":" in host
+    try:
+        family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        fault = f"cannot listen on {host}, port {port}: {error.strerror}"
+        raise CapvarError(f"{fault}. Change --port or --host.") from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        address = f"http://{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}/"
+        log.say(f"serving at {address} (add ?participant=ID); Ctrl-C stops it", always=True)
+        # The access log would hold IP addresses and tokens.
+        config = uvicorn.Config(
+            app, access_log=False, log_level="error", timeout_graceful_shutdown=5
+        )
+        uvicorn.Server(config).run([listener])

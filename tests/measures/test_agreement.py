@@ -18,7 +18,7 @@ from tiny_siglip import tiny_siglip
 
 import capvar_cli as api
 from capvar_cli.models.siglip import Siglip
-from capvar_cli.statistics.correlation import kendall, pair_accuracy, pearson
+from capvar_cli.statistics.agreement import kendall, pair_accuracy, pearson
 
 HENS = ["A brown hen stands in the tall grass", "A chicken is walking across a green meadow"]
 CANDIDATES = [

@@ -1,5 +1,4 @@
 import random
-import threading
 from itertools import combinations
 from statistics import mean, stdev
 
@@ -8,10 +7,7 @@ from helpers import EXAMPLES, capvar, keyed, parsed, shell
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.union import union_graphs
-from capvar_cli.measures.coverage import CoverageSettings, measure_coverage
-from capvar_cli.models.embedders import Int8Embedder
+import capvar_cli as api
 
 PARTS = ("objects", "attributes", "relations")
 nouns = st.sampled_from(["dog", "cat", "sofa", "couch", "tree", "hen"])
@@ -30,18 +26,15 @@ captions = st.builds(
 )
 
 
-def rows_for(records, options, status=0):
-    result = shell(f"capvar union --merge exact | capvar coverage {options}", records, status)
-    return keyed(result.records, "set")
+def rows_for(records, **options):
+    return keyed(api.coverage(api.union(records, merge="exact"), **options), "set")
 
 
 @given(st.lists(captions, min_size=1, max_size=8), st.integers(1, 3))
 def test_exact_sizes_equal_brute_force(records, size):
     first = records[0]["lang"]
-    settings = CoverageSettings(
-        size=size, sets=[[first, first, records[-1]["lang"]]], measures=PARTS
-    )
-    for row in measure_coverage(union_graphs(records, MergeSettings("exact")), settings):
+    named = [[first, first, records[-1]["lang"]]]
+    for row in rows_for(records, size=size, set=named, measure=PARTS).values():
         draws = [
             draw
             for draw in combinations(records, len(row["groups"]))
@@ -63,7 +56,7 @@ def test_default_sets_and_unfilled_rows(example_rows):
         "en+ja",
     }
     records = [parsed("1", lang, ["dog"]) for lang in ("en", "DE", "deu", "German")]
-    rows = rows_for(records, "--measure objects --set de_DE,en+de")
+    rows = rows_for(records, measure="objects", set="de_DE,en+de")
     assert list(rows) == ["de+de+de", "en+en+en", "de+de+en"]
     assert (rows["en+en+en"]["objects"], rows["en+en+en"]["skipped"]) == (
         None,
@@ -75,7 +68,7 @@ def test_any_field_can_group():
     records = [
         parsed("1", "en", [name], source=by) for name, by in zip("wxyz", "aabb", strict=True)
     ]
-    row = rows_for(records, "--measure objects --group source")["a+b"]
+    row = rows_for(records, measure="objects", group="source")["a+b"]
     assert (row["group_field"], row["objects"], row["words"]) == ("source", 2, 2)
 
 
@@ -116,14 +109,14 @@ def test_no_draw_holds_a_text_and_its_copy():
         {**original, "id": None, "derived_from": original["id"], "source": "copy"}
         for original in originals
     ]
-    rows = rows_for(originals + copies, "--measure objects --group source")
+    rows = rows_for(originals + copies, measure="objects", group="source")
     assert [row["objects"] for row in rows.values()] == [2, 2, 2]
 
 
 def test_match_length_applies_to_every_set():
     lengths = [("en", 10), ("en", 9), ("en", 3), ("de", 11), ("de", 20)]
     records = [parsed("1", lang, ["dog"], text="dog " * count) for lang, count in lengths]
-    rows = rows_for(records, "--measure objects --match-length")
+    rows = rows_for(records, measure="objects", match_length=True)
     assert [rows[name]["words"] for name in ("en+en", "de+en", "de+de")] == [19, 20.5, None]
 
 
@@ -133,11 +126,11 @@ def test_sampled_draws_are_close_and_ignore_order():
     records = [
         parsed("1", lang, rng.sample(names, rng.randint(1, 9))) for lang in ["en", "de"] * 30
     ]
-    exact = rows_for(records, "--measure objects")["de+en"]
-    sampled = rows_for(records, "--measure objects --max-draws 600")["de+en"]
+    exact = rows_for(records, measure="objects")["de+en"]
+    sampled = rows_for(records, measure="objects", max_draws=600)["de+en"]
     assert sampled["sampled"] and not exact["sampled"]
     assert sampled["objects"] == pytest.approx(exact["objects"], rel=0.05)
-    assert rows_for(records[::-1], "--measure objects --max-draws 600")["de+en"] == sampled
+    assert rows_for(records[::-1], measure="objects", max_draws=600)["de+en"] == sampled
 
 
 def test_ranges(tmp_path):
@@ -146,13 +139,13 @@ def test_ranges(tmp_path):
         parsed("1", "en", ["big idea"], text="We love it not", wc=2),
     ]
     (tmp_path / "norms.csv").write_text("Word;Conc.M\napple;5\nidea;1,5\n")
-    options = "--measure concreteness,analytic,clout,authentic,tone --range-of wc"
-    row = rows_for(records, f"{options} --norms {tmp_path}/norms.csv")["en+en"]
+    measures = "concreteness,analytic,clout,authentic,tone"
+    row = rows_for(records, measure=measures, range_of="wc", norms=tmp_path / "norms.csv")["en+en"]
     # 30 + 40 + 20 against 30 - 50 - 25; then we - not; then not; then love.
     assert [row[name] for name in ("analytic", "clout", "authentic", "tone")] == [135, 0, 25, 25]
     assert (row["concreteness"], row["wc"]) == (3.5, 3.5)
     assert "approximated" in row["made_by"]["coverage"]
-    assert rows_for(records, "--measure concreteness")["en+en"]["concreteness"] == pytest.approx(
+    assert rows_for(records, measure="concreteness")["en+en"]["concreteness"] == pytest.approx(
         5 - 1.61
     )
 
@@ -185,27 +178,50 @@ def test_int8_distances_agree_with_sentence_transformers(example_unions, example
     assert max(map(abs, errors)) < 0.035 and abs(mean(errors)) < 0.01 and stdev(errors) < 0.012
 
 
-def test_embedding_while_the_input_is_read_changes_no_row(monkeypatch):
+def test_workers_give_the_same_distances():
     rng, words = random.Random(0), "red hen dog runs on a wet beach near two old boats".split()
     records = [
-        parsed(str(image), lang, ["hen"]) | {"text": " ".join(rng.sample(words, 2))}
-        for image in range(100)
-        for lang in ["en"] * 12
+        parsed(str(image), "en", ["hen"]) | {"text": " ".join(rng.sample(words, 2))}
+        for image in range(70)
+        for _ in range(6)
     ]
-    unions = list(union_graphs(records, MergeSettings("exact")))
-    has_begun, embed = threading.Event(), Int8Embedder.embed
-    monkeypatch.setattr(Int8Embedder, "embed", lambda *given: has_begun.set() or embed(*given))
+    unions = api.union(records, merge="exact")
+    alone = api.coverage(unions, size=2, measure="embedding", no_cache=True)
+    assert alone == api.coverage(unions, size=2, measure="embedding", no_cache=True, jobs=2)
+    assert len({row["embedding"] for row in alone}) == 70
 
-    def arriving():
-        yield from unions[:-1]
-        assert has_begun.wait(60)
-        yield unions[-1]
 
-    settings = CoverageSettings(size=2, measures=["embedding"], use_cache=False)
-    early = list(measure_coverage(arriving(), settings))
-    options = "--size", 2, "--measure", "embedding", "--jobs", 2
-    assert early == capvar("coverage", *options, stdin=unions).records
-    assert len({row["embedding"] for row in early}) == 100
+def shard_of(image):
+    return 0 if api.union([parsed(image, "en", ["hen"])], merge="exact", shard="0/2") else 1
+
+
+@pytest.mark.parametrize(
+    ("languages", "options"),
+    [
+        (("es es it it pl pl", "es es es it it it pl pl pl"), {}),
+        (("es es it it", "es es it it pl pl"), {}),
+        (("de de es es it it", "es es it it pl pl"), {"size": 2, "max_sets": 2}),
+    ],
+)
+def test_shards_that_chose_different_sets_are_not_compared(languages, options):
+    records = [
+        parsed(str(image), lang, [f"thing{n}"])
+        for image in range(8)
+        for n, lang in enumerate(languages[shard_of(str(image))].split())
+    ]
+
+    def joined(**options):
+        shards = (api.union(records, merge="exact", shard=f"{n}/2") for n in range(2))
+        return [row for own in shards for row in api.coverage(own, measure="objects", **options)]
+
+    with pytest.raises(api.CapvarError, match="--size"):
+        api.compare(joined(**options))
+    whole = api.coverage(api.union(records, merge="exact"), measure="objects", size=2)
+    found, expected = (
+        {(row["set"], row["measure"]): (row["images"], row["mean"]) for row in api.compare(rows)}
+        for rows in (joined(size=2), whole)
+    )
+    assert found == expected
 
 
 def test_the_end_of_a_long_text_counts():
@@ -240,11 +256,10 @@ def test_names_tell_new_words_from_new_things_and_quotations_count_once():
         parsed("1", "de", ["couch", "cats"], quoted=["Open"]),
         parsed("1", "fr", ["sofa"]),
     ]
-    unions = union_graphs(records, MergeSettings("wordnet"))
-    settings = CoverageSettings(size=2, measures=["objects", "names", "quoted"])
-    rows = keyed(measure_coverage(unions, settings), "set")
-    assert [rows["de+en"][name] for name in settings.measures] == [3, 3, 2]
-    assert [rows["de+fr"][name] for name in settings.measures] == [2, 3, None]
+    measures = ["objects", "names", "quoted"]
+    rows = keyed(api.coverage(api.union(records, merge="wordnet"), size=2, measure=measures), "set")
+    assert [rows["de+en"][name] for name in measures] == [3, 3, 2]
+    assert [rows["de+fr"][name] for name in measures] == [2, 3, None]
 
 
 def test_the_users_own_tone_is_not_called_approximated():

@@ -1,7 +1,9 @@
-import pytest
-from helpers import capvar, listening
+import re
 
-from capvar_cli.measures.word_classes import read_liwc
+import pytest
+from helpers import capvar
+
+import capvar_cli as api
 
 DICTIONARY = """%
 7\tposemo (Positive Emotions)
@@ -23,16 +25,19 @@ fröhlich\t7
     ("encoding", "ending"),
     [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("cp1252", "\r"), ("utf-16", "\r\n")],
 )
-def test_a_dictionary_as_its_owners_have_it(tmp_path, encoding, ending):
-    path, reporter = tmp_path / "own.dic", listening()
+def test_a_dictionary_as_its_owners_have_it(tmp_path, capsys, encoding, ending):
+    path = tmp_path / "own.dic"
     path.write_bytes(DICTIONARY.replace("\n", ending).encode(encoding))
-    dictionary = read_liwc(path)
-    assert dictionary.percentages("Glimmer, süß glimpse sort") == {"posemo": 25, "negemo": 50}
-    assert dictionary.percentages("kind of kind kind") == {"posemo": 25, "negemo": 25}
-    lines = [
-        text.split("line ")[1].split(":")[0] for _, text, *_ in reporter.held if ", line" in text
-    ]
-    assert lines == ["5", "10", "11"]
+
+    def tone(text):
+        """Its distance from a text that is all positive."""
+        records = [{"image": "1", "text": one} for one in (text, "glimmer")]
+        return 100 - api.coverage(records, measure="tone", liwc=path)[0]["tone"]
+
+    assert tone("Glimmer, süß glimpse sort") == 25 - 50
+    assert re.findall(r", line (\d+):", capsys.readouterr().err) == ["5", "10", "11"]
+    assert tone("A kind of glimmer") == 50 - 25
+    assert tone("kind kind of kind") == 25 - 25
 
 
 def test_coverage_counts_with_it(tmp_path):

@@ -10,13 +10,12 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from capvar_cli.analyses.score import score_systems
+import capvar_cli as api
 from capvar_cli.graphs.graph import from_factual
-from capvar_cli.measures.metrics.spice import spice
-from capvar_cli.measures.score import ScoreSettings, score_records
+from capvar_cli.measures.metrics.meaning import spice
 from capvar_cli.text.treebank import treebank_tokens
 
-OVERLAP = ScoreSettings(metrics=["cider_d", "bleu", "rouge_l"], tokenize="space", resamples=100)
+OVERLAP = {"metric": ["cider_d", "bleu", "rouge_l"], "tokenize": "space", "resamples": 100}
 texts = st.lists(st.sampled_from("a A dog cat on mat".split()), min_size=1, max_size=9).map(
     " ".join
 )
@@ -34,10 +33,8 @@ def test_overlap_metrics_equal_pycocoevalcap(cases):
         "cider_d": Cider().compute_score(*given),
         "rouge_l": Rouge().compute_score(*given),
     }
-    scored, rows = (
-        list(score_records(records, OVERLAP)),
-        keyed(score_systems(records, OVERLAP), "metric"),
-    )
+    scored = api.score(records, **OVERLAP)
+    rows = keyed(api.score(records, summary=True, **OVERLAP), "metric")
     for metric, (whole, per_text) in expected.items():
         np.testing.assert_allclose([record[metric] for record in scored], per_text, atol=1e-9)
         assert rows[metric]["score"] == pytest.approx(whole, abs=1e-9)
@@ -69,7 +66,7 @@ def test_tokens():
 def test_spaces_do_not_matter_where_a_script_has_none(lang, spaced, reference):
     texts = [spaced, spaced.replace(" ", ""), spaced.replace(" ", "\u3000")]
     records = [{"image": 1, "lang": lang, "text": t, "references": [reference]} for t in texts]
-    *scored, _ = score_records([*records, {"image": 2, "text": "a", "references": ["b"]}])
+    *scored, _ = api.score([*records, {"image": 2, "text": "a", "references": ["b"]}])
     assert scored[0]["cider_d"] == scored[1]["cider_d"] == scored[2]["cider_d"] > 1
 
 
@@ -182,3 +179,20 @@ def test_a_shuffled_controls_context_is_not_pooled_with_the_true_one():
         row["system"].removeprefix("copy of conditioned_on of "): row["score"] for row in rows[2:]
     }
     assert scores == {"true": pytest.approx(10), "shuffled": 0}
+
+
+@pytest.mark.parametrize("flag", ["loop", "chatter", "cut-off", "refusal"])
+def test_flagged_texts_and_references_count_only_when_asked_for(flag, capsys):
+    texts = [{"image": n, "text": "a red hen"} for n in range(2)]
+    texts.append({"image": 1, "text": "tram tram", "flags": [flag]})
+    references = [{"image": n, "text": "a red cow"} for n in range(2)]
+    references.append({"image": 0, "text": "a red hen", "flags": [flag]})
+    options = {"references": references, "metric": "rouge_l"}
+    scores = [record.get("rouge_l") for record in api.score(texts, **options)]
+    assert scores == [pytest.approx(2 / 3), pytest.approx(2 / 3), None]
+    said = capsys.readouterr().err
+    assert "1 left out for their flags" in said and "1 reference left out" in said
+    (row,) = api.score(texts, summary=True, **options)
+    assert (row["texts"], row["score"]) == (2, pytest.approx(2 / 3))
+    kept = api.score(texts, keep_flagged=True, **options)
+    assert [record["rouge_l"] for record in kept] == [1, pytest.approx(2 / 3), 0]

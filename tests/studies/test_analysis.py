@@ -6,21 +6,15 @@ from statistics import fmean
 import krippendorff
 import numpy as np
 import pytest
-from helpers import capvar, keyed, listening
+from helpers import capvar, keyed
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.special import expit
 from scipy.stats import binomtest
+from taking_part import CHECK, CONDITIONS
 
-from capvar_cli.render.tables import to_csv
+import capvar_cli as api
 from capvar_cli.statistics.agreement import CrossedMeans, ordinal_alpha
-from capvar_cli.studies.analysis import (
-    AnalysisSettings,
-    analyse_responses,
-    study_section,
-    study_table,
-)
-from capvar_cli.studies.designs import CHECK, CONDITIONS
 
 ORIGINAL = "description - caption (original)"
 
@@ -50,13 +44,16 @@ def simulated(seed, effect, people=20, images=24):
     return rows
 
 
+def analysed(rows, **options):
+    return api.study("analyze", rows, **options)
+
+
 def contrasts(rows):
     return keyed([row for row in rows if row["analysis"] == "contrast"], "measure", "group")
 
 
 def test_a_planted_effect_is_recovered_and_none_is_found_where_there_is_none():
-    settings = AnalysisSettings(resamples=300)
-    runs = [contrasts(analyse_responses(simulated(seed, 1.5), settings)) for seed in range(40)]
+    runs = [contrasts(analysed(simulated(seed, 1.5), resamples=300)) for seed in range(40)]
     noise = np.random.default_rng(0).normal(0, 0.4 * 2**0.5, (2, 100_000))
     truth = 0.9 * np.mean(
         expit(noise[0] + (1.5 + noise[1]) / 2) - expit(noise[0] - (1.5 + noise[1]) / 2)
@@ -77,18 +74,18 @@ def test_each_exclusion_is_counted_also_from_a_spreadsheet(tmp_path):
         person = int(row["participant"][-1])
         row["native_speaker"], row["did_correctly"] = person != 0, person > 1
         row["unrelated"] |= (person == 3 and row["image"] < 9) or (person == 4 and row["image"] < 8)
-    found = analyse_responses(rows)
+    found = analysed(rows)
     counts = [(row["excluded"], row["left"]) for row in found if row["analysis"] == "exclusion"]
     assert counts == [(0, 8), (1, 7), (1, 6), (1, 5), (1, 4), (8, 32), (8, 32)]
     assert [row["who"] for row in found[:5]] == [[], *([f"simulated-{n}"] for n in range(4))]
-    assert "Excluded, failed an attention check: simulated-2\n" in study_table(found)
-    assert "simulated" not in str(study_section(found)) and found[7]["scale"] == "0 to 1"
+    assert "Excluded, failed an attention check: simulated-2\n" in analysed(rows, format="table")
+    assert "simulated" not in api.report(found) and found[7]["scale"] == "0 to 1"
     kept = [r for r in rows if r["participant"][-1] > "3" and not r["unrelated"]]
     mean = fmean(r["imagine"] for r in kept if r["condition"] == CONDITIONS[0])
     assert found[7]["mean"] == pytest.approx(mean)
-    sheet = (
-        to_csv(rows[::-1]).replace(",", ";").replace(".", ",").replace("participant", "Worker ID")
-    )
+    lines = [rows[0], *(row.values() for row in rows[::-1])]
+    sheet = "\n".join(";".join(map(str, line)) for line in lines)
+    sheet = sheet.replace(".", ",").replace("participant", "Worker ID")
     (tmp_path / "answers.csv").write_text(sheet, "utf-16")
     command = ["study", "analyze", tmp_path / "answers.csv"]
     assert "--map" in capvar(*command, status=1).stderr
@@ -101,25 +98,27 @@ def test_each_exclusion_is_counted_also_from_a_spreadsheet(tmp_path):
 def test_an_item_is_one_whatever_its_spaces_and_accents():
     items = ["café noir", "cafe\u0301\xa0noir", "tea", "tea"]
     rows = [{"participant": n % 2, "item": item, "stars": n // 2} for n, item in enumerate(items)]
-    (row,) = analyse_responses(rows, AnalysisSettings(["stars"]))
+    (row,) = analysed(rows, rating="stars")
     assert (row["items"], row["alpha"]) == (2, 1)
 
 
-def test_groups_that_differ_in_case_are_one_and_each_mean_has_its_scale():
-    places, reporter = ["Museum", "MUSEUM", "Museum", "Park"], listening()
+def test_groups_that_differ_in_case_are_one_and_each_mean_has_its_scale(capsys):
+    places = ["Museum", "MUSEUM", "Museum", "Park"]
     rows = [
         {"participant": "aAb"[n % 3], "item": n, "place": places[n % 4], "stars": 2 + n % 5}
         for n in range(20)
     ]
-    found = analyse_responses(rows, AnalysisSettings(["stars"], by=["place"]))
+    found = analysed(rows, rating="stars", by="place")
     assert [(row["group"], row["ratings"], row["scale"]) for row in found] == [
         ("Museum", 15, "2 to 6 seen"),
         ("Park", 5, "2 to 6 seen"),
     ]
     assert found[0]["low"] > 2 and found[1]["low"] is None
-    assert "too few ratings" in " ".join(study_table(found).split())
-    assert "as one: `Museum` and `MUSEUM`" in str(reporter.held)
-    assert "apart: `a` and `A`" in str(reporter.held)
+    said = capsys.readouterr().err
+    table = analysed(rows, rating="stars", by="place", format="table")
+    assert "too few ratings" in " ".join(table.split())
+    assert "as one: `Museum` and `MUSEUM`" in said
+    assert "apart: `a` and `A`" in said
 
 
 def test_a_share_that_no_item_misses_has_the_exact_binomial_interval():
@@ -175,3 +174,11 @@ def test_the_bayesian_model_converges_and_recovers_the_planted_effect():
     assert 0.1 < planted["low"] < 0.9 * (expit(0.75) - expit(-0.75)) < planted["high"]
     assert none["low"] < 0 < none["high"]
     assert [row["converged"] for row in rows if row["analysis"] == "convergence"] == [True, True]
+
+
+def test_flagged_captions_stay_out_of_a_studys_figures():
+    rows = [
+        {"design": "captioning", "participant": n, "item": 0, "text": "a hen"} for n in range(3)
+    ]
+    rows[2] |= {"text": "the tram " * 4, "flags": ["loop"]}
+    assert [analysed(rows, keep_flagged=keep)[0]["mean"] for keep in (False, True)] == [2, 4]

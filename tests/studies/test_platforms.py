@@ -1,4 +1,4 @@
-"""A participant's way from a crowd platform, through a real nginx, and back."""
+"""A participant's way from a crowd platform, through a real nginx with HTTPS, and back."""
 
 import shutil
 import subprocess
@@ -23,7 +23,10 @@ events {{}}
 http {{
     client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fastcgi;
     uwsgi_temp_path uwsgi; scgi_temp_path scgi; access_log off;
-    server {{ listen 127.0.0.1:{port}; {location} location / {{ return 404; }} }}
+    server {{
+        listen 127.0.0.1:{port} ssl; ssl_certificate site.crt; ssl_certificate_key site.key;
+        {location} location / {{ return 404; }}
+    }}
 }}
 """
 
@@ -33,6 +36,11 @@ def proxied(url, folder):
     """With the manual's own `location` block."""
     if not (program := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
         pytest.skip("nginx is not installed")
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not installed")
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=127.0.0.1".split()
+    request += ["-keyout", "site.key", "-out", "site.crt"]
+    subprocess.run(request, cwd=folder, check=True, capture_output=True)
     location = (ROOT / "docs/studies.md").read_text().split("```nginx\n")[1].split("```")[0]
     location, port = location.replace("http://127.0.0.1:8000/", url), free_port()
     (folder / "nginx.conf").write_text(NGINX.format(port=port, location=location))
@@ -42,7 +50,7 @@ def proxied(url, folder):
             while not (folder / "nginx.pid").exists():  # written once it listens
                 assert process.poll() is None, (folder / "error.log").read_text()
                 time.sleep(0.05)
-            yield f"http://127.0.0.1:{port}/studies/alt-text/"
+            yield f"https://127.0.0.1:{port}/studies/alt-text/"
         finally:
             process.kill()
 
@@ -73,7 +81,9 @@ def test_from_prolifics_link_through_a_proxy_to_its_return_address(tmp_path):
     with platform() as (host, returns):
         options = {"lang": ["en,ja"], "trials": 2, "return_url": host + completion}
         list(capvar_cli.study("create", "captioning", with_photos(photos), out=study, **options))
-        with served(study) as inner, proxied(inner, tmp_path) as url, chromium() as page:
+        with served(study) as inner, proxied(inner, tmp_path) as url, chromium() as blank:
+            page, requested = blank.context.browser.new_page(ignore_https_errors=True), []
+            page.on("request", lambda request: requested.append(request.url))
             link = f"{url[:-1]}?{PARAMETERS}&lang=ja-JP"
             page.goto(link)
             assert page.get_attribute("html", "lang") == "ja"
@@ -100,13 +110,14 @@ def test_from_prolifics_link_through_a_proxy_to_its_return_address(tmp_path):
             send(f"Coca-Colaの看板の下で、{JAPANESE}")
             page.goto(link)
             assert page.inner_text(".code") == "C1AB2CD3"
-            assert [cookie["path"] for cookie in page.context.cookies()] == ["/studies/alt-text"]
+            (cookie,) = page.context.cookies()
+            assert (cookie["path"], cookie["secure"]) == ("/studies/alt-text", True)
 
             assert page.goto(f"{url}run?token=mistyped").status == 404
             assert "open the link" in page.inner_text("p[lang=en]")
             assert "リンク" in page.inner_text("p[lang=ja]")
             assert_accessible(page)
-            assert all(address.startswith(url[:-1]) for address in page.requested)
+            assert all(address.startswith(url[:-1]) for address in requested)
             page.goto(link)
             with page.expect_navigation():
                 page.click("a")
@@ -146,4 +157,9 @@ def test_a_study_of_the_release_goes_on_and_every_refusal_is_a_page(tmp_path):
             run, data={"position": 0, "text": "A plain teal square fills all of this picture."}
         )
         assert "Your completion code" in done.text
+        assert "Your completion code" in enrolled(client, "new").text
+        client.cookies.clear()
         assert "Your completion code" not in enrolled(client, "new").text
+        (stored, _) = capvar_cli.study("export", study, resume_codes=True)
+        form = {"participant": answer["participant"], "code": stored["resume_code"]}
+        assert "DONE" in client.post("resume", data=form).text

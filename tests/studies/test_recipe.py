@@ -2,15 +2,13 @@
 
 import json
 import re
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 from helpers import ROOT
-from taking_part import SLIDERS, client_of, enrolled
-
-from capvar_cli.studies.designs import CHECK, CONDITIONS
-from capvar_cli.studies.folder import load_study
-from capvar_cli.studies.store import Store
+from taking_part import CHECK, CONDITIONS, SLIDERS, client_of, enrolled
 
 
 @pytest.mark.slow
@@ -30,11 +28,14 @@ def test_pairs_become_a_describer_a_study_and_its_report(data, tmp_path):
             line = make.stderr.readline()
             assert line, said
             said += line
-        items, store = load_study(tmp_path / "study").items, Store(tmp_path / "study")
+        items = json.loads((tmp_path / "study/study.json").read_text())["items"]
+        query = "SELECT item FROM trials JOIN participants ON number = participant WHERE id = ?"
         for name in "abcd":
             with client_of(url[0]) as client:
                 run = enrolled(client, name).url
-                for position, item in enumerate(store.progress(run.params["token"]).items):
+                with closing(sqlite3.connect(tmp_path / "study/responses.sqlite")) as database:
+                    given = database.execute(f"{query} ORDER BY position", [name]).fetchall()
+                for position, (item,) in enumerate(given):
                     is_check = item is not None and items[item]["stratum"] == CHECK
                     ticked = {"unrelated": "on"} if is_check and name != "d" else {}
                     client.post(run, data={"position": position, **SLIDERS, **ticked})

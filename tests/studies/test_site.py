@@ -9,14 +9,21 @@ import pytest
 from browsing import assert_accessible, chromium
 from helpers import capvar, keyed
 from PIL import Image
-from taking_part import JAPANESE, SLIDERS, client_of, enrolled, pairs, served, with_photos
+from taking_part import (
+    CHECK,
+    CONDITIONS,
+    JAPANESE,
+    SHIPPED_TEXTS,
+    SLIDERS,
+    client_of,
+    created,
+    enrolled,
+    pairs,
+    served,
+    with_photos,
+)
 
-from capvar_cli.errors import CapvarError
-from capvar_cli.studies.assignment import assign
-from capvar_cli.studies.create import StudySettings, create_study
-from capvar_cli.studies.designs import CATEGORIES, CHECK, CONDITIONS
-from capvar_cli.studies.export import export_responses
-from capvar_cli.studies.folder import load_study
+import capvar_cli as api
 
 HEBREW = "תרנגולת <b>חומה</b> בחצר"
 
@@ -68,7 +75,7 @@ def test_translation_shows_right_to_left_text_and_balances_sources(tmp_path):
         {"lang": "he", "text": f"{HEBREW} {n}", "text_en": "A hen", "source": "ab"[n < 2]}
         for n in range(20)
     ]
-    create_study(records, tmp_path / "study", StudySettings("translation", trials=4))
+    created("translation", records, tmp_path / "study", trials=4)
     with served(tmp_path / "study") as url, chromium() as page:
         page.goto(url)
         page.get_by_label("Your participant id").fill("<i>me</i>")
@@ -88,7 +95,7 @@ def test_translation_shows_right_to_left_text_and_balances_sources(tmp_path):
                 page.reload()
             page.click("button")
         page.wait_for_selector(".code")
-    answers = list(export_responses(tmp_path / "study"))
+    answers = api.study("export", tmp_path / "study")
     assert Counter((r["source"], r["comment"]) for r in answers) == {
         ("a", HEBREW): 2,
         ("b", HEBREW): 2,
@@ -101,11 +108,11 @@ def test_translation_shows_right_to_left_text_and_balances_sources(tmp_path):
         1.75,
     ]
     assert (rows["food"]["share"], rows["food"]["ratings"], rows["shapes"]["share"]) == (0, 2, 1)
-    assert len(rows) == 1 + len(CATEGORIES) == 12
+    assert len(rows) == 12
 
 
 def test_purpose_takes_only_sliders_that_were_moved(photos, tmp_path):
-    create_study(pairs(6), tmp_path / "study", StudySettings("purpose", images=photos, trials=4))
+    created("purpose", pairs(6), tmp_path / "study", images=photos, trials=4)
     with served(tmp_path / "study") as url, chromium() as page:
         page.goto(f"{url}?workerId=W1")
         page.get_by_role("checkbox").check()
@@ -130,7 +137,7 @@ def test_purpose_takes_only_sliders_that_were_moved(photos, tmp_path):
         assert_accessible(page)
         page.click("button")
         page.wait_for_selector(".code")
-    answers = list(export_responses(tmp_path / "study"))
+    answers = api.study("export", tmp_path / "study")
     assert [(r["imagine"], r["learn"], r["unrelated"]) for r in answers] == [
         (1, 0.49, False)
     ] * 5 + [(None, None, True)]
@@ -139,7 +146,7 @@ def test_purpose_takes_only_sliders_that_were_moved(photos, tmp_path):
 
 @pytest.mark.slow
 def test_fifty_simulated_participants_at_once_all_finish_with_even_items(photos, tmp_path):
-    about = create_study(pairs(), tmp_path / "study", StudySettings("purpose", images=photos))
+    about = created("purpose", pairs(), tmp_path / "study", images=photos)
 
     def take_part(name):
         with client_of(url) as client:
@@ -151,7 +158,7 @@ def test_fifty_simulated_participants_at_once_all_finish_with_even_items(photos,
 
     with served(tmp_path / "study") as url, ThreadPoolExecutor(50) as pool:
         assert all(pool.map(take_part, map(str, range(50))))
-    answers = list(export_responses(tmp_path / "study"))
+    answers = api.study("export", tmp_path / "study")
     for name in map(str, range(50)):
         given = [answer for answer in answers if answer["participant"] == name]
         conditions = Counter(answer["condition"] for answer in given)
@@ -167,7 +174,7 @@ def test_fifty_simulated_participants_at_once_all_finish_with_even_items(photos,
 
 def test_answers_outlive_a_kill_count_once_and_stay_private(photos, tmp_path):
     folder = tmp_path / "study"
-    create_study(pairs(6), folder, StudySettings("purpose", images=photos, trials=4))
+    created("purpose", pairs(6), folder, images=photos, trials=4)
     with served(folder) as url, client_of(url) as client:
         run = enrolled(client, "p").url
         for bad in ("1.01", "-1", "nan", "x", ""):
@@ -185,12 +192,14 @@ def test_answers_outlive_a_kill_count_once_and_stay_private(photos, tmp_path):
         private = ["study.json", "responses.sqlite", "images/0.jpg", "%2e%2e/study.json", "docs"]
         private += ["openapi.json", "run?token=p", f"image?{run.query.decode()}&position=2"]
         assert {client.get(path).status_code for path in private} == {404}
+        cookies = client.cookies
     with served(folder) as url, client_of(url) as client:
+        client.cookies = cookies
         assert (
             "2 of 6" in client.get("/?participant=p").text
             and "2 of 6" in enrolled(client, "p").text
         )
-    assert [(answer["learn"], answer["finished"]) for answer in export_responses(folder)] == [
+    assert [(answer["learn"], answer["finished"]) for answer in api.study("export", folder)] == [
         (1, False)
     ]
     assert "127.0.0.1" not in "".join(sqlite3.connect(folder / "responses.sqlite").iterdump())
@@ -201,26 +210,47 @@ def test_answers_outlive_a_kill_count_once_and_stay_private(photos, tmp_path):
 
 
 def test_what_cannot_make_a_study_is_refused_and_leaves_nothing(photos, tmp_path):
-    for records, settings, message in [
-        (pairs(31), StudySettings("purpose", images=photos), "lower --trials"),
-        (pairs()[::2], StudySettings("purpose", images=photos), "generated-caption: 0"),
-        (pairs(), StudySettings("captioning", ["de"], photos), "--texts"),
-        (pairs(), StudySettings("captioning"), "--images"),
-        ([{"lang": "de", "text": "Huhn"}], StudySettings("translation"), "capvar translate"),
+    for design, records, options, message in [
+        ("purpose", pairs(31), {"images": photos}, "lower --trials"),
+        ("purpose", pairs()[::2], {"images": photos}, "generated-caption: 0"),
+        ("captioning", photos, {"lang": "de"}, "--texts"),
+        ("captioning", pairs(), {}, "--images"),
+        ("captioning", photos, {"return_url": "https://a.test/?cc=A", "completion_code": "B"}, "A"),
+        ("translation", [{"lang": "de", "text": "Huhn"}], {}, "capvar translate"),
     ]:
-        with pytest.raises(CapvarError, match=message):
-            create_study(records, tmp_path / "study", settings)
+        with pytest.raises(api.CapvarError, match=message):
+            created(design, records, tmp_path / "study", **options)
     assert not list(tmp_path.iterdir())
 
 
 def test_another_language_is_a_file(photos, tmp_path):
-    from capvar_cli.studies.texts import SHIPPED_TEXTS
-
     (tmp_path / "ar.json").write_text(
         SHIPPED_TEXTS.read_text().replace('"ja"', '"Arabic"'), "utf-8-sig"
     )
-    settings = StudySettings("captioning", ["ar"], photos, tmp_path / "ar.json")
-    create_study(pairs(), tmp_path / "study", settings)
-    assert len(set(assign(load_study(tmp_path / "study"), "ar", {}, 1))) == 30
+    created("captioning", photos, tmp_path / "study", lang="ar", texts=tmp_path / "ar.json")
     with served(tmp_path / "study") as url, client_of(url) as client:
-        assert '<html lang="ar" dir="rtl">' in enrolled(client, "p", "ar").text
+        page = enrolled(client, "p", "ar").text
+    assert '<html lang="ar" dir="rtl">' in page and "1\uff0f30" in page
+
+
+@pytest.mark.parametrize("name", ["responses.sqlite", "study.json", "images/0.jpg"])
+def test_the_output_never_replaces_a_file_of_the_study(photos, tmp_path, name):
+    folder = tmp_path / "study"
+    created("captioning", pairs(1), folder, images=photos, trials=1)
+    (tmp_path / "link").symlink_to(folder)
+    before = (folder / name).read_bytes()
+    for command in ("export", "analyze", "serve"):
+        with pytest.raises(api.UsageError, match="is also the input"):
+            api.study(command, folder, output=tmp_path / "link" / name)
+    assert (folder / name).read_bytes() == before
+    for _ in range(2):
+        assert api.study("export", folder, output=folder / "answers.jsonl").is_file()
+
+
+def test_the_output_of_create_replaces_neither_a_photo_nor_the_new_study(photos, tmp_path):
+    (folder := tmp_path / "study").mkdir()
+    before = (photos / "secret0.png").read_bytes()
+    for output in (photos / "secret0.png", folder / "study.json"):
+        with pytest.raises(api.UsageError, match="is also the input"):
+            api.study("create", "captioning", photos, out=folder, trials=1, output=output)
+    assert (photos / "secret0.png").read_bytes() == before and api.study("export", folder) == []

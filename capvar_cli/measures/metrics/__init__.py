@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from capvar_cli import defaults
 from capvar_cli.registry import Registry
 from capvar_cli.statistics.inference import Array, divide
+
+MOST_REMEMBERED = 200_000
 
 
 class Case(NamedTuple):
@@ -23,8 +27,8 @@ class Context:
     tokenize: str
     parser: str | None
     device: str
+    image_model: str
     shared: dict[str, Any] = field(default_factory=dict)  # for what several metrics work out
-    image_model: str = defaults.GROUNDING_MODEL
 
 
 class Metric:
@@ -58,3 +62,47 @@ class Metric:
 
 
 METRICS: Registry[type[Metric]] = Registry(__name__, "capvar.metrics")
+
+
+def from_counts(metric: str, counts: Array) -> Array:
+    return METRICS[metric].from_counts(counts)
+
+
+class Scorer:
+    """Scores a corpus of candidates on several metrics, which share their models."""
+
+    def __init__(
+        self,
+        metrics: Sequence[str],
+        tokenize: str,
+        parser: str | None,
+        device: str,
+        image_model: str = defaults.GROUNDING_MODEL,
+    ) -> None:
+        context = Context(tokenize, parser, device, image_model)
+        self.tokenize, self._shared = tokenize, context.shared
+        self.metrics = {name: METRICS[name](context) for name in metrics}
+        self.needs_references = any(metric.needs_references for metric in self.metrics.values())
+        self.needs_image = any(metric.needs_image for metric in self.metrics.values())
+
+    def forget(self) -> None:
+        """For a scorer that lives long: drop the graphs and vectors, once they are many."""
+        for known in self._shared.values():
+            if isinstance(known, dict) and len(known) > MOST_REMEMBERED:
+                known.clear()
+
+    def check(self, case: Case) -> None:
+        for metric in self.metrics.values():
+            metric.check(case)
+
+    def signature(self) -> dict[str, object]:
+        ordered = sorted(self.metrics.values(), key=lambda metric: metric.order)
+        return {key: value for metric in ordered for key, value in metric.signature().items()}
+
+    def counts(self, cases: Sequence[Case]) -> dict[str, Array]:
+        """For each metric, a row of counts for each case."""
+        found = {name: np.asarray(metric.scores(cases)) for name, metric in self.metrics.items()}
+        return {
+            name: values if values.ndim == 2 else np.column_stack([values, np.ones(len(values))])
+            for name, values in found.items()
+        }

@@ -53,21 +53,15 @@ class NgramCounts:
             if order:
                 fits = left[starts] > order
                 starts = starts[fits]
-                grams = np.unique(grams[fits] * base + words[starts + order], return_inverse=True)[
-                    1
-                ]
+                longer = grams[fits] * base + words[starts + order]
+                grams = np.unique(longer, return_inverse=True)[1]
             keys, counts = np.unique(text[starts] * base + grams, return_counts=True)
             candidate_text, candidate_gram = np.divmod(keys, base)
             rest = slice(int(np.searchsorted(candidate_text, self._size)), None)
             wanted = self._owner[candidate_text[rest]] * base + candidate_gram[rest]
             found = np.searchsorted(keys, wanted)
-            yield _Table(
-                candidate_text,
-                candidate_gram,
-                counts,
-                rest,
-                np.where(keys[found] == wanted, found, -1),
-            )
+            partner = np.where(keys[found] == wanted, found, -1)
+            yield _Table(candidate_text, candidate_gram, counts, rest, partner)
 
     def cider_d(self, is_document: Array) -> Array:
         """Document frequencies come from the references of the candidates marked as documents."""
@@ -79,11 +73,9 @@ class NgramCounts:
             frequency = np.bincount(seen, minlength=base)
             weight = count * (np.log(is_document.sum()) - np.log(np.maximum(1, frequency[gram])))
             norm = np.sqrt(np.bincount(text, weight**2, total))
-            clipped = np.minimum(weight[partner], weight[rest]) * (partner >= 0)
-            products, scale = (
-                np.bincount(text[rest], clipped * weight[rest], total),
-                norm * norm[self._owner],
-            )
+            clipped = np.where(partner >= 0, np.minimum(weight[partner], weight[rest]), 0)
+            products = np.bincount(text[rest], clipped * weight[rest], total)
+            scale = norm * norm[self._owner]
             similarity += products / np.where(scale > 0, scale, 1)
         bigrams = np.maximum(self._lengths - 1, 0)
         similarity *= np.exp(-((bigrams - bigrams[self._owner]) ** 2) / (2 * CIDER_SIGMA**2))
@@ -97,9 +89,8 @@ class NgramCounts:
         for text, _, count, rest, partner in self._tables:
             most = np.zeros(rest.start, np.int64)
             np.maximum.at(most, partner[partner >= 0], count[rest][partner >= 0])
-            matches.append(
-                np.bincount(text[: rest.start], np.minimum(most, count[: rest.start]), size)
-            )
+            clipped = np.minimum(most, count[: rest.start])
+            matches.append(np.bincount(text[: rest.start], clipped, size))
         lengths, others, owner = self._lengths[:size], self._lengths[size:], self._owner[size:]
         by_closeness = np.lexsort((others, np.abs(others - lengths[owner]), owner))
         closest = others[by_closeness[np.cumsum(self._reference_counts) - self._reference_counts]]
@@ -111,9 +102,8 @@ def bleu(counts: Array, longest: int = ORDERS) -> Array:
     """Of each row of `bleu_counts`, or of sums of such rows."""
     precisions = (counts[:, :ORDERS] + _TINY) / (counts[:, ORDERS : 2 * ORDERS] + _SMALL)
     ratio = (counts[:, -2] + _TINY) / (counts[:, -1] + _SMALL)
-    scores: Array = precisions[:, :longest].prod(1) ** (1 / longest) * np.exp(
-        np.minimum(0, 1 - 1 / ratio)
-    )
+    brevity_penalty = np.exp(np.minimum(0, 1 - 1 / ratio))
+    scores: Array = precisions[:, :longest].prod(1) ** (1 / longest) * brevity_penalty
     return scores
 
 

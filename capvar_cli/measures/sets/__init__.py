@@ -1,17 +1,16 @@
 """The measures of a set of captions. Each module holds its own, and adds them to MEASURES."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import NDArray
-
 from capvar_cli.graphs.store import Image
 from capvar_cli.registry import Registry
+from capvar_cli.statistics.inference import Array
 
 # From an image's draws, one row of caption indices each, to one value each; NaN for none.
-DrawMeasure = Callable[[NDArray[Any]], NDArray[Any]]
+DrawMeasure = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -46,15 +45,12 @@ class Measure:
         """The models and settings that its values depend on."""
         return {}
 
-    def look_ahead(self, image: Image) -> None:
-        """May see an image while the input is still read, to begin slow work on an idle core."""
-
     def for_image(self, image: Image) -> DrawMeasure:
         raise NotImplementedError
 
-    def for_images(self, images: Sequence[Image]) -> list[DrawMeasure]:
+    def for_images(self, images: Sequence[Image]) -> Iterable[DrawMeasure]:
         """To be overridden where many images at once are faster."""
-        return list(map(self.for_image, images))
+        return map(self.for_image, images)
 
 
 MEASURES: Registry[type[Measure]] = Registry(__name__, "capvar.measures")

@@ -10,7 +10,7 @@ from capvar_cli.graphs.names import object_lemma
 from capvar_cli.graphs.store import Image
 from capvar_cli.measures.sets import MEASURES, DrawMeasure, Measure
 from capvar_cli.records.fields import english_text
-from capvar_cli.records.record import Record
+from capvar_cli.records.record import AnyRecord
 from capvar_cli.statistics.inference import Array
 
 
@@ -70,7 +70,7 @@ class Names(Measure):
         return distinct_count([list(map(object_lemma, own.values())) for own in image.names])
 
 
-def _quotations(caption: Record) -> list[str] | None:
+def _quotations(caption: AnyRecord) -> list[str] | None:
     quoted = caption.get("quoted")
     if not isinstance(quoted, list) or not all(isinstance(text, str) for text in quoted):
         return None
