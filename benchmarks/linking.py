@@ -74,14 +74,14 @@ def interval(values: np.ndarray, digits: int = 1) -> str:
     return "({:.{n}f} to {:.{n}f})".format(*np.percentile(values, [2.5, 97.5]), n=digits)
 
 
-def describe(name: str, results: list[Result], target: str = "") -> None:
+def describe(name: str, results: list[Result]) -> None:
     rows = np.array([[*r.counts(), r.objects, r.things] for r in results])
     total, draws = rows.sum(0), resampled(rows).T
     cells = (
         f"{what} {total[a] / total[b]:.3f} {interval(draws[a] / draws[b], 3)}"
         for what, a, b in (("precision", 0, 1), ("recall", 0, 2), ("objects a thing", 3, 4))
     )
-    print(f"{name:28}F1 {f1(total):.1f}, {', '.join(cells)}  {target}", flush=True)
+    print(f"{name:28}F1 {f1(total):.1f}, {', '.join(cells)}", flush=True)
 
 
 def cross_validate(data: Path, merger: Merger, full: Merger) -> None:
@@ -101,9 +101,9 @@ def cross_validate(data: Path, merger: Merger, full: Merger) -> None:
         others = [item for part in examples if part is not held_out for item in part]
         linker = Linker(train.train(others + own), lexicon)
         results += [Result(images[image], linker.link) for image in fold]
-    for name, other in (("exact", Merger(MergeSettings("exact"))), ("full", full)):
+    for name, other in (("exact", Merger(MergeSettings("exact"), "auto")), ("full", full)):
         describe(f"Flickr30k, {name}", [Result(c, other.things) for c in images.values()])
-    describe("Flickr30k, linked", results, "0.91; 0.84; at most 1.08")
+    describe("Flickr30k, linked", results)
 
 
 def by_group(linked: list[Result], full: list[Result], group: str) -> None:
@@ -127,7 +127,7 @@ def held_out(data: Path, merger: Merger, full: Merger) -> None:
     for name, images in (("Two long captions", long), ("Crossmodal-3600", crossmodal)):
         ours, theirs = ([Result(c, m.things) for c in images.values()] for m in (merger, full))
         describe(f"{name}, full", theirs)
-        describe(f"{name}, linked", ours, "a better F1, in every group")
+        describe(f"{name}, linked", ours)
         groups = sorted({caption.group for captions in images.values() for caption in captions})
         for group in groups:
             by_group(ours, theirs, group)
@@ -141,6 +141,7 @@ def held_out(data: Path, merger: Merger, full: Merger) -> None:
 
 
 if __name__ == "__main__":
-    folder, mergers = data_folder(__doc__), (Merger(), Merger(MergeSettings("full")))
+    folder = data_folder(__doc__)
+    mergers = [Merger(MergeSettings(mode), "auto") for mode in ("linked", "full")]
     held_out(folder, *mergers)
     cross_validate(folder, *mergers)

@@ -3,17 +3,16 @@
 import csv
 from pathlib import Path
 
-from capvar_cli.graphs.merger import Merger, MergeSettings, find_links
+from capvar_cli.graphs.graph import make_graph
+from capvar_cli.graphs.merger import Merger, MergeSettings
 
 PAIRS = Path(__file__).with_name("merge_pairs.tsv")
 
 
-def report(title: str, rows: list[dict], settings: MergeSettings, merger: Merger) -> None:
-    merged = [
-        row
-        for row in rows
-        if find_links([row["first"], row["second"]], row["kind"], settings, merger.embed)
-    ]
+def report(title: str, rows: list[dict], settings: MergeSettings) -> None:
+    merger = Merger(settings, "auto")
+    merger.prepare([make_graph(name for row in rows for name in (row["first"], row["second"]))])
+    merged = [row for row in rows if merger.links([row["first"], row["second"]], row["kind"])]
     right, same = (sum(row["model_label"] == "same" for row in side) for side in (merged, rows))
     print(
         f"{title:32} precision {right / len(merged):.3f} ({right}/{len(merged)})"
@@ -25,15 +24,14 @@ def main() -> None:
     with PAIRS.open(encoding="utf-8") as table:
         rows = list(csv.DictReader(table, delimiter="\t"))
     choose, test = ([row for row in rows if row["part"] == part] for part in ("choose", "test"))
-    merger = Merger()
     for path in (1, 0.5, 0.33):
         for cosine in (0.62, 0.66, 0.7, 0.74, 0.78, 0.82):
             settings = MergeSettings("full", path, cosine)
-            report(f"choose: path {path}, cosine {cosine}", choose, settings, merger)
-    report("test: defaults", test, MergeSettings(), merger)
+            report(f"choose: path {path}, cosine {cosine}", choose, settings)
+    report("test: defaults", test, MergeSettings())
     for kind in ("object", "attribute", "predicate"):
-        report(f"test: {kind}s", [r for r in test if r["kind"] == kind], MergeSettings(), merger)
-    report("test: --merge wordnet", test, MergeSettings("wordnet"), merger)
+        report(f"test: {kind}s", [r for r in test if r["kind"] == kind], MergeSettings())
+    report("test: --merge wordnet", test, MergeSettings("wordnet"))
 
 
 if __name__ == "__main__":

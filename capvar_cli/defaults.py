@@ -3,10 +3,7 @@
 ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-PARSER_EPOCHS = 6
-PARSER_COMPOSED = 0.35
-PARSER_LEARNING_RATE = 2.5e-4
-PARSER_BATCH_TOKENS = 512
+PARSER_BEAMS = 5
 
 IMAGE_ENCODER = "microsoft/resnet-50"
 DESCRIBER_EPOCHS = 6

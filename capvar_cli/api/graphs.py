@@ -1,11 +1,8 @@
 """From texts to scene graphs, and from those to one graph for each image."""
 
 from collections.abc import Iterable
-from typing import (
-    Annotated,
-    Literal,
-    Unpack,
-)
+from functools import partial
+from typing import Annotated, Any, Literal, Unpack, cast
 
 from capvar_cli import defaults
 from capvar_cli.api.command import Run, command
@@ -28,7 +25,7 @@ from capvar_cli.api.options import (
     listed,
 )
 from capvar_cli.errors import UsageError
-from capvar_cli.records.record import Record
+from capvar_cli.records.kinds import EpochRow, TextRecord, UnionRecord
 
 
 @command
@@ -36,17 +33,13 @@ def parse_sg(
     run: Run,
     *records: Records,
     model: Annotated[
-        str | None,
-        Help(
-            "A folder from train-parser, or a FACTUAL seq2seq checkpoint (hub id or folder).",
-            path="model",
-        ),
+        str | None, Help("A folder from train-parser, or a FACTUAL seq2seq model.", path="model")
     ] = None,
-    beams: Annotated[int, Help("Beam size of a seq2seq checkpoint.", min=1, max=32)] = 5,
+    beams: Annotated[int, Help("A seq2seq model's beams.", min=1, max=32)] = defaults.PARSER_BEAMS,
     no_cache: NoCache = False,
     device: Device = "auto",
     **_: Unpack[ScaleOptions],
-) -> Iterable[Record]:
+) -> Iterable[TextRecord]:
     """Add a scene graph of objects, attributes and relations to each text.
 
     Reads `text_en`, or `text` if that is English. Adds `graph`; `quoted`, the writing that the text
@@ -60,16 +53,12 @@ def parse_sg(
     Example:
       echo '{"text": "Two hens in green grass"}' | capvar parse-sg
     """
-    from capvar_cli.graphs.parse import parse_graphs
+    from capvar_cli.engine.stage import run_on
+    from capvar_cli.graphs.parse import ParseStage
 
-    return parse_graphs(
-        run.shard.of(run.read(records, passes_on=True)),
-        model=model,
-        device=device,
-        beams=beams,
-        use_cache=not no_cache,
-        engine=run.engine,
-    )
+    texts = run.shard.of(run.read(records, passes_on=True))
+    parsed = run_on(run.engine, partial(ParseStage, model, device, beams), texts, not no_cache)
+    return cast(Iterable[TextRecord], parsed)
 
 
 @command
@@ -83,7 +72,7 @@ def ground(
     no_cache: NoCache = False,
     device: Device = "auto",
     **_: Unpack[ScaleOptions],
-) -> Iterable[Record]:
+) -> Iterable[TextRecord]:
     """Ask the image whether it shows each object that a text names.
 
     Reads the output of parse-sg, and adds `support`: for each object, how sure it is from 0 to 1.
@@ -95,7 +84,7 @@ def ground(
     """
     from capvar_cli.graphs.ground import ground_objects
 
-    return ground_objects(
+    grounded = ground_objects(
         run.shard.of(run.read(records, passes_on=True)),
         images=as_path(images),
         model=model,
@@ -103,6 +92,7 @@ def ground(
         use_cache=not no_cache,
         engine=run.engine,
     )
+    return cast(Iterable[TextRecord], grounded)
 
 
 @command
@@ -154,7 +144,7 @@ def union(
     keep_flagged: KeepFlagged = False,
     device: Device = "auto",
     **_: Unpack[ScaleOptions],
-) -> Iterable[Record]:
+) -> Iterable[UnionRecord]:
     """Merge the graphs of each image, so that a sofa and a couch count once.
 
     Reads the output of parse-sg in any order. Writes one record an image, with its captions, the
@@ -164,20 +154,28 @@ def union(
       capvar parse-sg captions.jsonl | capvar union -o unions.jsonl
     """
     from capvar_cli.graphs.merger import MergeSettings
-    from capvar_cli.graphs.union import union_graphs
+    from capvar_cli.graphs.union import OWN_FIELDS, union_graphs
+    from capvar_cli.models.embedders import full_name
+    from capvar_cli.models.hub import check_model_name
 
-    is_tuned = (path_threshold, embedding_threshold, model) != (None, None, None)
-    settings = MergeSettings(
-        merge or ("full" if is_tuned else "linked"),
-        path_threshold or defaults.PATH_THRESHOLD,
-        defaults.EMBEDDING_THRESHOLD if embedding_threshold is None else embedding_threshold,
-        defaults.ENGLISH_ENCODER if model is None else model,
-        [name for name in listed(ignore) if name != "none"] if ignore else None,
-    )
-    return union_graphs(
+    tuning = {"path_threshold": path_threshold, "embedding_threshold": embedding_threshold}
+    given: dict[str, Any] = {k: v for k, v in {**tuning, "model": model}.items() if v is not None}
+    ignored = [name for name in listed(ignore) if name != "none"] if ignore else None
+    settings = MergeSettings(merge or ("full" if given else "linked"), ignore=ignored, **given)
+    if settings.merge == "linked" and full_name(settings.model) != defaults.ENGLISH_ENCODER:
+        raise UsageError(
+            f"--merge linked was trained on {defaults.ENGLISH_ENCODER}, and takes no other "
+            "--model. Use --merge full."
+        )
+    check_model_name(settings.model)
+    if not (fields := listed(by)) or OWN_FIELDS & set(fields):
+        raise UsageError("--by takes fields of the captions, such as `image` or `image,lang`.")
+    if run.shard.total > 1 and "image" not in fields:
+        raise UsageError("--shard divides by image, and would split these unions. Change --by.")
+    unions = union_graphs(
         run.read_distinct(records),
         settings,
-        by=listed(by),
+        by=fields,
         keep_flagged=keep_flagged,
         min_support=min_support,
         is_sorted=sorted,
@@ -185,6 +183,7 @@ def union(
         engine=run.engine,
         device=device,
     )
+    return cast(Iterable[UnionRecord], unions)
 
 
 @command
@@ -196,19 +195,17 @@ def train_parser(
     base: Annotated[
         str, Help("The BERT-style encoder to fine-tune.", path="model")
     ] = defaults.ENGLISH_ENCODER,
-    epochs: Annotated[int, Help("Passes over the data.", min=1)] = defaults.PARSER_EPOCHS,
+    epochs: Annotated[int, Help("Passes over the data.", min=1)] = 6,
     composed: Annotated[
         float, Help("Composed long captions for each real one.", min=0, max=10)
-    ] = defaults.PARSER_COMPOSED,
+    ] = 0.35,
     learning_rate: Annotated[
         float, Help("The encoder's highest learning rate.", min=0, max=1)
-    ] = defaults.PARSER_LEARNING_RATE,
+    ] = 2.5e-4,
     resume: Annotated[bool, Help("Go on after the last finished epoch in --out.")] = False,
     seed: Seed = 0,
     device: Device = "auto",
-    batch_tokens: Annotated[
-        int, Help("Word pieces in a batch.", min=16, max=65536)
-    ] = defaults.PARSER_BATCH_TOKENS,
+    batch_tokens: Annotated[int, Help("Word pieces in a batch.", min=16, max=65536)] = 512,
     layers: Annotated[int | None, Help("Keep this many of the encoder's layers.", min=1)] = None,
     as_teacher: Annotated[
         bool, Help("Save no int8 parser. --base can be MPNet or RoBERTa.")
@@ -223,7 +220,7 @@ def train_parser(
         Input | None, Help("More texts, for the teachers to label. Repeatable.", path="file")
     ] = None,
     **_: Unpack[RunOptions],
-) -> Iterable[Record]:
+) -> Iterable[EpochRow]:
     """Train a scene-graph parser for parse-sg.
 
     Reads FACTUAL's CSV (`caption`, `scene_graph`), or records with `text` and `graph`. After each
@@ -233,7 +230,7 @@ def train_parser(
       capvar train-parser train.csv --dev dev.csv --out my-parser
       capvar train-parser train.csv --teacher my-parser --layers 4 --out small
     """
-    from capvar_cli.models.names import check_model_folder, check_model_name
+    from capvar_cli.models.hub import check_model_folder, check_model_name
     from capvar_cli.training.parser.examples import read_corpus, read_texts
 
     check_model_name(base)
@@ -252,12 +249,4 @@ def train_parser(
     settings = TrainingSettings(
         base, epochs, composed, learning_rate, seed, batch_tokens, layers, as_teacher, teachers
     )
-    return train_parser(
-        pairs,
-        as_path(out),
-        settings,
-        validation=validation,
-        unlabelled=texts,
-        resume=resume,
-        device=device,
-    )
+    return train_parser(pairs, validation, texts, as_path(out), settings, resume, device)

@@ -15,9 +15,8 @@ from capvar_cli.records import log
 from capvar_cli.records.files import atomic_file, safe_name
 from capvar_cli.records.log import without_stderr
 from capvar_cli.records.record import Record
-from capvar_cli.render.markup import xml_text
-from capvar_cli.render.pictures import svg_to_png
-from capvar_cli.render.tables import cell
+from capvar_cli.render.document import cell
+from capvar_cli.render.text import xml_text
 
 # Okabe and Ito's colours for colour-blind readers, lightened to carry black text.
 TINTS = ("#f5d48c", "#b3ddf5", "#9fdcc9", "#f8f2a8", "#9fc0e8", "#f2b58f", "#e8c3d8")
@@ -60,7 +59,9 @@ def _by_object(mentions: Mentions) -> dict[str, list[Element]]:
     ordered = sorted(mentions, key=lambda element: (len(element), -len(mentions[element]), element))
     found: dict[str, list[Element]] = {}
     for element in ordered:
-        found.setdefault(element[0], []).extend([element] if element[1:] else [])
+        edges = found.setdefault(element[0], [])
+        if len(element) > 1:
+            edges.append(element)
     return found
 
 
@@ -95,7 +96,7 @@ class _Pen:
         self._tints = dict(zip(groups, cycle(TINTS)))
 
     def row(
-        self, text: str, groups: Sequence[str], is_signed: bool, names: str | None = None
+        self, text: str, groups: Sequence[str], shows_groups: bool, names: str | None = None
     ) -> str:
         """With `names`, the row is a thing's."""
         tint = self._tints[groups[0]] if len(groups) == 1 else SHARED
@@ -103,15 +104,14 @@ class _Pen:
         words = _text(text) if names is None else f"<b>{_text(text)}</b>"
         for line in textwrap.wrap(cell(names), LINE_WIDTH, break_on_hyphens=False) if names else ():
             words += f'<br/><font point-size="10">{_text(line)}</font>'
-        cells = [f'align="left" balign="left">{words}']
-        if is_signed:
-            cells.append(f'align="right"><font point-size="9">{_text(who)}</font>')
-        return (
-            "<tr>" + "".join(f'<td bgcolor="{tint}" {content}</td>' for content in cells) + "</tr>"
-        )
+        cells = f'<td bgcolor="{tint}" align="left" balign="left">{words}</td>'
+        if shows_groups:
+            label = f'<font point-size="9">{_text(who)}</font>'
+            cells += f'<td bgcolor="{tint}" align="right">{label}</td>'
+        return f"<tr>{cells}</tr>"
 
     def graph(
-        self, key: str, title: str, mentions: Mentions, others: dict[str, str], is_signed: bool
+        self, key: str, title: str, mentions: Mentions, others: dict[str, str], shows_groups: bool
     ) -> Iterator[str]:
         def table(rows: Sequence[str], border: int) -> str:
             start = f'<table border="{border}" cellborder="0" cellspacing="0" cellpadding="3">'
@@ -123,14 +123,16 @@ class _Pen:
         if not objects:
             yield f'{key}_none [label="no objects"];'
         for name, edges in objects.items():
-            rows = [self.row(name, mentions.get((name,), []), is_signed, others.get(name, ""))]
+            rows = [self.row(name, mentions.get((name,), []), shows_groups, others.get(name, ""))]
             rows += [
-                self.row(edge[1], mentions[edge], is_signed) for edge in edges if len(edge) == 2
+                self.row(edge[1], mentions[edge], shows_groups) for edge in edges if len(edge) == 2
             ]
             yield f"{nodes[name]} [label={table(rows, 1)}];"
             for target in dict.fromkeys(edge[2] for edge in edges if edge[2:] and edge[2] in nodes):
                 between = [edge for edge in edges if edge[2:] == (target,)]
-                label = table([self.row(edge[1], mentions[edge], is_signed) for edge in between], 0)
+                label = table(
+                    [self.row(edge[1], mentions[edge], shows_groups) for edge in between], 0
+                )
                 yield f"{nodes[name]} -> {nodes[target]} [label={label}];"
         yield "}"
 
@@ -149,13 +151,13 @@ def to_dot(image: Image, groups: Sequence[str], union_only: bool = False) -> str
         f'graph [rankdir=LR, nodesep=0.15, ranksep=0.25, labeljust=l, color="#999999", {font}];',
         f"node [shape=plain, fontsize=12, {font}];",
         f'edge [fontsize=11, arrowsize=0.7, color="#555555", {font}];',
-        *pen.graph("union", f"Union: {image.id}", mentions, _other_names(image), is_signed=True),
+        *pen.graph("union", f"Union: {image.id}", mentions, _other_names(image), shows_groups=True),
     ]
     # Graphviz stacks them from the bottom up.
     for number, group in enumerate([] if union_only else sorted(image.members, reverse=True)):
         of_group = {element: [group] for element, who in mentions.items() if group in who}
         others = _other_names(image, image.members[group])
-        lines += pen.graph(f"group{number}", group, of_group, others, is_signed=False)
+        lines += pen.graph(f"group{number}", group, of_group, others, shows_groups=False)
     return "\n".join([*lines, "}"]) + "\n"
 
 
@@ -167,25 +169,27 @@ def to_svg(dot: str) -> str:
     return svg[svg.index("<svg") :]
 
 
-def draw_image(image: Image, groups: Sequence[str], form: str, union_only: bool = False) -> bytes:
+def draw_image(image: Image, groups: Sequence[str], form: str, union_only: bool) -> bytes:
     """`form` is tree, dot, svg or png."""
     if form == "tree":
         return to_tree(image).encode()
     dot = to_dot(image, groups, union_only)
     if form != "png":
         return (dot if form == "dot" else to_svg(dot)).encode()
-    return svg_to_png(to_svg(dot))
+    from vl_convert import svg_to_png
+
+    return svg_to_png(to_svg(dot), scale=2)
 
 
-_ENDINGS = {"svg": "svg", "png": "png", "dot": "dot", "gv": "dot", "txt": "tree"}
+_SUFFIXES = {"svg": "svg", "png": "png", "dot": "dot", "gv": "dot", "txt": "tree"}
 
 
-def choose_form(asked: str | None, ending: str, is_terminal: bool) -> str:
-    if not asked and ending and ending not in _ENDINGS:
-        raise UsageError(f"-o: draw writes no .{ending}. Use .svg, .png, .dot or .txt.")
+def choose_form(asked: str | None, suffix: str, is_terminal: bool) -> str:
+    if not asked and suffix and suffix not in _SUFFIXES:
+        raise UsageError(f"-o: draw writes no .{suffix}. Use .svg, .png, .dot or .txt.")
     if asked == "png" and is_terminal:
         raise UsageError("a PNG cannot be shown here. Add -o FILE.png.")
-    return asked or _ENDINGS.get(ending) or ("tree" if is_terminal else "svg")
+    return asked or _SUFFIXES.get(suffix) or ("tree" if is_terminal else "svg")
 
 
 def _chosen(store: ImageStore, ids: Sequence[str]) -> Iterator[Image]:
@@ -196,11 +200,7 @@ def _chosen(store: ImageStore, ids: Sequence[str]) -> Iterator[Image]:
 
 
 def draw_together(
-    records: Iterable[Record],
-    ids: Sequence[str] = (),
-    group: str = "lang",
-    form: str = "svg",
-    union_only: bool = False,
+    records: Iterable[Record], ids: Sequence[str], group: str, form: str, union_only: bool
 ) -> bytes:
     """Trees and DOT graphs follow each other. An SVG or a PNG is of the first image."""
     with read_unions(records, group) as store:
@@ -214,10 +214,10 @@ def draw_together(
 def draw_files(
     records: Iterable[Record],
     folder: Path,
-    ids: Sequence[str] = (),
-    group: str = "lang",
-    form: str = "svg",
-    union_only: bool = False,
+    ids: Sequence[str],
+    group: str,
+    form: str,
+    union_only: bool,
 ) -> Iterator[Record]:
     with read_unions(records, group) as store:
         for image in log.progress(_chosen(store, ids), unit="images"):

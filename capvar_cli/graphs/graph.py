@@ -2,22 +2,15 @@
 
 import re
 from collections.abc import Container, Iterable, Sequence
-from itertools import chain, repeat
-from operator import itemgetter
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records.fields import missing_field
-from capvar_cli.records.record import Record
+from capvar_cli.records.kinds import Graph as Graph
+from capvar_cli.records.record import AnyRecord
 
 Part = Literal["objects", "attributes", "relations"]
 PARTS: tuple[Part, ...] = ("objects", "attributes", "relations")
-
-
-class Graph(TypedDict):
-    objects: list[str]
-    attributes: list[list[str]]
-    relations: list[list[str]]
 
 
 def make_graph(
@@ -26,10 +19,9 @@ def make_graph(
     relations: Iterable[Sequence[str]] = (),
 ) -> Graph:
     """A graph without repeats, whose `objects` include all that its edges name."""
-    pairs = dict.fromkeys(map(tuple, attributes))
-    triples = dict.fromkeys(map(tuple, relations))
-    names = [*objects, *map(itemgetter(0), pairs)]
-    names += chain.from_iterable(map(itemgetter(0, 2), triples))
+    pairs, triples = dict.fromkeys(map(tuple, attributes)), dict.fromkeys(map(tuple, relations))
+    names = [*objects, *(pair[0] for pair in pairs)]
+    names += [name for subject, _, target in triples for name in (subject, target)]
     return {
         "objects": list(dict.fromkeys(names)),
         "attributes": list(map(list, pairs)),
@@ -38,8 +30,6 @@ def make_graph(
 
 
 def join_graphs(graphs: Sequence[Graph]) -> Graph:
-    if len(graphs) == 1:
-        return graphs[0]
     return make_graph(
         (name for graph in graphs for name in graph["objects"]),
         (pair for graph in graphs for pair in graph["attributes"]),
@@ -48,8 +38,8 @@ def join_graphs(graphs: Sequence[Graph]) -> Graph:
 
 
 # The `-id` checkpoints mark verbs (`v:`, `pv:`) and namesakes (`man:1`); `10:08` is a time.
-_ID_MARKS = re.compile(r"\bp?v:|(?<=[^\W\d]):\d+\b")
-_VERB_MARKS = re.compile(r"\bp?v:")
+_ID_TAGS = re.compile(r"\bp?v:|(?<=[^\W\d]):\d+\b")
+_VERB_TAGS = re.compile(r"\bp?v:")
 _NAMESAKE = re.compile(r"(?:(?<=[^\W\d])|(?<=\S) ):\d+$")
 
 
@@ -83,9 +73,9 @@ def without_objects(graph: Graph, names: Container[str]) -> Graph:
 
 def from_factual(notation: str, keep_numbers: bool = False) -> Graph:
     """Read `( dog , lie on , rug ) , ( dog , is , brown )`. An unclosed tuple is left out."""
-    marks = _VERB_MARKS if keep_numbers else _ID_MARKS
+    notation = (_VERB_TAGS if keep_numbers else _ID_TAGS).sub("", notation)
     objects, attributes, relations = [], [], []
-    for inner in re.findall(r"\(([^()]*)\)", marks.sub("", notation)):
+    for inner in re.findall(r"\(([^()]*)\)", notation):
         parts = [" ".join(part.split()) for part in inner.split(",") if part.strip()]
         objects += parts[:1]
         if len(parts) == 2 or parts[1:-1] == ["is"]:
@@ -117,12 +107,7 @@ def is_names(value: Any) -> bool:
 
 
 def _are_edges(edges: Any, count: int) -> bool:
-    return (
-        isinstance(edges, list)
-        and all(map(isinstance, edges, repeat(list)))
-        and {*map(len, edges)} <= {count}
-        and is_names([*chain.from_iterable(edges)])
-    )
+    return isinstance(edges, list) and all(is_names(edge) and len(edge) == count for edge in edges)
 
 
 def is_graph(graph: dict[str, Any]) -> bool:
@@ -133,7 +118,7 @@ def is_graph(graph: dict[str, Any]) -> bool:
     )
 
 
-def graph_of(record: Record) -> Graph:
+def graph_of(record: AnyRecord) -> Graph:
     """The record's `graph`, checked. A part that is left out is empty."""
     graph = record.get("graph")
     if graph is None:

@@ -10,40 +10,28 @@ from typing import NamedTuple
 
 import numpy as np
 import orjson
-from safetensors.numpy import load, save
+from safetensors.numpy import load
 
 from capvar_cli.graphs.graph import Graph, numbered
-from capvar_cli.graphs.mentions import Array, Caption, Features, Lexicon, Scene, caption_of
+from capvar_cli.graphs.mentions import Array, Caption, Features, Lexicon, Network, Scene, caption_of
 
 SHIPPED_LINKER = Path(__file__).parents[1] / "data" / "linker.safetensors"
-FORMAT_VERSION = 1
 
 
-class Network(NamedTuple):
-    hidden: Array
-    hidden_bias: Array
-    out: Array
-    out_bias: Array
-
-    def __call__(self, inputs: Array) -> Array:
-        states = inputs @ self.hidden
-        states += self.hidden_bias
-        outputs: Array = np.maximum(states, 0, out=states) @ self.out + self.out_bias
-        return outputs
+# Where the names alone give less, no context makes two mentions one thing.
+LEAST_BY_NAME = 0.02
+# Whole numbers add up exactly, so the sums stay symmetric.
+_STEPS, _NEVER = 10_000, -1e10
+# Clusters join while the mean chance of their pairs is this or more. docs/merging.md says why.
+LEAST_CHANCE = 0.63
+# Every pair within a block is scored, and blocks are joined by their things' names. So time
+# grows with the captions, and not with their square.
+BLOCK_MENTIONS = 400
 
 
-def write_networks(networks: Sequence[Network], path: Path) -> None:
-    tensors = {
-        f"{number}.{name}": np.ascontiguousarray(values, np.float16)
-        for number, network in enumerate(networks)
-        for name, values in network._asdict().items()
-    }
-    path.write_bytes(save(tensors, {"format": str(FORMAT_VERSION)}))
-
-
-def read_networks(path: Path = SHIPPED_LINKER) -> tuple[list[Network], str]:
-    """That of single names, that of their pairs, and one for each round; then a digest."""
-    content = path.read_bytes()
+def read_networks() -> tuple[list[Network], str]:
+    """The networks of single names, of their pairs and of each round; and their digest."""
+    content = SHIPPED_LINKER.read_bytes()
     tensors = {name: values.astype(np.float32) for name, values in load(content).items()}
     networks = [
         Network(*(tensors[f"{number}.{name}"] for name in Network._fields))
@@ -52,31 +40,22 @@ def read_networks(path: Path = SHIPPED_LINKER) -> tuple[list[Network], str]:
     return networks, hashlib.sha256(content).hexdigest()[:8]
 
 
-# Where the names alone give less, no context makes two mentions one thing.
-LEAST_BY_NAME = 0.02
-
-
 def _chances(network: Network, features: Features, wanted: Array) -> Array:
     """A symmetric matrix, which is zero where `wanted` is false."""
     rows, columns = wanted.nonzero()
     logits = np.zeros(wanted.shape, np.float32)
     logits[rows, columns] = network(features.table(rows, columns))
-    result: Array = (1 + np.tanh((logits + logits.T) / 4)) / 2 * wanted
-    return result
+    return np.where(wanted, (1 + np.tanh((logits + logits.T) / 4)) / 2, 0)
 
 
 def after_rounds(scene: Scene, networks: Sequence[Network]) -> tuple[Array, Array]:
     """The chances, and the pairs that are in question."""
     by_name = scene.by_mention(_chances(networks[0], scene.of_names, ~scene.contradictions))
     wanted = (by_name >= LEAST_BY_NAME) & ~scene.apart
-    chances = by_name * wanted
+    chances = np.where(wanted, by_name, 0)
     for network in networks[1:]:
         chances = _chances(network, scene.of_mentions(chances), wanted)
     return chances, wanted
-
-
-# Whole numbers add up exactly, so the sums stay symmetric.
-_STEPS, _NEVER = 10_000, -1e10
 
 
 def average_linkage(chances: Array, apart: Array, least: float) -> Array:
@@ -105,13 +84,6 @@ def average_linkage(chances: Array, apart: Array, least: float) -> Array:
         sums, sizes = sums[stays][:, stays], sizes[stays]
 
 
-# Clusters join while the mean chance of their pairs is this or more. docs/merging.md says why.
-LEAST_CHANCE = 0.63
-# Every pair within a block is scored, and blocks are joined by their things' names. So time
-# grows with the captions, and not with their square.
-BLOCK_MENTIONS = 400
-
-
 class Link(NamedTuple):
     score: float
     reason: str
@@ -137,10 +109,8 @@ def _blocks(captions: Sequence[Caption]) -> Iterator[range]:
 
 
 class Linker:
-    def __init__(
-        self, networks: Sequence[Network], lexicon: Lexicon, least: float = LEAST_CHANCE
-    ) -> None:
-        self._networks, self._lexicon, self._least = networks, lexicon, least
+    def __init__(self, networks: Sequence[Network], lexicon: Lexicon) -> None:
+        self._networks, self._lexicon = networks, lexicon
 
     def link(self, graphs: Mapping[int, Graph]) -> dict[int, Renames]:
         # Equal graphs are read once, in an order that depends on their content alone.
@@ -161,10 +131,11 @@ class Linker:
             scene = Scene([captions[at] for at in block], self._lexicon)
             chances = after_rounds(scene, self._networks)[0]
             # One name is one thing, unless it has a better partner.
-            chances = np.maximum(chances, scene.namesakes * (self._least + 0.001 + chances / 100))
-            labels = average_linkage(chances, scene.apart, self._least)
+            least = np.where(scene.namesakes, LEAST_CHANCE + 0.001 + chances / 100, 0)
+            chances = np.maximum(chances, least)
+            labels = average_linkage(chances, scene.apart, LEAST_CHANCE)
             others = (labels == labels[:, None]) & ~scene.in_one_caption
-            scores = (chances * others).sum(1) / np.maximum(others.sum(1), 1)
+            scores = np.where(others, chances, 0).sum(1) / np.maximum(others.sum(1), 1)
         things: defaultdict[int, _Thing] = defaultdict(_Thing)
         for (at, place), label, score in zip(places, labels.tolist(), scores.tolist(), strict=True):
             things[label].mentions.append((at, place, score))

@@ -37,6 +37,21 @@ PERSON = "person.n.01"
 REMEMBERED = 50_000
 
 
+class Network(NamedTuple):
+    """A network with one hidden layer."""
+
+    hidden: Array
+    hidden_bias: Array
+    out: Array
+    out_bias: Array
+
+    def __call__(self, inputs: Array) -> Array:
+        states = inputs @ self.hidden
+        states += self.hidden_bias
+        outputs: Array = np.maximum(states, 0, out=states) @ self.out + self.out_bias
+        return outputs
+
+
 class Name(NamedTuple):
     senses: frozenset[str]
     ancestors: frozenset[str]
@@ -60,9 +75,7 @@ def senses_of(lemma: str) -> tuple[str, ...]:
 
 
 class Lexicon:
-    def __init__(
-        self, embed: Callable[[Sequence[str]], Vectors], substitutes: Callable[[Array], Array]
-    ) -> None:
+    def __init__(self, embed: Callable[[Sequence[str]], Vectors], substitutes: Network) -> None:
         self.embed, self._substitutes = embed, substitutes
         self._names: dict[str, Name] = {}
         self._numbers: dict[object, int] = {}
@@ -244,12 +257,10 @@ class Scene:
         """Pairs of one lemma, but for one person and several."""
         is_person = self.of_names.single[self.name_of, _IS_PERSON] > 0
         same_number = (self.plural == self.plural[:, None]) | ~is_person
-        pairs: Array = (self.name_of == self.name_of[:, None]) & same_number
-        return pairs
+        return np.logical_and(self.name_of == self.name_of[:, None], same_number)
 
     def by_mention(self, by_name: Array) -> Array:
-        spread: Array = by_name.take(self.name_of, 0).take(self.name_of, 1)
-        return spread
+        return by_name.take(self.name_of, 0).take(self.name_of, 1)
 
     def _tell_namesakes_apart(self) -> None:
         """Where a caption has a black cat and a white one, its black cat is nobody's white cat.
@@ -294,12 +305,8 @@ class Scene:
             *(includes > 0, modifies, vectors @ head_vectors.T, together / counts),
             cosines - (cosines - same).max(1),
         ]
-        single = np.column_stack(
-            [
-                [name.traits for name in names],
-                *(counts / len(used), np.log(counts), self._uses.max(0) > 1),
-            ]
-        )
+        usage = (counts / len(used), np.log(counts), self._uses.max(0) > 1)
+        single = np.column_stack([[name.traits for name in names], *usage])
         kinds, qualities = np.array([name.exclusive for name in names]).T
         is_opposite = (antonyms + antonyms.T > 0) & (heads == 0)
         lemmas, wholes = np.array([name.lemmas for name in names]).T
@@ -308,10 +315,8 @@ class Scene:
         return Features(symmetric, directed, single.astype(np.float32)), contradictions
 
     def _mentions(self) -> Features:
-        size, placed = (
-            len(self.name_of),
-            list(zip(self._starts.tolist(), self._captions, strict=True)),
-        )
+        size = len(self.name_of)
+        placed = list(zip(self._starts.tolist(), self._captions, strict=True))
         relations = [(at + a, p, at + b) for at, caption in placed for a, p, b in caption.relations]
         self._edges[[a for a, _, _ in relations], [b for _, _, b in relations]] = 1
         qualities, words = _incidence(

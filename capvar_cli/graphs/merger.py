@@ -4,18 +4,18 @@ import hashlib
 import heapq
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations
-from typing import Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 
 from capvar_cli import defaults, limits
-from capvar_cli.errors import BadRecordError, UsageError, check_choice
-from capvar_cli.graphs.graph import PARTS, Graph, bare_name
-from capvar_cli.graphs.linker import Link, Linker, Network, Renames, read_networks
+from capvar_cli.errors import BadRecordError
+from capvar_cli.graphs.graph import PARTS, Graph, bare_name, make_graph
+from capvar_cli.graphs.linker import Link, Linker, Renames, read_networks
 from capvar_cli.graphs.mentions import Lexicon, head_of
 from capvar_cli.graphs.names import (
     NO_THINGS,
@@ -28,8 +28,8 @@ from capvar_cli.graphs.names import (
     predicate_lemma,
     usual_senses,
 )
-from capvar_cli.models.embedders import Embedder, Vectors, full_name, load_embedder
-from capvar_cli.records.record import Record
+from capvar_cli.models.embedders import Embedder, Vectors, load_embedder
+from capvar_cli.records.kinds import Merge, MergedGraph
 from capvar_cli.records.signatures import signature
 from capvar_cli.text import wordnet
 
@@ -38,24 +38,13 @@ MergeMode = Literal["linked", "full", "wordnet", "exact"]
 
 @dataclass(frozen=True)
 class MergeSettings:
-    merge: MergeMode | None = None  # `linked`; or `full`, where a setting of that one is changed
+    """How names are merged. `union` leaves out the options that its user did not give."""
+
+    merge: MergeMode = "linked"
     path_threshold: float = defaults.PATH_THRESHOLD
     embedding_threshold: float = defaults.EMBEDDING_THRESHOLD
     model: str = defaults.ENGLISH_ENCODER
     ignore: Sequence[str] | None = None  # by default NO_THINGS for `linked`, and else none
-
-    def __post_init__(self) -> None:
-        is_default_model = full_name(self.model) == defaults.ENGLISH_ENCODER
-        if self.merge is None:
-            usual = defaults.PATH_THRESHOLD, defaults.EMBEDDING_THRESHOLD
-            is_usual = is_default_model and (self.path_threshold, self.embedding_threshold) == usual
-            object.__setattr__(self, "merge", "linked" if is_usual else "full")
-        check_choice(self.merge, get_args(MergeMode), "--merge")
-        if self.merge == "linked" and not is_default_model:
-            raise UsageError(
-                f"--merge linked was trained on {defaults.ENGLISH_ENCODER}, and takes no other "
-                "--model. Use --merge full."
-            )
 
     @property
     def uses_encoder(self) -> bool:
@@ -70,11 +59,14 @@ class MergeSettings:
 
 
 Links = dict[tuple[str, str], Link]
+Cluster = tuple[str, ...]
 
 # A WordNet path merges at this much less than the cosine threshold. Below, it is a wrong sense.
 PATH_ALLOWANCE = 0.25
 # Siblings such as `cat` and `dog` need this much more than the cosine threshold.
 SIBLING_MARGIN = 0.1
+REMEMBERED_VECTORS = 100_000
+LEMMATISERS = {"object": numbered_lemma, "attribute": attribute_lemma, "predicate": predicate_lemma}
 
 
 @lru_cache(maxsize=1 << 16)
@@ -137,24 +129,6 @@ def _with_embeddings(
     return kept
 
 
-def find_links(
-    names: Sequence[str],
-    kind: Kind,
-    settings: MergeSettings,
-    embed: Callable[[Sequence[str]], Vectors],
-) -> Links:
-    """The pairs of `names` (lemmas, sorted) that may merge, each in alphabetical order."""
-    if settings.merge == "exact" or len(names) < 2:
-        return {}
-    links = _wordnet_links(names, kind, settings.path_threshold)
-    if settings.uses_encoder:
-        links = _with_embeddings(links, names, kind, embed(names), settings.embedding_threshold)
-    return {pair: link for pair, link in links.items() if not contrast(*pair, kind)}
-
-
-Cluster = tuple[str, ...]
-
-
 def cluster(names: Iterable[str], links: Links) -> list[Cluster]:
     """Two clusters join only if every pair between them is linked, the strongest first.
 
@@ -177,14 +151,6 @@ def cluster(names: Iterable[str], links: Links) -> list[Cluster]:
             neighbours[joined][shared] = neighbours[shared][joined] = score
             heapq.heappush(queue, (-score, min(joined, shared), max(joined, shared)))
     return sorted(neighbours)
-
-
-LEMMATISERS: dict[Kind, Callable[[str], str]] = {
-    "object": numbered_lemma,
-    "attribute": attribute_lemma,
-    "predicate": predicate_lemma,
-}
-REMEMBERED_VECTORS = 100_000
 
 
 def _uses(graphs: Mapping[int, Graph], kind: Kind) -> Iterator[tuple[str, Hashable]]:
@@ -218,28 +184,27 @@ def _listed(settings: MergeSettings) -> str | None:
     return names or ("none" if settings.merge == "linked" else None)
 
 
+def _merge(name: str, into: str, link: Link) -> Merge:
+    return {"name": name, "into": into, "reason": link.reason, "score": link.score}
+
+
 class Merger:
-    def __init__(self, settings: MergeSettings = MergeSettings(), device: str = "auto") -> None:
+    def __init__(self, settings: MergeSettings, device: str) -> None:
         self.settings, self._device = settings, device
         self._vectors: dict[str, Vectors] = {}
+        (substitutes, *networks), self._digest = read_networks()
+        self._lexicon = Lexicon(self.embed, substitutes)
+        self._linker = Linker(networks, self._lexicon)
 
     @cached_property
     def _embedder(self) -> Embedder:
         return load_embedder(self.settings.model, self._device)
 
-    @cached_property
-    def _lexicon(self) -> Lexicon:
-        return Lexicon(self.embed, self._networks[0][0])
-
-    @cached_property
-    def _networks(self) -> tuple[Sequence[Network], str]:
-        return read_networks()
-
     def signature(self, **more: object) -> str:
         settings, mode = self.settings, self.settings.merge
         return signature(
             merge=mode,
-            linker=self._networks[1] if mode == "linked" else None,
+            linker=self._digest if mode == "linked" else None,
             wordnet="3.0",
             path=None if mode == "exact" else settings.path_threshold,
             cosine=settings.embedding_threshold if settings.uses_encoder else None,
@@ -248,30 +213,20 @@ class Merger:
             **more,
         )
 
-    def prepare(self, images: Sequence[Mapping[int, Graph]]) -> None:
+    def prepare(self, graphs: Iterable[Graph]) -> None:
         """Embed many images' names at once, which is much faster than image by image."""
-        if len(self._vectors) > REMEMBERED_VECTORS:
-            self._vectors.clear()
-        self._learn(graph for graphs in images for graph in graphs.values())
-
-    def look_ahead(self, graphs: Iterable[Graph]) -> None:
-        """Learn the names of graphs that will be merged later, as far as there is room."""
-        if len(self._vectors) < REMEMBERED_VECTORS // 2:
-            self._learn(graphs)
-
-    def _learn(self, graphs: Iterable[Graph]) -> None:
         if not self.settings.uses_encoder:
             return
+        if len(self._vectors) > REMEMBERED_VECTORS:
+            self._vectors.clear()
         lemmas, names = set[str](), set[str]()
         for graph in graphs:
             lemmas.update(map(object_lemma, graph["objects"]))
             names.update(attribute_lemma(value) for _, value in graph["attributes"])
             names.update(predicate_lemma(name) for _, name, _ in graph["relations"])
         if self.settings.merge == "linked":
-            self._remember([*names, *lemmas, *map(head_of, lemmas)])
-            self._lexicon.names(lemmas)
-        else:
-            self._remember(names | lemmas)
+            names.update(map(head_of, lemmas))
+        self._remember(names | lemmas)
 
     def _remember(self, names: Iterable[str]) -> None:
         if new := sorted({name for name in names if name not in self._vectors}):
@@ -280,6 +235,16 @@ class Merger:
     def embed(self, names: Sequence[str]) -> Vectors:
         self._remember(names)
         return np.array([self._vectors[name] for name in names])
+
+    def links(self, names: Sequence[str], kind: Kind) -> Links:
+        """The pairs of `names` (lemmas, sorted) that may merge, each in alphabetical order."""
+        if self.settings.merge == "exact" or len(names) < 2:
+            return {}
+        links = _wordnet_links(names, kind, self.settings.path_threshold)
+        if self.settings.uses_encoder:
+            threshold = self.settings.embedding_threshold
+            links = _with_embeddings(links, names, kind, self.embed(names), threshold)
+        return {pair: link for pair, link in links.items() if not contrast(*pair, kind)}
 
     def _renames(self, graphs: Mapping[int, Graph], kind: Kind) -> Renames:
         """For each name as written: what it is called in the union, and why."""
@@ -293,7 +258,7 @@ class Merger:
         words = sorted(name for name in settings if kind != "object" or name == bare_name(name))
         links = {
             (first, second): link
-            for (first, second), link in find_links(words, kind, self.settings, self.embed).items()
+            for (first, second), link in self.links(words, kind).items()
             if settings[first].isdisjoint(settings[second])
         }
         chosen = {}
@@ -309,46 +274,36 @@ class Merger:
         if self.settings.merge != "linked":
             return dict.fromkeys(graphs, self._renames(graphs, "object"))
         _check_count(len({numbered_lemma(name) for name, _ in _uses(graphs, "object")}), "object")
-        return Linker(self._networks[0][1:], self._lexicon).link(graphs)
+        return self._linker.link(graphs)
 
-    def merge(self, graphs: Mapping[int, Graph]) -> Record:
-        """The union's own fields, for graphs keyed by their caption's index."""
+    def merge(self, graphs: Mapping[int, Graph]) -> MergedGraph:
+        """The graphs, keyed by their caption's index, as one."""
         things = self.things(graphs)
         qualities, predicates = (self._renames(graphs, kind) for kind in ("attribute", "predicate"))
-        mentions: dict[str, defaultdict[str | tuple[str, ...], set[int]]]
-        mentions = {part: defaultdict(set) for part in PARTS}
-        said: dict[tuple[object, int], str] = {}
-        merged: dict[tuple[str, str], Link] = {}
+        # For each thing, what each caption calls it.
+        objects: defaultdict[str, dict[int, str]] = defaultdict(dict)
+        attributes: defaultdict[tuple[str, ...], set[int]] = defaultdict(set)
+        relations: defaultdict[tuple[str, ...], set[int]] = defaultdict(set)
+        links: Links = {}
         for index, graph in graphs.items():
             thing = {}
             for name in graph["objects"]:
                 thing[name], link = things[index][name]
-                mentions["objects"][thing[name]].add(index)
-                said.setdefault((thing[name], index), name)
+                objects[thing[name]].setdefault(index, name)
                 # Where several captions use the name, the least certain of them speaks.
-                merged[name, thing[name]] = min(link, merged.get((name, thing[name]), link))
+                links[name, thing[name]] = min(link, links.get((name, thing[name]), link))
             for owner, value in graph["attributes"]:
-                mentions["attributes"][thing[owner], qualities[value][0]].add(index)
+                attributes[thing[owner], qualities[value][0]].add(index)
             for subject, name, target in graph["relations"]:
-                mentions["relations"][thing[subject], predicates[name][0], thing[target]].add(index)
-        ordered = {part: sorted(found.items()) for part, found in mentions.items()}
-        no_kind: dict[str, str] = {}
-        merges = [(*names, link, no_kind) for names, link in sorted(merged.items())] + [
-            (name, into, link, {"kind": kind})
-            for kind, renamed in (("attribute", qualities), ("predicate", predicates))
-            for name, (into, link) in renamed.items()
-        ]
+                relations[thing[subject], predicates[name][0], thing[target]].add(index)
+        merges = [_merge(*names, link) for names, link in sorted(links.items())]
+        for kind, renames in (("attribute", qualities), ("predicate", predicates)):
+            merges += [{**_merge(name, *to), "kind": kind} for name, to in renames.items()]
+        found: dict[str, Any] = dict(zip(PARTS, (objects, attributes, relations), strict=True))
         return {
-            "graph": {
-                part: [key if isinstance(key, str) else list(key) for key, _ in found]
-                for part, found in ordered.items()
-            },
-            "mentions": {part: [sorted(by) for _, by in found] for part, found in ordered.items()},
-            "names": [[said[key, index] for index in sorted(by)] for key, by in ordered["objects"]],
-            "size": {part: len(found) for part, found in ordered.items()},
-            "merges": [
-                {"name": name, "into": into, "reason": link.reason, "score": link.score, **more}
-                for name, into, link, more in merges
-                if name != into
-            ],
+            "graph": make_graph(sorted(objects), sorted(attributes), sorted(relations)),
+            "mentions": {part: [sorted(by[k]) for k in sorted(by)] for part, by in found.items()},
+            "names": [list(objects[name].values()) for name in sorted(objects)],
+            "size": {part: len(elements) for part, elements in found.items()},
+            "merges": [merge for merge in merges if merge["name"] != merge["into"]],
         }

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from capvar_cli import limits
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.graphs.graph import PARTS, is_graph, is_names
-from capvar_cli.graphs.support import support_of
+from capvar_cli.graphs.ground import support_of
 from capvar_cli.records import log
 from capvar_cli.records.fields import (
     flags_of,
@@ -25,11 +25,9 @@ from capvar_cli.records.fields import (
 from capvar_cli.records.groups import Groups
 from capvar_cli.records.inclusion import (
     FLAGGED,
-    OVERLONG,
-    LengthWatch,
     has_failed,
     is_included,
-    text_length,
+    is_long_loop,
 )
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.kinds import kind_of, require_kind
@@ -152,8 +150,7 @@ class ImageStore:
         check: Callable[[Record], object] = lambda _: None,
         keep_flagged: bool = False,
     ) -> None:
-        self._spool, self._check = spool, check
-        self._keep_flagged = keep_flagged
+        self._spool, self._check, self._keep_flagged = spool, check, keep_flagged
         self.group_field = group_field
         self.look_ahead: Callable[[Image], None] = lambda _: None
         self.provenance = Provenance()
@@ -163,7 +160,6 @@ class ImageStore:
         self._named_groups: set[str] = set()
         # How many images have how many groups, and how many captions in their smallest.
         self._shapes: Counter[tuple[int, int]] = Counter()
-        self._lengths, self._overlong = LengthWatch(), dict[str, int]()
 
     def read(self, records: Iterable[Record], needs_graphs: bool = False) -> None:
         with Spool() as waiting:
@@ -190,7 +186,7 @@ class ImageStore:
             for image, captions in bare:
                 for caption in captions:
                     self.provenance.add(caption)
-                self._keep(self._image(image, captions, set())[0])
+                self._keep(self._image(image, captions, set(), self._keep_flagged)[0])
         if self.ids and not self._groups:
             raise CapvarError(
                 f"no caption is usable and has a `{self.group_field}`. Mend the errors that were "
@@ -198,8 +194,6 @@ class ImageStore:
             )
         if lost := ", ".join(sorted(self._named_groups - self._groups)):
             log.warn(f"every caption of {lost} has an error or a flag, so none counts.")
-        self._overlong = self._lengths.bounds()
-        self.provenance.flags.update([OVERLONG] * bool(self._overlong))
 
     def _add_union(self, union: Record) -> None:
         if isinstance(union.get("by"), list) and union["by"] != ["image"]:
@@ -212,7 +206,9 @@ class ImageStore:
             if len(union["captions"]) > limits.CAPTIONS_PER_IMAGE:
                 raise ValueError
             captions: list[Record] = [Located(c, where(union)) for c in union["captions"]]
-            image, usable = self._image(name, captions, left_out)
+            # A union made with --keep-flagged has chosen for every command after it.
+            is_kept = self._keep_flagged or bool(Provenance([union]).values("flagged", "union"))
+            image, usable = self._image(name, captions, left_out, is_kept)
             image.mentions, image.graph = _mention_matrices(union, usable), union["graph"]
             image.merges = [dict(merge) for merge in union.get("merges", ())]
             names = [merge[key] for merge in image.merges for key in ("name", "into")]
@@ -235,7 +231,7 @@ class ImageStore:
         self._keep(image)
 
     def _image(
-        self, name: str, captions: list[Record], left_out: set[int]
+        self, name: str, captions: list[Record], left_out: set[int], keep_flagged: bool
     ) -> tuple[Image, list[int]]:
         image, groups = Image(name), {}
         for index, caption in enumerate(captions):
@@ -243,10 +239,9 @@ class ImageStore:
             try:
                 group = group_of(caption, self.group_field)
                 flags = image.flags.setdefault(group, set())
-                if self._is_usable(caption, index in left_out):
+                if self._is_usable(caption, index in left_out, keep_flagged):
                     flags.update(flags_of(caption))
                     self.provenance.flags.update(flags)
-                    self._lengths.add(group, caption)
                     groups[index] = group
             except BadRecordError as error:
                 if not has_failed(caption):
@@ -261,9 +256,8 @@ class ImageStore:
             image.members.setdefault(groups[index], []).append(position)
         return image, usable
 
-    def _is_usable(self, caption: Record, is_left_out: bool) -> bool:
-        # A union has already chosen among its captions, by its own --keep-flagged.
-        if not is_included(caption, self._keep_flagged or self.has_graphs):
+    def _is_usable(self, caption: Record, is_left_out: bool, keep_flagged: bool) -> bool:
+        if not is_included(caption, keep_flagged) or (not keep_flagged and is_long_loop(caption)):
             return False
         if is_left_out:
             log.count(FLAGGED)
@@ -310,13 +304,7 @@ class ImageStore:
         return tuple(self.resolve(member, option) for member in names)
 
     def __iter__(self) -> Iterator[Image]:
-        for image in self._spool:
-            for group, bound in self._overlong.items():
-                if any(
-                    text_length(image.captions[at]) >= bound for at in image.members.get(group, ())
-                ):
-                    image.flags[group].add(OVERLONG)
-            yield image
+        return iter(self._spool)
 
 
 @contextmanager

@@ -1,13 +1,19 @@
 """The kinds of record, and how each is told, so that a stage left out of a pipeline is named."""
 
 from collections.abc import Iterable
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from capvar_cli.errors import CapvarError
 from capvar_cli.records.record import AnyRecord, Record, where
 
 # Says what a row is. Texts do not have it: they come from users, and pass their fields on.
 KIND_FIELD = "capvar_row"
+
+
+class Graph(TypedDict):
+    objects: list[str]
+    attributes: list[list[str]]  # an object and its attribute
+    relations: list[list[str]]  # a subject, a predicate and an object
 
 
 class TextRecord(TypedDict, total=False):
@@ -20,9 +26,11 @@ class TextRecord(TypedDict, total=False):
     text_en: str
     source: str
     kind: str
-    graph: dict[str, list[Any]]
+    graph: Graph
     quoted: list[str]
     hedged: list[str]
+    ungrounded: list[str]
+    support: dict[str, float]
     flags: list[str]
     error: str
     made_by: dict[str, str]
@@ -35,15 +43,43 @@ class Row(TypedDict):
     made_by: dict[str, str]
 
 
-class UnionRecord(Row):
-    by: list[str]
-    captions: list[TextRecord]
-    left_out: NotRequired[list[int]]
-    graph: dict[str, list[Any]]
+class Merge(TypedDict):
+    """A name that became another in a union."""
+
+    name: str
+    into: str
+    reason: str
+    score: float
+    kind: NotRequired[str]  # `attribute` or `predicate`; an object has none
+
+
+class MergedGraph(TypedDict):
+    """docs/merging.md explains the fields."""
+
+    graph: Graph
     mentions: dict[str, list[list[int]]]
     names: NotRequired[list[list[str]]]
     size: dict[str, int]
-    merges: list[Record]
+    merges: list[Merge]
+
+
+class UnionRecord(MergedGraph, Row):
+    """It also has each field that `by` names."""
+
+    image: NotRequired[str]
+    by: list[str]
+    captions: list[TextRecord]
+    left_out: NotRequired[list[int]]
+
+
+class EpochRow(TypedDict):
+    """An epoch of `train-parser`. The scores are on `--dev`."""
+
+    epoch: int
+    loss: float
+    tuple_f1: NotRequired[float]
+    set_match: NotRequired[float]
+    seconds: int
 
 
 class CoverageRow(Row):

@@ -11,7 +11,7 @@ INDEX = Path(__file__).parents[1] / "data" / "wordnet.zip"
 
 Part = Literal["noun", "verb", "adj"]
 
-ENDINGS: dict[Part, list[tuple[str, str]]] = {
+SUFFIXES: dict[Part, list[tuple[str, str]]] = {
     "noun": [
         ("s", ""), ("ses", "s"), ("xes", "x"), ("zes", "z"), ("ches", "ch"), ("shes", "sh"),
         ("men", "man"), ("ies", "y"), ("ves", "f"), ("oes", "o"),
@@ -47,7 +47,7 @@ def base_forms(word: str, part: Part) -> tuple[str, ...]:
     """The lemmas that `word` can be an inflection of, the most frequent first."""
     forms = table(part, "exceptions").get(word)
     if forms is None and not word.endswith("ss"):
-        forms = [word[: -len(old)] + new for old, new in ENDINGS[part] if word.endswith(old)]
+        forms = [word[: -len(old)] + new for old, new in SUFFIXES[part] if word.endswith(old)]
     known = dict.fromkeys(form for form in forms or () if len(form) > 1 and senses(form, part))
     return tuple(sorted(known, key=lambda form: -frequency(form, part)))
 
@@ -57,20 +57,13 @@ def verb_lemma(word: str) -> str:
 
 
 @lru_cache(maxsize=1 << 16)
-def ancestors(synset: str, part: Part = "noun") -> dict[str, int]:
+def ancestors(synset: str) -> dict[str, int]:
     """The synset and all its hypernyms, each with the length of the shortest path to it."""
     found = {synset: 0}
     queue = [synset]
     for current in queue:
-        for parent in table(part, "parents").get(current, ()):
+        for parent in table("noun", "parents").get(current, ()):
             if parent not in found:
                 found[parent] = found[current] + 1
                 queue.append(parent)
     return found
-
-
-def path_similarity(first: str, second: str, part: Part = "noun") -> float:
-    """1 / (1 + the shortest path between two synsets), or 0 where there is none."""
-    up, other = ancestors(first, part), ancestors(second, part)
-    paths = [up[shared] + other[shared] for shared in up.keys() & other.keys()]
-    return 1 / (1 + min(paths)) if paths else 0.0

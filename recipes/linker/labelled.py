@@ -7,9 +7,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+import capvar_cli as capvar
 from capvar_cli.graphs.graph import Graph, bare_name, without_objects
 from capvar_cli.graphs.names import NO_THINGS, object_lemma
-from capvar_cli.graphs.parse import parse_graphs
 from capvar_cli.graphs.parser.words import split_words
 
 LABELS = Path(__file__).with_name("things.tsv")
@@ -31,7 +31,7 @@ def _read(path: Path) -> list[dict]:
 
 def _parsed(records: list[dict]) -> list[dict]:
     """Without the words that `linked` leaves out."""
-    records = [record for record in parse_graphs(records) if "graph" in record]
+    records = [record for record in capvar.parse_sg(records, quiet=True) if "graph" in record]
     for record in records:
         ignored = {name for name in record["graph"]["objects"] if object_lemma(name) in NO_THINGS}
         record["graph"] = without_objects(record["graph"], ignored)

@@ -8,19 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 from labelled import Images, Labelled, flickr_images, own_images, unlabelled_images
+from safetensors.numpy import save
 from sklearn.neural_network import MLPClassifier
 from substitutes import learn_substitutes
 
 from capvar_cli.graphs.graph import without_objects
-from capvar_cli.graphs.linker import SHIPPED_LINKER, Network, after_rounds, write_networks
+from capvar_cli.graphs.linker import SHIPPED_LINKER, Network, after_rounds
 from capvar_cli.graphs.mentions import Lexicon, Scene, caption_of
-from capvar_cli.graphs.merger import Merger
+from capvar_cli.graphs.merger import Merger, MergeSettings
 
 ROUNDS, FITS, HIDDEN, DECAY, RATE, EPOCHS = 2, 3, 32, 0.1, 0.005, 8
 # Each Crossmodal-3600 image is seen in random draws of so many of its captions.
 DRAWS = (2, 2, 2, 3, 3, 4, 5, 5, 8, 13, 29)
 # A draw gives at most so many pairs, so that no image outweighs the others.
 MOST_PAIRS = 200
+FORMAT = 1
 
 
 class Example(NamedTuple):
@@ -117,6 +119,15 @@ def train(items: list[Example]) -> list[Network]:
     return networks
 
 
+def write_networks(networks: list[Network], path: Path) -> None:
+    tensors = {
+        f"{number}.{name}": np.ascontiguousarray(values, np.float16)
+        for number, network in enumerate(networks)
+        for name, values in network._asdict().items()
+    }
+    path.write_bytes(save(tensors, {"format": str(FORMAT)}))
+
+
 def flickr_examples(images: Images, lexicon: Lexicon) -> list[Example]:
     return (
         examples(images, lexicon) + examples(images, lexicon, [2]) + cut_short(images, lexicon, 2)
@@ -133,7 +144,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data (docs/benchmarks.md)")
     parser.add_argument("--out", type=Path, default=SHIPPED_LINKER)
-    options, embed = parser.parse_args(), Merger().embed
+    options, embed = parser.parse_args(), Merger(MergeSettings(), "auto").embed
     substitutes = learn_substitutes(unlabelled_images(options.data), embed)
     words = Lexicon(embed, substitutes)
     flickr = flickr_examples(flickr_images(options.data, namesakes=True), words)

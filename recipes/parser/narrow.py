@@ -16,8 +16,8 @@ from safetensors.numpy import save
 from torch import Tensor, nn
 
 from capvar_cli.graphs.parser.decoder import Labels
-from capvar_cli.graphs.parser.onepass import NARROW, NARROW_VERSION, read_manifest, variables
-from capvar_cli.models.names import CHECKPOINT
+from capvar_cli.graphs.parser.onepass import NARROW, NARROW_VERSION, read_manifest, stored_variables
+from capvar_cli.models.hub import CHECKPOINT
 from capvar_cli.records.files import atomic_file
 from capvar_cli.training.parser.examples import align, read_corpus
 from capvar_cli.training.parser.network import Batch, Network
@@ -105,9 +105,9 @@ def export(student: Network, tokenizer: object, labels: Labels, wide: Path, out:
     model.optimize("int8")
     with tempfile.TemporaryDirectory() as scratch:
         model.save(scratch)
-        converted = variables(Path(scratch, "model.bin").read_bytes())
+        converted = stored_variables(Path(scratch, "model.bin").read_bytes())
     shutil.copytree(wide, out, dirs_exist_ok=True, ignore=shutil.ignore_patterns(CHECKPOINT))
-    taught = save({v.name: v.values for v in converted if any(part in v.name for part in STORED)})
+    taught = save({name: v for name, v, _ in converted if any(part in name for part in STORED)})
     (out / NARROW).write_bytes(taught)
     about = read_manifest(wide)
     del about["labels"]
@@ -121,7 +121,7 @@ def main(wide: Path, files: list[Path], out: Path, epochs: int) -> None:
     # The graphs only say which pairs of words to ask the heads about.
     examples, _ = align(list(read_corpus(files)))
     settings = TrainingSettings(
-        epochs=epochs, composed=0.15, batch_tokens=BATCH_TOKENS, teachers=(str(wide),)
+        str(wide), epochs, 0.15, LEARNING_RATE, 0, BATCH_TOKENS, None, False, (str(wide),)
     )
     feed = Feed(examples, labels, [piece_encoder(tokenizer)], settings, TAUGHT_WORDS)
     first = islice(chain.from_iterable(feed.parts_after(0, "cpu")), CALIBRATION_BATCHES)

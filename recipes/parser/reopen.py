@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file
 
 from capvar_cli.graphs.parser.decoder import Labels
-from capvar_cli.graphs.parser.onepass import HEADS, read_manifest, variables
+from capvar_cli.graphs.parser.onepass import HEADS, read_manifest, stored_variables
 from capvar_cli.training.parser.network import Network
 from capvar_cli.training.parser.train import load_base
 
@@ -28,7 +28,7 @@ PARAMETERS = {"gamma": "weight", "beta": "bias", "encodings": "weight"}
 
 
 def read_variables(path: Path) -> dict[str, torch.Tensor]:
-    stored = {v.name: torch.tensor(v.values).float() for v in variables(path.read_bytes())}
+    stored = {name: torch.tensor(v).float() for name, v, _ in stored_variables(path.read_bytes())}
     for key in [key for key in stored if key.endswith("_scale")]:
         stored[key.removesuffix("_scale")] /= stored.pop(key)[:, None]
     return stored
@@ -63,6 +63,6 @@ def reopen(folder: Path) -> tuple[Network, object, Labels]:
     weights = encoder_weights(folder / "model.bin")
     for name, parameter in encoder.named_parameters():
         parameter.data = weights[name]
-    network = Network(encoder, encoder.config.hidden_size, labels)
+    network = Network(encoder, labels, passages=True)
     network.heads.load_state_dict(load_file(folder / HEADS))
     return network.eval(), tokenizer, labels

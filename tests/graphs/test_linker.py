@@ -9,11 +9,9 @@ from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
+import capvar_cli as api
 from capvar_cli import limits
 from capvar_cli.graphs.linker import average_linkage
-from capvar_cli.graphs.merger import MergeSettings
-from capvar_cli.graphs.parse import parse_graphs
-from capvar_cli.graphs.union import union_graphs
 from capvar_cli.graphs.vocabulary import Vocabulary
 
 IMAGES = {
@@ -32,12 +30,12 @@ IMAGES = {
 
 @pytest.fixture(scope="module")
 def graphs():
-    return list(parse_graphs({"image": k, "text": t} for k, texts in IMAGES.items() for t in texts))
+    return api.parse_sg({"image": k, "text": t} for k, texts in IMAGES.items() for t in texts)
 
 
 @pytest.fixture(scope="module")
 def unions(graphs):
-    return keyed(capvar("union", stdin=graphs).records, "image")
+    return keyed(api.union(graphs), "image")
 
 
 def things(union):
@@ -80,7 +78,7 @@ def test_names_without_any_context():
     other = "man/woman cat/dog fork/spoon car/bus tree/tree_trunk table/chair red_wine/white_wine"
     pairs = f"{same} {other} dog/ball mountain/village bike/bike_wheel".split()
     records = [parsed(p, "en", [name.replace("_", " ")]) for p in pairs for name in p.split("/")]
-    assert [u["image"] for u in union_graphs(records) if u["size"]["objects"] == 1] == same.split()
+    assert [u["image"] for u in api.union(records) if u["size"]["objects"] == 1] == same.split()
 
 
 def test_each_captions_things_are_the_same_in_any_order(example_graphs, example_unions):
@@ -95,7 +93,7 @@ def test_each_captions_things_are_the_same_in_any_order(example_graphs, example_
         }
 
     shuffled = random.Random(2).sample(example_graphs, len(example_graphs))
-    assert by_caption(union_graphs(shuffled)) == by_caption(example_unions)
+    assert by_caption(api.union(shuffled)) == by_caption(example_unions)
 
 
 def test_the_most_captions_of_an_image_give_a_few_things():
@@ -106,14 +104,13 @@ def test_the_most_captions_of_an_image_give_a_few_things():
         man, sofa, dog, lamp = map(rng.choice, words)
         relations = [[man, "sit on", sofa], [dog, "near", lamp]]
         records.append(parsed("1", "en", [man, sofa, dog, lamp], [[lamp, str(number)]], relations))
-    (union,) = union_graphs(records)
+    (union,) = api.union(records)
     assert sorted(sorted({*names}) for names in union["names"]) == sorted(map(sorted, words))
     assert union["mentions"]["objects"] == [list(range(count))] * 4
 
 
 def test_a_threshold_or_an_encoder_alone_means_full(graphs):
-    assert MergeSettings().merge == "linked" and MergeSettings(path_threshold=0.3).merge == "full"
-    (union,) = capvar("union", "--embedding-threshold", 0.78, stdin=graphs[:2]).records
+    (union,) = api.union(graphs[:2], embedding_threshold=0.78)
     assert union["made_by"]["union"].startswith("merge:full|")
     refused = capvar("union", "--merge", "linked", "--model", "some/other", status=2)
     assert "Use --merge full" in refused.stderr
@@ -122,12 +119,12 @@ def test_a_threshold_or_an_encoder_alone_means_full(graphs):
 def test_ignore_sets_the_list_for_any_method():
     record = parsed("1", "en", ["hens", "sky", "background"], [], [["hens", "in", "background"]])
 
-    def union(*settings, **more):
-        return next(union_graphs([record], MergeSettings(*settings, **more)))
+    def union(merge=None, **options):
+        return api.union([record], merge=merge, **options)[0]
 
     assert union()["graph"] == {"objects": ["hen", "sky"], "attributes": [], "relations": []}
     assert union()["captions"] == [record]
-    assert union("exact")["size"]["objects"] == union(ignore=[])["size"]["objects"] == 3
+    assert union("exact")["size"]["objects"] == union(ignore="none")["size"]["objects"] == 3
     result = capvar("union", "--merge", "exact", "--ignore", "Hen,skies", stdin=[record])
     assert result.records[0]["graph"]["objects"] == ["background"]
     assert "ignore:hen,sky" in result.stdout and "2 ignored objects left out" in result.stderr

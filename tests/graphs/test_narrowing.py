@@ -11,14 +11,7 @@ import torch
 from helpers import ROOT, capvar
 
 from capvar_cli.graphs.parse import SHIPPED_PARSER
-from capvar_cli.graphs.parser.onepass import (
-    MANIFEST,
-    NARROW,
-    PassageEncoder,
-    read_manifest,
-    variables,
-    with_variables,
-)
+from capvar_cli.graphs.parser.onepass import MANIFEST, NARROW, OnePassParser, read_manifest
 from capvar_cli.models.int8 import Int8Encoder
 
 HENS = [{"text": "Two red hens sit on a wooden box."}]
@@ -67,8 +60,11 @@ def test_exported_layers_give_the_states_of_their_float_form(narrow, tmp_path):
         floats = student.encoder(torch.tensor([ids]))[0][0].numpy()
     narrow.export(student, tokenizer, labels, SHIPPED_PARSER, tmp_path)
     errors = [
-        np.linalg.norm(floats - next(PassageEncoder(tmp_path, pieces).states([ids]))[1])
-        for pieces in (48, 0)
+        np.linalg.norm(floats - states)
+        for _, states in (
+            next(OnePassParser(tmp_path, "cpu")._states([ids])),
+            *Int8Encoder(tmp_path).states([ids]),
+        )
     ]
     assert errors[0] < 0.15 * np.linalg.norm(floats) and errors[0] < errors[1] / 2
 
@@ -92,18 +88,9 @@ def test_the_recipe_resumes_and_its_folder_has_a_name_of_its_own(
 def test_only_short_passages_get_the_narrow_layers():
     most = read_manifest(SHIPPED_PARSER)["narrow"]["pieces"]
     passages = [[101, *range(2000, 1998 + length), 102] for length in (most, most + 1, 5, 200)]
-    found = dict(PassageEncoder(SHIPPED_PARSER, most).states(passages))
+    found = dict(OnePassParser(SHIPPED_PARSER, "cpu")._states(passages))
     whole = dict(Int8Encoder(SHIPPED_PARSER).states(passages))
     assert [np.array_equal(found[at], whole[at]) for at in range(4)] == [False, True, False, True]
-
-
-def test_replacing_variables_leaves_the_others_alone():
-    model = (SHIPPED_PARSER / "model.bin").read_bytes()
-    before = {variable.name: variable.values for variable in variables(model)}
-    assert with_variables(model, before) == model
-    other = {"encoder/layer_2/ffn/linear_0/weight": np.arange(6, dtype=np.int8).reshape(3, 2).T}
-    after = {v.name: v.values for v in variables(with_variables(model, other))}
-    np.testing.assert_equal(after, before | other)
 
 
 def test_damaged_or_newer_narrow_layers_are_refused(tmp_path):

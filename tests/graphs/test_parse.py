@@ -9,23 +9,20 @@ from safetensors.numpy import load_file
 from threadpoolctl import threadpool_limits
 from tiny_models import scripted_t5
 
+import capvar_cli as api
 from capvar_cli import limits
-from capvar_cli.engine.stage import run_stage
 from capvar_cli.graphs.graph import from_factual
-from capvar_cli.graphs.parse import SHIPPED_PARSER, ParseStage, parse_graphs, ungrounded_objects
-from capvar_cli.graphs.parser import decoder as linear
-from capvar_cli.graphs.parser.onepass import HEADS, OnePassParser
+from capvar_cli.graphs.parse import SHIPPED_PARSER, ungrounded_objects
+from capvar_cli.graphs.parser import decoder
+from capvar_cli.graphs.parser.onepass import HEADS
 from capvar_cli.graphs.parser.words import MAX_WINDOW_WORDS, STOP, passage_ranges, windows
 from capvar_cli.models.int8 import instruction_set
-from capvar_cli.records.signatures import Provenance
 
 EMPTY = {"objects": [], "attributes": [], "relations": []}
 
 
 def graphs(*texts):
-    return [
-        record["graph"] for record in capvar("parse-sg", stdin=[{"text": t} for t in texts]).records
-    ]
+    return [record["graph"] for record in api.parse_sg([{"text": t} for t in texts], no_cache=True)]
 
 
 def test_a_plain_caption():
@@ -82,7 +79,7 @@ def test_nothing_is_cut_off():
     paragraph, run_on, many_pieces = graphs(
         "A man sits on a bench. " * 200 + "A zebra stands by a fence.",
         "a man on a bench and " * 200 + "a zebra by a fence",
-        "A xqzjvkwpfh zqxjkvbnmw wxzqjkpvbf. " * 45 + "A zebra stands by a fence.",
+        "The Xqzjvkwpfh Zqxjkvbnmw Wxzqjkpvbf is here. " * 45 + "A zebra stands by a fence.",
     )
     assert {"zebra", "fence"} <= set(many_pieces["objects"])
     assert {"man", "zebra", "fence"} <= set(paragraph["objects"]) & set(run_on["objects"])
@@ -94,54 +91,45 @@ def test_text_past_the_limit_is_refused():
     assert "graph" in fits and "limit" in too_long["error"]
 
 
-def test_text_that_is_plainly_not_english_draws_a_warning():
-    for text in ("Ein Hund mit einem Ball auf der Wiese", "猫が寝ている"):
-        assert "does not look English" in capvar("parse-sg", stdin=[{"text": text}]).stderr
-
-
 def test_order_and_batches_change_no_graph(example_graphs):
-    shuffled, stage = random.Random(0).sample(example_graphs, 60), ParseStage()
-    for stage.batch_size in (1, 7):
-        assert list(run_stage(stage, shuffled)) == shuffled
+    shuffled = random.Random(0).sample(example_graphs, 60)
+    for part in (shuffled[:1], shuffled[1:8], shuffled[8:]):
+        assert api.parse_sg(part, no_cache=True) == part
 
 
 def test_long_and_short_texts_in_one_batch_keep_their_graphs(example_graphs):
     short = [record.get("text_en", record["text"]) for record in example_graphs[:60]]
     texts = ["", *short[:5], *(" ".join(short[:count]) for count in (4, 7, 8, 9, 30, 60)), short[0]]
-    parser = OnePassParser(SHIPPED_PARSER)
-    assert parser.results(texts) == [parser.results([text])[0] for text in texts]
+    together = graphs(*texts)
+    for start in range(3):
+        assert graphs(*texts[start::3]) == together[start::3]
 
 
-@pytest.mark.parametrize("margin", [linear.MARGIN, 1])
+@pytest.mark.parametrize("margin", [decoder.MARGIN, 1])
 def test_the_heads_give_a_row_the_same_bits_in_any_batch(margin, monkeypatch):
     """Few graphs hang on the last bit, so equal graphs alone would not show it."""
-    monkeypatch.setattr(linear, "MARGIN", margin)  # 1 is too narrow on AVX2, which must be noticed
+    monkeypatch.setattr(decoder, "MARGIN", margin)  # 1 is too narrow on AVX2, which must be noticed
     weights, rng = load_file(SHIPPED_PARSER / HEADS), np.random.default_rng(0)
     for name in (name.removesuffix(".bias") for name in weights if name.endswith(".bias")):
         weight, bias = (weights[f"{name}.{part}"].astype("f") for part in ("weight", "bias"))
         rows = rng.normal(size=(250, weight.shape[1])).astype("f")
         with threadpool_limits(1):
-            layer = linear.Linear(weight, bias)
+            layer = decoder.Linear(weight, bias)
             together = layer(rows)
             for part in (slice(0, 1), slice(95, 98), slice(7, 250)):
                 np.testing.assert_array_equal(layer(rows[part]), together[part], name)
-        for found in (together, linear.plain_linear(weight, bias)(rows)):
-            np.testing.assert_allclose(found, rows @ weight.T + bias, atol=1e-4)
+        np.testing.assert_allclose(together, rows @ weight.T + bias, atol=1e-4)
 
 
 def test_another_kind_of_cpu_has_its_own_signature_and_cache_entries(empty_cache, monkeypatch):
     if instruction_set() not in ("avx2", "avx512", "vnni"):
         pytest.skip("only an x86 CPU can be held to older instructions")
     record = {"image": "1", "text": "Two hens in green grass"}
-    (own,) = parse_graphs([record])
+    (own,) = api.parse_sg([record])
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX")
     result = capvar("parse-sg", stdin=[record])
     assert "from the cache" not in result.stderr
     assert "|cpu:avx@" in result.records[0]["made_by"]["parse-sg"] != own["made_by"]["parse-sg"]
-    provenance = Provenance()
-    for shard in (own, *result.records):
-        provenance.add(shard)
-    assert provenance.varies("parse-sg")
 
 
 @given(st.lists(st.sampled_from(["dog", ",", "and"]), max_size=300))
@@ -172,9 +160,10 @@ def test_factual_notation():
 @pytest.mark.slow
 def test_invented_objects_are_flagged_and_stay_out_of_the_union(tmp_path):
     scripted_t5(tmp_path, "( woman , talk on , phone )")
-    record = {"image": "1", "text": "A woman chats about the weather"}
+    record = {"image": "1", "text": "Perhaps a woman, who chats about the weather"}
     (result,) = capvar("parse-sg", "--model", tmp_path, stdin=[record]).records
     assert result["graph"]["relations"] == [["woman", "talk on", "phone"]]
+    assert result["hedged"] == ["woman"]
     assert (result["flags"], result["ungrounded"]) == (["ungrounded"], ["phone"])
     for flags, objects in (("", ["woman"]), ("--keep-flagged", ["phone", "woman"])):
         (union,) = shell(f"capvar union --merge exact {flags}", [result]).records
@@ -189,7 +178,7 @@ def test_the_shipped_parser_is_small():
 
 @pytest.mark.realdata
 def test_every_object_is_grounded(xm3600):
-    for record in parse_graphs(xm3600("en", "de", "zh", every=20)):
+    for record in api.parse_sg(xm3600("en", "de", "zh", every=20)):
         text = record.get("text_en", record["text"])
         assert ungrounded_objects(record["graph"], text) == [], text
 

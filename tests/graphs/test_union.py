@@ -7,19 +7,18 @@ from helpers import capvar, parsed
 from hypothesis import given
 from hypothesis import strategies as st
 
+import capvar_cli as api
 from capvar_cli import limits
 from capvar_cli.graphs.merger import Link, cluster
-from capvar_cli.graphs.names import object_lemma
 from capvar_cli.graphs.store import read_unions
-from capvar_cli.text import wordnet
 
-FULL = ["--merge", "full"]
-LOOSE = ["--path-threshold", 0.25, "--embedding-threshold", 0.3]
+FULL = {"merge": "full"}
+LOOSE = {"path_threshold": 0.25, "embedding_threshold": 0.3}
 
 
-def unions_of(pairs, make, *options):
+def unions_of(pairs, make, **options):
     records = [make(str(number), name) for number, pair in enumerate(pairs) for name in pair]
-    return capvar("union", *options, stdin=records).records
+    return api.union(records, **options)
 
 
 def as_object(image, name):
@@ -58,7 +57,7 @@ def test_each_reason_and_each_mode():
         ("wordnet", ["lemma", "synonym", "path"]),
         ("exact", ["lemma"]),
     ):
-        unions = unions_of(pairs, as_object, "--merge", mode)
+        unions = unions_of(pairs, as_object, merge=mode)
         assert [merge["reason"] for union in unions for merge in union["merges"]] == reasons
 
 
@@ -73,7 +72,7 @@ def test_each_reason_and_each_mode():
 )
 def test_siblings_and_opposites_stay_apart(make, pairs, options):
     pairs = [pair.replace("_", " ").split("/") for pair in pairs.split()]
-    assert [union["merges"] for union in unions_of(pairs, make, *options)] == [[]] * len(pairs)
+    assert [union["merges"] for union in unions_of(pairs, make, **options)] == [[]] * len(pairs)
 
 
 def test_attributes_and_predicates_merge_too():
@@ -85,7 +84,7 @@ def test_attributes_and_predicates_merge_too():
 
 def test_things_named_side_by_side_stay_apart():
     records = [parsed("1", "en", ["sofa", "couch"]), parsed("1", "en", ["sofa"])]
-    assert capvar("union", *FULL, stdin=records).records[0]["graph"]["objects"] == ["couch", "sofa"]
+    assert api.union(records, **FULL)[0]["graph"]["objects"] == ["couch", "sofa"]
 
 
 def test_input_order_changes_no_graph(example_graphs, example_unions):
@@ -94,7 +93,7 @@ def test_input_order_changes_no_graph(example_graphs, example_unions):
     def essence(unions):
         return {union["image"]: (union["graph"], union["merges"]) for union in unions}
 
-    assert essence(capvar("union", stdin=shuffled).records) == essence(example_unions)
+    assert essence(api.union(shuffled)) == essence(example_unions)
 
 
 def test_bad_captions_are_kept_but_not_counted():
@@ -175,10 +174,18 @@ def test_lemmas():
     )
     cases += " people:person windows:window knives:knife selfies:selfie cactus:cactus canvas:canvas"
     expected = dict(case.split(":") for case in cases.split())
-    assert {word: object_lemma(word) for word in expected} == expected
-    assert object_lemma("Cups of  Tea") == "cup of tea"
+    expected |= {"Cups of  Tea": "cup of tea", "cats:1": "cat:1", "route 66 :2": "route 66 :2"}
+    unions = api.union([as_object(word, word) for word in expected], merge="exact")
+    assert {union["image"]: union["graph"]["objects"][0] for union in unions} == expected
 
 
-def test_wordnet_agrees_with_the_values_in_nltks_manual():
-    assert wordnet.path_similarity("dog.n.01", "cat.n.01") == 0.2
-    assert wordnet.table("noun", "parents")["dog.n.01"] == ["canine.n.02", "domestic_animal.n.01"]
+def test_a_stored_unions_flagged_and_looping_captions_count_only_if_it_kept_them():
+    loop = "a cat and " * 100
+    captions = [parsed("1", "en", ["dog"]), parsed("1", "en", ["owl"]), parsed("1", "en", ["cat"])]
+    captions[2]["text"] = loop
+    for keep_flagged in (False, True):
+        (union,) = api.union(captions, merge="exact", keep_flagged=keep_flagged)
+        union["captions"][1] = union["captions"][1] | {"flags": ["chatter"]}
+        tree = capvar("draw", "--format", "tree", stdin=[union]).stdout
+        assert "dog  [en]" in tree
+        assert ["owl  [en]" in tree, "cat  [en]" in tree] == [keep_flagged] * 2

@@ -8,16 +8,16 @@ import pytest
 from helpers import CAPVAR, ROOT, capvar, jsonl
 from tiny_models import tiny_bert
 
+import capvar_cli as api
 from capvar_cli.errors import UsageError
 from capvar_cli.graphs.graph import from_factual, without_numbers
-from capvar_cli.graphs.parse import parse_graphs
 from capvar_cli.graphs.parser.decoder import in_digits
-from capvar_cli.graphs.parser.onepass import OnePassParser
 from capvar_cli.graphs.parser.words import MAX_PASSAGE_WORDS
+from capvar_cli.models.devices import placement
 from capvar_cli.training.parser.augment import Composer, Narrator, Varier
-from capvar_cli.training.parser.examples import align, read_corpus
+from capvar_cli.training.parser.examples import align
 from capvar_cli.training.parser.network import graph_of_example
-from capvar_cli.training.parser.train import TrainingSettings, load_teachers, train_parser
+from capvar_cli.training.parser.train import load_teachers
 
 NOUNS, COLOURS = ["dog", "cat", "bench", "boat", "hen", "box"], ["red", "blue", "white"]
 LINKS = {"on": "on", "under": "under", "sitting on": "sit on", "pulling": "pull"}
@@ -91,17 +91,20 @@ def test_unlabelled_texts_need_a_teacher_and_some_text(tmp_path):
 
 def test_numpy_and_torch_decode_alike(tmp_path):
     tiny_bert(tmp_path / "base", [".", *" ".join(text for text, _ in PAIRS).split()])
-    settings = TrainingSettings(str(tmp_path / "base"), epochs=3, composed=1, learning_rate=0.002)
-    list(train_parser(GRAPHS, tmp_path / "parser", settings, device="cpu"))
+    records = [{"text": text, "graph": graph} for text, graph in GRAPHS]
+    options = {"base": str(tmp_path / "base"), "epochs": 3, "composed": 1, "learning_rate": 0.002}
+    api.train_parser(records, out=tmp_path / "parser", device="cpu", **options)
     rng = random.Random(0)
     texts = [". ".join(text for text, _ in rng.sample(PAIRS, 1 + n % 3)) for n in range(90)]
-    in_torch = load_teachers([tmp_path / "parser"], "cpu")[0].parse(texts, MAX_PASSAGE_WORDS)
-    in_numpy = list(map(without_numbers, OnePassParser(tmp_path / "parser").parse(texts)))
+    teachers, _ = load_teachers([tmp_path / "parser"], placement("cpu"))
+    in_torch = teachers.parse(texts, MAX_PASSAGE_WORDS)
+    parsed = api.parse_sg([{"text": text} for text in texts], model=str(tmp_path / "parser"))
+    in_numpy = [without_numbers(record["graph"]) for record in parsed]
     assert sum(bool(graph["relations"]) for graph in in_numpy) > 80
     # int8 tips a few close decisions.
     assert sum(a == b for a, b in zip(in_torch, in_numpy, strict=True)) >= 80
     with pytest.raises(UsageError, match="only 1"):
-        next(train_parser(GRAPHS, tmp_path / "deep", TrainingSettings(settings.base, layers=2)))
+        api.train_parser(records, out=tmp_path / "deep", layers=2, **options)
 
 
 def test_format_1_parses_as_it_did_and_resumes(tmp_path, monkeypatch):
@@ -113,12 +116,11 @@ def test_format_1_parses_as_it_did_and_resumes(tmp_path, monkeypatch):
     texts = [{"text": record["text"]} for record in stored]
 
     def parsed():
-        return [record["graph"] for record in parse_graphs(texts, model="parser", use_cache=False)]
+        return [record["graph"] for record in api.parse_sg(texts, model="parser", no_cache=True)]
 
     assert parsed() == [record["graph"] for record in stored]
-    pairs = list(read_corpus([tmp_path / "train.csv"]))
-    settings = TrainingSettings("base", 5, 0.35, 0.002, 0)
-    (row,) = train_parser(pairs, tmp_path / "parser", settings, resume=True)
+    options = {"base": "base", "epochs": 5, "learning_rate": 0.002}
+    (row,) = api.train_parser("train.csv", out="parser", resume=True, **options)
     assert row["epoch"] == 5 and parsed() == [record["graph"] for record in stored]
 
     # Its signature and cached graphs are the old ones, so a count must stay a word as well.

@@ -4,7 +4,7 @@ Many passages are decoded at once, and none may depend on its neighbours. So lay
 rows alike, and sums stay within a passage. training/parser/network.py has the same heads in torch.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from capvar_cli.graphs.parser.reading import Mention, Reading
 from capvar_cli.graphs.parser.words import STOP, is_word
 from capvar_cli.text import wordnet
 
+Array = NDArray[Any]
 _SMALL = (
     "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
     "sixteen seventeen eighteen nineteen"
@@ -79,8 +80,6 @@ class Labels:
         ]
 
 
-Array = NDArray[Any]
-
 # A multiple of the rows that any BLAS kernel takes at once, so that none is treated as an edge.
 TILE_ROWS = 48
 # In the first and last 8 of every 320 columns, OpenBLAS's AVX2 kernel rounds some rows differently.
@@ -88,19 +87,12 @@ TILE_ROWS = 48
 TILE_COLUMNS, MARGIN = 240, 8
 
 
-def plain_linear(weight: Array, bias: Array) -> Callable[[Array], Array]:
-    """Faster, for rows that always come together and with no others."""
-    columns = np.ascontiguousarray(weight.T)
-
-    def layer(inputs: Array) -> Array:
-        outputs: Array = inputs @ columns
-        outputs += bias
-        return outputs
-
-    return layer
-
-
 class Linear:
+    """A layer that gives a row the same bits, whichever rows stand around it.
+
+    Matrix products round differently at different sizes, so they are made in tiles of one size.
+    """
+
     def __init__(self, weight: Array, bias: Array) -> None:
         self.inputs, self._bias = weight.shape[1], bias
         blocks = np.array_split(weight, -(-len(weight) // TILE_COLUMNS))
@@ -158,7 +150,7 @@ def names_nothing(words: list[str], spans: list[list[int]]) -> bool:
 
 
 def _distance(start: Array, end: Array, reach: int) -> Array:
-    """A table's row for it."""
+    """The row of a distance in a table."""
     rows: Array = np.minimum(np.maximum(end - start, -reach), reach) + reach
     return rows
 
@@ -199,12 +191,11 @@ def _layout(passages: Sequence[list[str]], spans: Sequence[list[list[int]]]) -> 
 
 
 class Decoder:
-    def __init__(self, weights: dict[str, Array], labels: Labels, alone: bool = False) -> None:
-        """`alone` promises one passage at a time."""
-        self._labels, layer = labels, plain_linear if alone else Linear
+    def __init__(self, weights: dict[str, Array], labels: Labels) -> None:
+        self._labels = labels
         self._tables = {name.removesuffix(".weight"): value for name, value in weights.items()}
         self._layers = {
-            name: layer(matrix, weights[f"{name}.bias"])
+            name: Linear(matrix, weights[f"{name}.bias"])
             for name, matrix in self._tables.items()
             if f"{name}.bias" in weights
         }
@@ -302,15 +293,14 @@ class Decoder:
         return pairs
 
     def _edges(self, at: _Layout, pairs: Array) -> Array:
-        """The pairs that have one."""
+        """The indices of the pairs that have an edge."""
         scores = self._layers["edge"](pairs)[:, 0]
         is_edge = scores > 0
         # A word tagged as an attribute describes something: at least its likeliest owner.
         described = at.kinds[at.other].nonzero()[0]
         ranked = described[np.lexsort((-scores[described], at.other[described]))]
         is_edge[ranked[np.diff(at.other[ranked], prepend=-1) > 0]] = True
-        edges: Array = is_edge.nonzero()[0]
-        return edges
+        return np.flatnonzero(is_edge)
 
     def _predicates(self, at: _Layout, states: Array, pairs: Array, links: Array) -> list[str]:
         if not len(links):

@@ -7,21 +7,20 @@ A folder can also have narrow layers, which take the place of the encoder's for 
 import io
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 from safetensors.numpy import load_file
 from threadpoolctl import ThreadpoolController
 from tokenizers import Tokenizer
 
 from capvar_cli.errors import CapvarError, UsageError
-from capvar_cli.graphs.graph import Graph, bare_name
+from capvar_cli.graphs.graph import bare_name
 from capvar_cli.graphs.parser.decoder import Array, Decoder, Labels
 from capvar_cli.graphs.parser.reading import (
     Reading,
@@ -40,6 +39,12 @@ from capvar_cli.text.quotes import QUOTE, split_quotes
 FORMAT_VERSION = 2
 MANIFEST, HEADS, TOKENIZER = "parser.json", "heads.safetensors", "tokenizer.json"
 NARROW, NARROW_VERSION = "narrow.safetensors", 1
+_BINARY_VERSION, _BINARY_TYPES = 6, ("float32", "int8", "int16", "int32", "float16")
+# So much is decoded at once: about 40 short captions.
+CHUNK_SIZE = 20_000
+_PROBE = "two red hens sit on a wooden box next to the old boat , and a dog watches".split()
+
+Passage = tuple[str, ...]
 
 
 def passage_words(version: int) -> int:
@@ -67,94 +72,50 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-VERSION = 6
-TYPES = tuple(map(np.dtype, ("float32", "int8", "int16", "int32", "float16")))
-
-
-class Variable(NamedTuple):
-    name: str
-    values: NDArray[Any]
-    start: int  # of its shape, which follows the name
-    end: int
-
-
-def variables(model: bytes) -> Iterator[Variable]:
+def stored_variables(model: bytes) -> Iterator[tuple[str, Array, slice]]:
+    """Each variable's name, values and place in `model.bin`, which CTranslate2 cannot list."""
     file = io.BytesIO(model)
 
     def number(code: str) -> int:
         return int(struct.unpack(code, file.read(struct.calcsize(code)))[0])
 
-    def string() -> str:
-        return file.read(number("H"))[:-1].decode()
-
-    if (version := number("I")) != VERSION:
-        raise ValueError(f"model.bin has CTranslate2's format {version}, and not {VERSION}")
-    string(), number("I")  # the kind of model, and its revision
+    if (version := number("I")) != _BINARY_VERSION:
+        raise ValueError(f"model.bin has CTranslate2's format {version}, not {_BINARY_VERSION}")
+    file.read(number("H") + 4)  # the kind of model, and its revision
     for _ in range(number("I")):
-        name, start = string(), file.tell()
-        shape, dtype = [number("I") for _ in range(number("B"))], TYPES[number("B")]
+        name, start = file.read(number("H"))[:-1].decode(), file.tell()
+        shape, dtype = [number("I") for _ in range(number("B"))], _BINARY_TYPES[number("B")]
         values = np.frombuffer(file.read(number("I")), dtype).reshape(shape)
-        yield Variable(name, values, start, file.tell())
+        yield name, values, slice(start, file.tell())
 
 
-def with_variables(model: bytes, others: Mapping[str, NDArray[Any]]) -> bytes:
-    """The model with other values, of any shape, for some of its variables."""
-    parts: list[bytes] = []
-    done = 0
-    for name, _, start, end in variables(model):
-        if (values := others.get(name)) is not None:
-            about = values.ndim, *values.shape, TYPES.index(values.dtype), values.nbytes
-            parts += model[done:start], struct.pack(f"=B{values.ndim}IBI", *about), values.tobytes()
-            done = end
+def _narrow_model(folder: Path) -> bytes:
+    """`model.bin` with the narrow layers in place of its own. They save a fifth of the time."""
+    model, narrow = (folder / "model.bin").read_bytes(), load_file(folder / NARROW)
+    parts, done = list[bytes](), 0
+    for name, _, place in stored_variables(model):
+        if (values := narrow.get(name)) is not None:
+            about = values.ndim, *values.shape, _BINARY_TYPES.index(values.dtype), values.nbytes
+            header = struct.pack(f"=B{values.ndim}IBI", *about)
+            parts += model[done : place.start], header, values.tobytes()
+            done = place.stop
     return b"".join([*parts, model[done:]])
-
-
-class PassageEncoder:
-    def __init__(self, folder: Path, short_pieces: int, device: str = "auto") -> None:
-        """`short_pieces` is the most that the narrow layers read, or 0 if the folder has none."""
-        self._short_pieces = short_pieces
-        self._whole = self._narrow = Int8Encoder(folder, device)
-        self.arithmetic = self._whole.arithmetic
-        if short_pieces:
-            with opening(folder):
-                model = (folder / "model.bin").read_bytes()
-                model = with_variables(model, load_file(folder / NARROW))
-            self._narrow = Int8Encoder(folder, device, model)
-
-    def states(self, passages: Sequence[list[int]]) -> Iterator[tuple[int, Array]]:
-        """Each passage's index and its hidden states, the longest first."""
-        long = [at for at, ids in enumerate(passages) if len(ids) > self._short_pieces]
-        short = [at for at, ids in enumerate(passages) if len(ids) <= self._short_pieces]
-        for encoder, indices in ((self._whole, long), (self._narrow, short)):
-            for number, states in encoder.states([passages[at] for at in indices]):
-                yield indices[number], states
-
-
-# So much is decoded at once: about 40 short captions.
-CHUNK_SIZE = 20_000
-# A passage of so many word pieces fills the heads' products by itself, and goes alone.
-LONG_PASSAGE = 80
-_PROBE = "two red hens sit on a wooden box next to the old boat , and a dog watches".split()
-
-Passage = tuple[str, ...]
 
 
 def _chunks(states: Iterable[tuple[int, Array]]) -> Iterator[list[tuple[int, Array]]]:
     """A passage's pairs grow with the square of its length."""
     chunk, size = [], 0
     for passage in states:
-        if len(passage[1]) >= LONG_PASSAGE:
-            yield [passage]
-            continue
         chunk.append(passage)
         if (size := size + len(passage[1]) * (len(passage[1]) + 16)) >= CHUNK_SIZE:
             yield chunk
             chunk, size = [], 0
-    yield from [chunk] if chunk else []
+    if chunk:
+        yield chunk
 
 
 class OnePassParser:
-    def __init__(self, folder: Path, device: str = "auto") -> None:
+    def __init__(self, folder: Path, device: str) -> None:
         manifest = read_manifest(folder)
         if manifest.get("as_teacher"):
             raise UsageError(
@@ -165,22 +126,18 @@ class OnePassParser:
         self._on_one_thread = partial(ThreadpoolController().limit, limits=1, user_api="blas")
         with opening(folder), self._on_one_thread():
             weights = {k: v.astype(np.float32) for k, v in load_file(folder / HEADS).items()}
-            labels = Labels(**manifest["labels"])
-            self._of_short = Decoder(weights, labels)
-            self._of_long = Decoder(weights, labels, alone=True)
+            self._decoder = Decoder(weights, Labels(**manifest["labels"]))
             self._pieces = PieceEncoder(Tokenizer.from_file(str(folder / TOKENIZER)))
             self.name = f"one-pass@{manifest['digest']}"
-        self._passage_words = passage_words(manifest["format"])
-        self._encoder = PassageEncoder(folder, manifest.get("narrow", {}).get("pieces", 0), device)
+            self._passage_words = passage_words(manifest["format"])
+            self._short_pieces = manifest.get("narrow", {}).get("pieces", 0)
+            self._whole = self._narrow = Int8Encoder(folder, device)
+            if self._short_pieces:
+                self._narrow = Int8Encoder(folder, device, _narrow_model(folder))
 
-    @property
     def arithmetic(self) -> str:
-        """Int8 rounds otherwise on another kind of CPU, and a few graphs change with it."""
-        return self._encoder.arithmetic(self._pieces.encode(_PROBE)[0])
-
-    def parse(self, sentences: Sequence[str]) -> list[Graph]:
-        """A graph for each text, which can also have several sentences."""
-        return [result["graph"] for result in self.results(sentences)]
+        """The kind of CPU. Int8 rounds otherwise on another, and a few graphs change with it."""
+        return self._whole.arithmetic(self._pieces.encode(_PROBE)[0])
 
     def results(self, texts: Sequence[str]) -> list[Record]:
         """`graph`, `quoted` and `hedged` for each text."""
@@ -219,15 +176,20 @@ class OnePassParser:
                 if not unread[at]:
                     yield at, join_readings(read[words] for words in split[at])
 
+    def _states(self, passages: list[list[int]]) -> Iterator[tuple[int, Array]]:
+        """Each passage's index and its hidden states, the longest first."""
+        long = [at for at, ids in enumerate(passages) if len(ids) > self._short_pieces]
+        short = [at for at, ids in enumerate(passages) if len(ids) <= self._short_pieces]
+        for encoder, indices in ((self._whole, long), (self._narrow, short)):
+            for number, states in encoder.states([passages[at] for at in indices]):
+                yield indices[number], states
+
     def _decoded(self, passages: Sequence[Passage]) -> Iterator[tuple[Passage, Reading]]:
-        # The encoder reads quoted words. The decoder sees their mark, and makes no name of them.
-        encoded = [
-            self._pieces.encode([word.removeprefix(QUOTE) for word in words]) for words in passages
-        ]
-        for chunk in _chunks(self._encoder.states([ids for ids, _ in encoded])):
+        # The encoder reads quoted words. The decoder sees their QUOTE, and makes no name of them.
+        encoded = [self._pieces.encode([w.removeprefix(QUOTE) for w in own]) for own in passages]
+        for chunk in _chunks(self._states([ids for ids, _ in encoded])):
             words = [passages[n] for n, _ in chunk]
             states = np.concatenate([of_pieces[encoded[n][1]] for n, of_pieces in chunk])
-            decoder = self._of_long if len(chunk[0][1]) >= LONG_PASSAGE else self._of_short
             with self._on_one_thread():
-                readings = decoder.read(list(map(list, words)), states)
+                readings = self._decoder.read(list(map(list, words)), states)
             yield from zip(words, readings, strict=True)

@@ -73,7 +73,7 @@ def located(objects: Iterable[str], words: list[str]) -> Reading:
         *before, head = bare_name(name).split()
         if (last := places.pop(singular(head), None)) is not None:
             is_whole = words[max(last - len(before), 0) : last] == before
-            mentions.append(Mention(name, last - len(before) * is_whole, last))
+            mentions.append(Mention(name, last - len(before) if is_whole else last, last))
     return Reading(words, sorted(mentions, key=lambda mention: mention.first))
 
 
@@ -88,14 +88,14 @@ def join_readings(passages: Iterable[Reading]) -> Reading:
     return whole
 
 
-# These cast doubt on the noun phrase after them. `appears to be sitting` doubts no thing.
-_DOUBT = re.compile(
+# These hedge the noun phrase after them. `appears to be sitting` hedges no thing.
+_HEDGE = re.compile(
     r"\b(?:possibly|probably|likely|perhaps|maybe|presumably|apparently|seemingly|potentially"
     r"|(?:appear|seem|look)(?:s|ed|ing)? to (?:be(?! (?!building|painting)\w+ing\b)|have|show"
     r"|depict|contain)|look(?:s|ed|ing)? like|(?:may|might|could) (?:be|have|contain)"
     r"|resembl(?:es?|ing)|reminiscent of)(?= )"
 )
-# These cast doubt on the rest of their clause.
+# These hedge the rest of their clause.
 _INFERENCE = re.compile(
     r"\b(?:suggest(?:s|ing)?|impl(?:y|ies|ying)|hint(?:s|ing) at|as if|as though"
     r"|indicat(?:es?|ing)(?= (?:that|it|they|he|she|this|an?) ))(?= )"
@@ -145,10 +145,10 @@ def _alternatives(reading: Reading) -> Iterator[int]:
 
 def hedged_objects(reading: Reading, names: Sequence[str | None]) -> list[str]:
     """Those that the text brings in with a guess. `names` are the mentions' in the graph."""
-    doubted = {at for scope in _in_scope(reading, _DOUBT, _PHRASE_ENDS) for at in scope[:1]}
-    doubted.update(*_in_scope(reading, _INFERENCE, _CLAUSE_ENDS), _alternatives(reading))
+    hedged = {at for scope in _in_scope(reading, _HEDGE, _PHRASE_ENDS) for at in scope[:1]}
+    hedged.update(*_in_scope(reading, _INFERENCE, _CLAUSE_ENDS), _alternatives(reading))
     # `the` or `his` takes a thing for granted, whatever is guessed about it.
-    guessed = {at for at in doubted if (DEFINITE - {"that"}).isdisjoint(reading.lead(at))}
+    guessed = {at for at in hedged if (DEFINITE - {"that"}).isdisjoint(reading.lead(at))}
     first = {name: at for at, name in reversed(list(enumerate(names)))}
     return [name for at in sorted(guessed) if (name := names[at]) and first[name] == at]
 
@@ -203,19 +203,13 @@ def _is_idiom(reading: Reading, at: int) -> bool:
     return any(idiom in around and head in idiom.split() for idiom in _IDIOMS)
 
 
-def _is_plural(name: str) -> bool:
-    return object_lemma(name) != name
-
-
-@lru_cache(maxsize=1 << 16)
-def _sense(name: str) -> str | None:
-    return next(iter(wordnet.senses(object_lemma(name).split()[-1], "noun")), None)
+def _senses(name: str) -> list[str]:
+    return wordnet.senses(object_lemma(name).split()[-1], "noun")
 
 
 def _is_kind_of(name: str, synset: str) -> bool:
-    senses = wordnet.senses(object_lemma(name).split()[-1], "noun")
     # A cardinal is a bird only in its fourth sense, but `the bird` after it leaves no doubt.
-    usual = senses if synset in ("bird.n.01", "dog.n.01") else senses[:1]
+    usual = _senses(name) if synset in ("bird.n.01", "dog.n.01") else _senses(name)[:1]
     return any(synset in wordnet.ancestors(sense) for sense in usual)
 
 
@@ -233,12 +227,12 @@ def _goes_back_to(name: str, earlier: str) -> bool:
     """`the court` after a tennis court, `the plane` after an airplane, `the bird` after a hen."""
     if earlier.endswith(f" {name}"):
         return True
-    if " " in name or _is_plural(name) != _is_plural(earlier):
-        return False
+    if " " in name or (object_lemma(name) == name) != (object_lemma(earlier) == earlier):
+        return False  # a compound, or one is a plural and the other not
     if earlier == "person" and _is_role(name):
         return True
     general = _GENERAL.get(object_lemma(name))
-    is_synonym = _sense(name) is not None and _sense(name) == _sense(earlier)
+    is_synonym = bool(_senses(name)) and _senses(name)[:1] == _senses(earlier)[:1]
     return is_synonym or bool(general and _is_kind_of(earlier, general))
 
 

@@ -6,7 +6,7 @@ examples together, so the graph of the result is known without labelling it.
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from capvar_cli.graphs.names import PREPOSITIONS, singular
@@ -18,24 +18,14 @@ from capvar_cli.graphs.parser.words import (
     split_words,
 )
 from capvar_cli.text import wordnet
-from capvar_cli.training.parser.examples import (
-    DETERMINERS,
-    Example,
-    Relation,
-    Span,
-    concatenate,
-    cut,
-    insert,
-    moved,
-    referring,
-    rehomed,
-)
+from capvar_cli.training.parser.examples import DETERMINERS, Example, Relation, Span
 
 
 def _options(text: str) -> list[str]:
     return [option.strip() for option in text.split("|")]
 
 
+# Model-written wording that names no object.
 PICTURE_WORDS = _options(
     "close-up | close up | closeup | shot | view | photo | image | picture | photograph | detail"
     "| close-up shot | close-up view | close up view | macro shot | close shot | close-up photo"
@@ -53,7 +43,7 @@ OPENINGS = _options(
     "| on the right there is | outdoors , | at night , | during the day , | in the distance ,"
     "| the image captures | in the center of the image , | on a sunny day , | looking up at"
 )
-ENDINGS = _options(
+CLOSINGS = _options(
     "in the distance | outdoors | indoors | during the day | during daytime | at night"
     "| in daylight | on a sunny day | close-up | in close-up | , close up | seen from above"
     "| seen from the side | from below | is visible | can be seen | on the left | at dusk"
@@ -61,17 +51,11 @@ ENDINGS = _options(
     "| taken from a low angle"
 )
 DENIALS = _options("with no | without | without any | , with no | , but no | and no | , not")
-DENYING_SENTENCES = [
-    (before.strip(), after.strip())
-    for before, after in (
-        option.split("_")
-        for option in _options(
-            "there is no _ | there are no _ | no _ can be seen | no _ is visible | it has no _"
-            "| there are no _ in the picture | the image does not show any _ | there isn't any _"
-            "| no _ in sight | we cannot see any _ | there is no sign of _"
-        )
-    )
-]
+DENYING_SENTENCES = _options(
+    "there is no _ | there are no _ | no _ can be seen | no _ is visible | it has no _"
+    "| there are no _ in the picture | the image does not show any _ | there isn't any _"
+    "| no _ in sight | we cannot see any _ | there is no sign of _"
+)
 FEMALE = frozenset("woman girl lady mother bride grandmother daughter waitress".split())
 FILLERS = _options(
     "very | so | quite | really | too | just | not | almost | rather | oh | wow , | yes , | and"
@@ -105,6 +89,74 @@ FINITE_VERBS = frozenset({"is", "are", "has", "have"})
 THING_SYNSETS = frozenset({"artifact.n.01", "food.n.01", "food.n.02", "plant.n.02", "animal.n.01"})
 
 
+def moved(example: Example, words: list[str], move: Callable[[int], int]) -> Example:
+    def span(old: Span) -> Span:
+        return Span(move(old.start), move(old.end - 1) + 1)
+
+    return Example(
+        words,
+        [span(old) for old in example.objects],
+        [(span(owner), span(value)) for owner, value in example.attributes],
+        [
+            Relation(span(subject), span(target), verb, at if at is None else move(at), preposition)
+            for subject, target, verb, at, preposition in example.relations
+        ],
+    )
+
+
+def insert(example: Example, at: int, addition: Example | str) -> Example:
+    if isinstance(addition, str):
+        addition = Example([STOP] if addition == STOP else split_words(addition))
+    words, count = example.words[:at] + addition.words + example.words[at:], len(addition.words)
+    old = moved(example, words, lambda index: index + count if index >= at else index)
+    new = moved(addition, words, lambda index: index + at)
+    objects = sorted(old.objects + new.objects)
+    return Example(words, objects, old.attributes + new.attributes, old.relations + new.relations)
+
+
+def concatenate(*parts: Example | str) -> Example:
+    result = Example([])
+    for part in parts:
+        result = insert(result, len(result.words), part)
+    return result
+
+
+def cut(example: Example, start: int, end: int) -> Example:
+    """The words in a range, with the edges that lie wholly inside it."""
+
+    def inside(*spans: Span) -> bool:
+        return all(start <= span.start and span.end <= end for span in spans)
+
+    kept = Example(
+        example.words,
+        [span for span in example.objects if inside(span)],
+        [pair for pair in example.attributes if inside(*pair)],
+        [
+            r
+            for r in example.relations
+            if inside(r.subject, r.object) and (r.verb_at is None or start <= r.verb_at < end)
+        ],
+    )
+    return moved(kept, example.words[start:end], lambda index: index - start)
+
+
+def rehomed(relation: Relation, old: Span, new: Span) -> Relation:
+    return relation._replace(
+        subject=new if relation.subject == old else relation.subject,
+        object=new if relation.object == old else relation.object,
+    )
+
+
+def referring(example: Example, mention: Span, meant: Span) -> Example:
+    """`meant` takes the place of `mention` as an object, with its edges."""
+    return Example(
+        example.words,
+        sorted({meant if span == mention else span for span in example.objects}),
+        [(meant if owner == mention else owner, value) for owner, value in example.attributes],
+        [rehomed(relation, mention, meant) for relation in example.relations],
+    )
+
+
 def phrase_start(example: Example, head: Span) -> int:
     """Where the noun phrase around `head` starts: at its attributes and its determiner."""
     start = head.start
@@ -130,6 +182,8 @@ def _role(relation: Relation, span: Span) -> tuple[str, str, bool]:
 
 
 class Composer:
+    """Makes long sentences, by joining, extending and coordinating captions."""
+
     def __init__(self, examples: Sequence[Example]) -> None:
         self._plain = [example for example in examples if is_plain(example)]
         self._clauses = [example for example in self._plain if example.relations]
@@ -169,7 +223,7 @@ class Composer:
         if rng.random() < 0.3:
             example = concatenate(opening(rng), example)
         if rng.random() < 0.2:
-            example = concatenate(example, rng.choice(ENDINGS))
+            example = concatenate(example, rng.choice(CLOSINGS))
         return example if len(example.words) <= MAX_COMPOSED_WORDS else rng.choice(self._plain)
 
     def _clause(self, rng: random.Random) -> Example:
@@ -267,12 +321,7 @@ class Composer:
         grown = insert(example, old.start, " ".join(noun[:growth]))
         grown.words[old.start : old.end + growth] = noun
         shifted, new = Span(old.start + growth, old.end + growth), Span(old.start, old.end + growth)
-        return Example(
-            grown.words,
-            [new if span == shifted else span for span in grown.objects],
-            [(new if owner == shifted else owner, value) for owner, value in grown.attributes],
-            [rehomed(relation, shifted, new) for relation in grown.relations],
-        )
+        return referring(grown, shifted, new)
 
 
 MAX_SHORT_WORDS = 16
@@ -305,6 +354,8 @@ def _with_pronoun(example: Example, mention: Span, pronoun: str) -> tuple[Exampl
 
 
 class Narrator:
+    """Makes texts of several sentences, with pronouns and denials."""
+
     def __init__(self, examples: Sequence[Example]) -> None:
         self._sentences = [example for example in examples if STOP not in example.words]
         self._paragraphs = [example for example in examples if STOP in example.words]
@@ -363,7 +414,7 @@ class Narrator:
         others = {donor.text(span) for span in donor.objects if span != mention}
         if others & set(map(example.text, example.objects)):
             return example
-        pronoun = _pronouns(name)[not as_subject]
+        pronoun = _pronouns(name)[0 if as_subject else 1]
         if as_subject and donor.words[mention.end] not in FINITE_VERBS:
             donor = insert(donor, mention.end, "are" if pronoun == "they" else "is")
         donor, place = _with_pronoun(donor, mention, pronoun)
@@ -377,7 +428,7 @@ class Narrator:
             return example
         if rng.random() < 0.5:
             return concatenate(example, rng.choice(DENIALS), name)
-        before, after = rng.choice(DENYING_SENTENCES)
+        before, after = rng.choice(DENYING_SENTENCES).split("_")
         return concatenate(example, rng.choice((STOP, STOP, ", and", ", but")), before, name, after)
 
 
@@ -391,6 +442,8 @@ def _contexts(words: list[str], tags: list[int], at: int) -> tuple[tuple[int, st
 
 
 class Varier:
+    """Makes texts near the examples. Their graphs are not known, so only teachers can use them."""
+
     def __init__(self, examples: Sequence[Example]) -> None:
         self._seen: defaultdict[tuple[int, str, str], list[str]] = defaultdict(list)
         for example in examples:

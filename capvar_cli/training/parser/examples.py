@@ -36,12 +36,6 @@ from capvar_cli.text import wordnet
 Item = TypeVar("Item")
 
 
-def _records(path: Place) -> Iterable[Record]:
-    if {".csv", ".tsv"} & {suffix.lower() for suffix in Path(name_of(path)).suffixes}:
-        return read_delimited(path)
-    return RecordReader([path])
-
-
 def _graph(record: Record) -> Graph:
     if "graph" in record:
         return without_numbers(graph_of(record))
@@ -53,7 +47,8 @@ def _graph(record: Record) -> Graph:
 
 def _read(paths: Iterable[Place], take: Callable[[Record], Item]) -> Iterator[Item]:
     for path in paths:
-        for record in _records(path):
+        is_table = {".csv", ".tsv"} & set(Path(name_of(path).lower()).suffixes)
+        for record in read_delimited(path) if is_table else RecordReader([path]):
             try:
                 yield take(record)
             except BadRecordError as error:
@@ -65,7 +60,7 @@ def read_corpus(paths: Iterable[Place]) -> Iterator[tuple[str, Graph]]:
 
 
 def read_texts(paths: Iterable[Place]) -> Iterator[str]:
-    return _read(paths, lambda record: english_text(record))
+    return _read(paths, english_text)
 
 
 class Span(NamedTuple):
@@ -98,88 +93,6 @@ class Example:
             for start, end in spans:
                 tags[start:end] = [first] + [first + 1] * (end - start - 1)
         return tags
-
-
-def moved(example: Example, words: list[str], move: Callable[[int], int]) -> Example:
-    def span(old: Span) -> Span:
-        return Span(move(old.start), move(old.end - 1) + 1)
-
-    return Example(
-        words,
-        [span(old) for old in example.objects],
-        [(span(owner), span(value)) for owner, value in example.attributes],
-        [
-            Relation(span(subject), span(target), verb, at if at is None else move(at), preposition)
-            for subject, target, verb, at, preposition in example.relations
-        ],
-    )
-
-
-def _as_example(part: Example | str) -> Example:
-    if isinstance(part, Example):
-        return part
-    return Example([STOP] if part == STOP else split_words(part))
-
-
-def _overlaid(first: Example, second: Example) -> Example:
-    return Example(
-        second.words,
-        sorted(first.objects + second.objects),
-        first.attributes + second.attributes,
-        first.relations + second.relations,
-    )
-
-
-def insert(example: Example, at: int, addition: Example | str) -> Example:
-    addition = _as_example(addition)
-    words = example.words[:at] + addition.words + example.words[at:]
-    count = len(addition.words)
-    if at < len(example.words):
-        example = moved(example, words, lambda index: index + count * (index >= at))
-    return _overlaid(example, moved(addition, words, lambda index: index + at))
-
-
-def concatenate(*parts: Example | str) -> Example:
-    result = Example([])
-    for part in parts:
-        result = insert(result, len(result.words), part)
-    return result
-
-
-def cut(example: Example, start: int, end: int) -> Example:
-    """The words in a range, with the edges that lie wholly inside it."""
-
-    def inside(*spans: Span) -> bool:
-        return all(start <= span.start and span.end <= end for span in spans)
-
-    kept = Example(
-        example.words,
-        [span for span in example.objects if inside(span)],
-        [pair for pair in example.attributes if inside(*pair)],
-        [
-            r
-            for r in example.relations
-            if inside(r.subject, r.object) and (r.verb_at is None or start <= r.verb_at < end)
-        ],
-    )
-    return moved(kept, example.words[start:end], lambda index: index - start)
-
-
-def rehomed(relation: Relation, old: Span, new: Span) -> Relation:
-    return relation._replace(
-        subject=new if relation.subject == old else relation.subject,
-        object=new if relation.object == old else relation.object,
-    )
-
-
-def referring(example: Example, mention: Span, meant: Span) -> Example:
-    """`mention` is an object no more, and its edges go to `meant`."""
-    return Example(
-        example.words,
-        [span for span in example.objects if span != mention],
-        [(meant if owner == mention else owner, value) for owner, value in example.attributes],
-        [rehomed(relation, mention, meant) for relation in example.relations],
-    )
 
 
 DETERMINERS = frozenset("a an the some this that these those his her its their several".split())
@@ -228,13 +141,9 @@ def _spelled_alike(name: str, words: Sequence[str], is_object: bool) -> list[Spa
         or verbs & {letters, *wordnet.base_forms(letters, "verb")}
     ]:
         return inflected
-    likeness = {span: _likeness(letters, wanted) for span, letters in spelled.items()}
+    likeness = {span: SequenceMatcher(None, own, wanted).ratio() for span, own in spelled.items()}
     best = max(likeness, key=lambda span: likeness[span], default=None)
     return [best] if best and likeness[best] >= MIN_SPELLING_LIKENESS else []
-
-
-def _likeness(first: str, second: str) -> float:
-    return SequenceMatcher(None, first, second).ratio()
 
 
 def _covered(spans: Iterable[Span]) -> set[int]:
@@ -312,7 +221,7 @@ class _Draft:
         verb_at = min(spelling, key=lambda at: abs(at - second.start), default=None)
         return Relation(first, second, verb, verb_at, preposition)
 
-    def _doubt(self, relation: Relation) -> tuple[bool, bool, bool, float]:
+    def _implausibility(self, relation: Relation) -> tuple[bool, bool, bool, float]:
         is_reused, apart, distance = self._remoteness(relation.subject, relation.object)
         is_unsaid = relation.verb not in ("", "have") and relation.verb_at is None
         return is_reused, is_unsaid, apart, distance
@@ -325,7 +234,7 @@ class _Draft:
         for subject, predicate, target in self.graph["relations"]:
             pairs = product(self.places[True, subject], self.places[True, target])
             if readings := [self._relation(*pair, predicate) for pair in pairs]:
-                example.relations.append(min(readings, key=self._doubt))
+                example.relations.append(min(readings, key=self._implausibility))
         return example
 
 

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -22,7 +21,7 @@ from capvar_cli.graphs.parser.decoder import (
     tagged_spans,
 )
 from capvar_cli.graphs.parser.words import PieceEncoder, is_word, sentence_numbers, split_passages
-from capvar_cli.models.devices import torch_dtype
+from capvar_cli.models.devices import Placement
 from capvar_cli.training.parser.examples import Example, Relation, Span
 
 IGNORED = -100
@@ -39,11 +38,10 @@ class Batch:
     is_edge: Tensor
     # A row per relation: its pair, its verb (a class, or past them a word) and its preposition.
     relations: Tensor
-    # Each word's sentence. None where each text has one.
-    sentences: Tensor | None = None
+    sentences: Tensor  # of each word
 
     def to(self, device: str) -> "Batch":
-        return Batch(**{k: v.to(device) for k, v in vars(self).items() if v is not None})
+        return Batch(**{k: v.to(device) for k, v in vars(self).items()})
 
 
 def _padded(rows: Sequence[list[int]], filler: int) -> Tensor:
@@ -141,7 +139,7 @@ def _rows(table: Tensor, indices: Tensor) -> Tensor:
 
 
 class Heads(nn.Module):
-    def __init__(self, hidden: int, labels: Labels, passages: bool = True) -> None:
+    def __init__(self, hidden: int, labels: Labels, passages: bool) -> None:
         super().__init__()
         self.tag = nn.Linear(hidden, TAG_COUNT)
         self.span = nn.Linear(hidden, 4 * WIDTH)
@@ -194,7 +192,8 @@ class Heads(nn.Module):
         if taught is None:
             targets = Scores(batch.tags, batch.is_edge, *batch.relations[:, 1:].unbind(1))
         else:
-            targets = taught._replace(tags=taught.tags * (batch.tags != IGNORED)[..., None])
+            is_padding = batch.tags[..., None] == IGNORED
+            targets = taught._replace(tags=taught.tags.masked_fill(is_padding, 0))
         edge_loss = functional.binary_cross_entropy_with_logits(
             scores.edges.float(), targets.edges[:, None].expand_as(scores.edges), reduction="none"
         )
@@ -219,7 +218,7 @@ class Heads(nn.Module):
             + self.kind(batch.pairs[:, 6])
         )
         if self.passages:
-            sentences = (0 * batch.tags if batch.sentences is None else batch.sentences).flatten()
+            sentences = batch.sentences.flatten()
             apart = sentences[other_last] - sentences[own_last]
             summed = summed + self.sentence_distance(_offset(apart, SENTENCE_REACH))
             totals = self.between(words).float().cumsum(1).flatten(0, 1)
@@ -261,28 +260,18 @@ class Heads(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(
-        self, encoder: nn.Module, hidden: int, labels: Labels, passages: bool = True
-    ) -> None:
+    def __init__(self, encoder: Any, labels: Labels, passages: bool) -> None:
         super().__init__()
         self.encoder = encoder
-        self.heads = Heads(hidden, labels, passages)
+        self.heads = Heads(encoder.config.hidden_size, labels, passages)
 
     def words(self, batch: Batch) -> Tensor:
         states = self.encoder(input_ids=batch.ids, attention_mask=batch.attention_mask)[0]
         firsts = batch.word_starts[..., None].expand(-1, -1, states.shape[2])
         return functional.dropout(states.gather(1, firsts), 0.1, self.training)
 
-    def forward(self, batch: Batch, taught: Scores | None = None) -> Tensor:
-        return self.heads.loss(self.words(batch), batch, taught)
-
 
 WORDS_PER_BATCH = {"cpu": 1024, "mps": 4096, "cuda": 16384}
-
-
-def mixed_precision(device: str) -> AbstractContextManager[Any]:
-    has_bfloat = device == "cuda" and torch_dtype(device) == torch.bfloat16
-    return torch.autocast("cuda" if has_bfloat else "cpu", torch.bfloat16, enabled=has_bfloat)
 
 
 def graph_of_example(example: Example, labels: Labels) -> Graph:
@@ -301,7 +290,7 @@ def graph_of_example(example: Example, labels: Labels) -> Graph:
 
 def _spans_only(words: list[str], tags: list[int]) -> Example:
     """Each attribute goes to the first object, until the edges are known."""
-    spans = tagged_spans(words, tags)
+    spans = tagged_spans(words, tags[: len(words)])
     if names_nothing(words, spans):
         return Example(words)
     objects = [Span(first, last + 1) for first, last, kind in spans if not kind]
@@ -314,32 +303,27 @@ class Ensemble:
     networks: Sequence[Network]
     pieces: Sequence[PieceEncoder]
     labels: Labels
-    device: str
-
-    def probabilities(self, batches: Sequence[Batch]) -> Scores:
-        """The mean over the networks, each of which has the batch in its own word pieces."""
-        return self._mean(self._words(batches), batches[0])
+    place: Placement
 
     @torch.no_grad()
-    def _words(self, batches: Sequence[Batch]) -> list[Tensor]:
-        with mixed_precision(self.device):
-            return [
-                network.words(batch) for network, batch in zip(self.networks, batches, strict=True)
-            ]
+    def words(self, batches: Sequence[Batch]) -> list[Tensor]:
+        """Each network's states, from the batch in its own word pieces."""
+        with self.place.autocast(on_cpu=False):
+            return [net.words(batch) for net, batch in zip(self.networks, batches, strict=True)]
 
     @torch.no_grad()
-    def _mean(self, words: Sequence[Tensor], batch: Batch) -> Scores:
-        with mixed_precision(self.device):
-            scores = [
-                network.heads(w, batch) for network, w in zip(self.networks, words, strict=True)
-            ]
+    def mean(self, words: Sequence[Tensor], batch: Batch) -> Scores:
+        """The networks' mean probabilities."""
+        batch = batch.to(self.place.device)
+        with self.place.autocast(on_cpu=False):
+            scores = [net.heads(w, batch) for net, w in zip(self.networks, words, strict=True)]
         parts = zip(*(score.probabilities() for score in scores), strict=True)
         return Scores(*(torch.stack(part).mean(0) for part in parts))
 
     def label(self, passages: Sequence[list[str]]) -> list[Example]:
         lengths = [len(words) for words in passages]
         found: dict[int, Example] = {}
-        for group in by_length(lengths, WORDS_PER_BATCH[self.device], random.Random(0)):
+        for group in by_length(lengths, WORDS_PER_BATCH[self.place.device], random.Random(0)):
             found.update(zip(group, self._label([passages[i] for i in group]), strict=True))
         return [found[index] for index in range(len(passages))]
 
@@ -354,17 +338,16 @@ class Ensemble:
     def _label(self, passages: list[list[str]]) -> list[Example]:
         examples = [Example(words) for words in passages]
         batch = make_batch(examples, self.pieces[0], self.labels)
-        words = self._words([with_pieces(batch, examples, p).to(self.device) for p in self.pieces])
-        tags = self._mean(words, batch.to(self.device)).tags.argmax(-1).tolist()
-        examples = [
-            _spans_only(passage, row[: len(passage)])
-            for passage, row in zip(passages, tags, strict=True)
-        ]
+        words = self.words(
+            [with_pieces(batch, examples, p).to(self.place.device) for p in self.pieces]
+        )
+        tags = self.mean(words, batch).tags.argmax(-1).tolist()
+        examples = list(map(_spans_only, passages, tags))
         batch = make_batch(examples, self.pieces[0], self.labels)
-        edges = self._mean(words, batch.to(self.device)).edges.cpu()
+        edges = self.mean(words, batch).edges.cpu()
         is_attribute = batch.pairs[:, 6] == 1
         links = ((edges > 0.5) & ~is_attribute).nonzero()
-        scores = self._mean(words, replace(batch, relations=links).to(self.device))
+        scores = self.mean(words, replace(batch, relations=links))
         results = [Example(example.words, example.objects) for example in examples]
         described = is_attribute & ((edges > 0.5) | _is_likeliest_owner(edges, batch))
         for row, owner, value in _ends(batch.pairs[described]):
@@ -379,25 +362,20 @@ class Ensemble:
         self, scores: Scores, passages: list[list[str]]
     ) -> Iterator[tuple[str, int | None, str]]:
         classes = len(self.labels.verbs)
-        pairings = torch.tensor(self.labels.pairings(), device=self.device)
+        pairings = torch.tensor(self.labels.pairings(), device=self.place.device)
         best, prepositions = (scores.prepositions.log()[:, None] + pairings).max(2)
-        kinds = torch.arange(scores.verbs.shape[1], device=self.device).clamp(max=classes)
+        kinds = torch.arange(scores.verbs.shape[1], device=self.place.device).clamp(max=classes)
         ranked = (scores.verbs.log() + best[:, kinds]).argsort(1, descending=True)
-        for words, choices, row in zip(
-            passages, ranked[:, :8].tolist(), prepositions.tolist(), strict=True
-        ):
-            usable = (c for c in choices if c < classes or _is_word_at(words, c - classes))
-            choice = next(usable, 0)
+        choices = ranked[:, :8].tolist()
+        for words, own, row in zip(passages, choices, prepositions.tolist(), strict=True):
+            usable = {classes + at for at, word in enumerate(words) if is_word(word)}
+            choice = next((c for c in own if c < classes or c in usable), 0)
             preposition = self.labels.prepositions[row[min(choice, classes)]]
             if choice < classes:
                 yield self.labels.verbs[choice], None, preposition
             else:
                 at = choice - classes
                 yield self.labels.verb_lemma(words[at]), at, preposition
-
-
-def _is_word_at(words: list[str], at: int) -> bool:
-    return at < len(words) and is_word(words[at])
 
 
 def _is_likeliest_owner(edges: Tensor, batch: Batch) -> Tensor:

@@ -10,16 +10,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
 import orjson
 import torch
 from safetensors.torch import save_file
 from tokenizers import Tokenizer
+from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from transformers import AutoModel, AutoTokenizer
 
-from capvar_cli import defaults
 from capvar_cli.engine.machine import cpu_count
 from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.graphs.graph import Graph, factual_tuples, without_numbers
@@ -40,36 +41,37 @@ from capvar_cli.graphs.parser.words import (
     split_passages,
 )
 from capvar_cli.models.checkpoints import Checkpoint, load_tensors, restore_weights, stored_version
-from capvar_cli.models.devices import torch_device
-from capvar_cli.models.hub import loading
+from capvar_cli.models.devices import Placement, placement
+from capvar_cli.models.hub import CHECKPOINT, from_pretrained, lasting_name, short_name
 from capvar_cli.models.int8 import convert
-from capvar_cli.models.names import CHECKPOINT, lasting_name, short_name
 from capvar_cli.records import log
 from capvar_cli.records.files import atomic_file
-from capvar_cli.training.parser.augment import Composer, Narrator, Varier
-from capvar_cli.training.parser.examples import Example, align, cut
+from capvar_cli.records.kinds import EpochRow
+from capvar_cli.training.parser.augment import Composer, Narrator, Varier, cut
+from capvar_cli.training.parser.examples import Example, align
 from capvar_cli.training.parser.network import (
     Batch,
     Ensemble,
     Network,
     by_length,
     make_batch,
-    mixed_precision,
     with_pieces,
 )
 
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    base: str = defaults.ENGLISH_ENCODER
-    epochs: int = defaults.PARSER_EPOCHS
-    composed: float = defaults.PARSER_COMPOSED
-    learning_rate: float = defaults.PARSER_LEARNING_RATE
-    seed: int = 0
-    batch_tokens: int = defaults.PARSER_BATCH_TOKENS
-    layers: int | None = None
-    as_teacher: bool = False
-    teachers: tuple[str, ...] = ()
+    """The options of a run. A parser's manifest keeps them, and its checkpoint their digest."""
+
+    base: str
+    epochs: int
+    composed: float
+    learning_rate: float
+    seed: int
+    batch_tokens: int
+    layers: int | None
+    as_teacher: bool
+    teachers: tuple[str, ...]
 
 
 # Enough that texts of like length can be found for each batch.
@@ -79,6 +81,11 @@ TYPICAL_TOKENS = 16
 NARRATED_SHARE = 0.35
 # Of all texts, where teachers give the labels.
 VARIED_SHARE = 0.5
+TEACHER_TYPES = ("bert", "mpnet", "roberta")
+WARM_UP = 0.05
+HEAD_RATE_FACTOR = 5
+# The settings that format 1 did not have, with the values that it used.
+FORMAT_1_FIXED = {"batch_tokens": 512, "layers": None, "as_teacher": False, "teachers": ()}
 
 # A batch in the word pieces of the network that learns, and then of each teacher.
 Step = list[Batch]
@@ -162,34 +169,24 @@ class Feed(Dataset[list[Step]]):
         return map(pickle.loads, loader)
 
 
-TEACHER_TYPES = ("bert", "mpnet", "roberta")
-
-
-def _keep_layers(encoder: Any, count: int) -> None:
-    """Evenly spread, with the first among them."""
-    layers = encoder.encoder.layer
-    if count > len(layers):
-        raise UsageError(f"--layers {count}: the encoder has only {len(layers)}. Ask for fewer.")
-    kept = [layers[number * len(layers) // count] for number in range(count)]
-    encoder.encoder.layer = torch.nn.ModuleList(kept)
-    encoder.config.num_hidden_layers = count
-
-
 def load_base(base: str, layers: int | None, as_teacher: bool) -> tuple[Any, Any]:
     """The encoder and its tokeniser."""
-    with loading(base):
-        encoder = AutoModel.from_pretrained(base, dtype=torch.float32)
-        kind = encoder.config.model_type
-        # Words are split one by one, and RoBERTa knows each by the space before it.
-        spacing = {"add_prefix_space": True} if kind == "roberta" else {}
-        tokenizer = AutoTokenizer.from_pretrained(base, **spacing)
+    encoder = from_pretrained(AutoModel, base, dtype=torch.float32)
+    kind = encoder.config.model_type
+    # Words are split one by one, and RoBERTa knows each by the space before it.
+    spacing = {"add_prefix_space": True} if kind == "roberta" else {}
+    tokenizer = from_pretrained(AutoTokenizer, base, **spacing)
     if kind not in (TEACHER_TYPES if as_teacher else ("bert",)):
         raise CapvarError(
             f"--base {base} is not a BERT encoder. Choose one that is. With --as-teacher, it can "
             "also be MPNet or RoBERTa."
         )
     if layers:
-        _keep_layers(encoder, layers)
+        every = encoder.encoder.layer
+        if layers > len(every):
+            raise UsageError(f"--layers {layers}: the encoder has only {len(every)}. Lower it.")
+        spread = [every[number * len(every) // layers] for number in range(layers)]
+        encoder.encoder.layer, encoder.config.num_hidden_layers = nn.ModuleList(spread), layers
     # Words that training never sees keep their place among those that it does.
     encoder.embeddings.word_embeddings.requires_grad_(False)
     return encoder, tokenizer
@@ -199,9 +196,9 @@ def piece_encoder(tokenizer: Any) -> PieceEncoder:
     return PieceEncoder(Tokenizer.from_str(tokenizer.backend_tokenizer.to_str()))
 
 
-def load_teachers(folders: Sequence[str], device: str) -> tuple[Ensemble, list[str]]:
-    """With a mark for each, which tells its training run and epoch from any other."""
-    networks, pieces, marks, all_labels = [], [], [], []
+def load_teachers(folders: Sequence[str], place: Placement) -> tuple[Ensemble, list[str]]:
+    """The ensemble, and for each teacher what tells its run and epoch from any other."""
+    networks, pieces, identities, all_labels = [], [], [], []
     by_base: dict[str, PieceEncoder] = {}
     for folder in map(Path, folders):
         if not (folder / CHECKPOINT).exists():
@@ -214,18 +211,17 @@ def load_teachers(folders: Sequence[str], device: str) -> tuple[Ensemble, list[s
                 "Train them on the same files."
             )
         encoder, tokenizer = load_base(manifest["base"], manifest.get("layers"), as_teacher=True)
-        network = Network(
-            encoder, encoder.config.hidden_size, all_labels[0], manifest["format"] > 1
-        )
+        network = Network(encoder, all_labels[0], manifest["format"] > 1)
         tensors, about = load_tensors(folder / CHECKPOINT, FORMAT_VERSION)
         restore_weights(network, tensors)
-        networks.append(network.to(device).eval())
+        networks.append(network.to(place.device).eval())
         pieces.append(by_base.setdefault(manifest["base"], piece_encoder(tokenizer)))
-        marks.append(orjson.dumps(about).decode())
-    return Ensemble(networks, pieces, all_labels[0], device), marks
+        identities.append(orjson.dumps(about).decode())
+    return Ensemble(networks, pieces, all_labels[0], place), identities
 
 
-def export(network: Any, tokenizer: Any, labels: Labels, about: dict[str, Any], out: Path) -> None:
+def _export(network: Network, tokenizer: Any, labels: Labels, out: Path) -> str:
+    """Writes the parser in int8, and returns its digest."""
     with tempfile.TemporaryDirectory(dir=out, prefix=".part-") as scratch:
         floats, ready = Path(scratch, "float"), Path(scratch, "int8")
         network.encoder.save_pretrained(floats)
@@ -239,8 +235,7 @@ def export(network: Any, tokenizer: Any, labels: Labels, about: dict[str, Any], 
             digest.update(path.read_bytes())
             path.chmod(0o644)
             path.replace(out / path.name)
-    version = FORMAT_VERSION if network.heads.passages else 1
-    write_manifest(labels, {"format": version, "digest": digest.hexdigest()[:8], **about}, out)
+    return digest.hexdigest()[:8]
 
 
 def write_manifest(labels: Labels, about: dict[str, Any], out: Path) -> None:
@@ -249,143 +244,113 @@ def write_manifest(labels: Labels, about: dict[str, Any], out: Path) -> None:
         path.write_bytes(orjson.dumps(manifest) + b"\n")
 
 
-TOKENS_PER_BATCH = defaults.PARSER_BATCH_TOKENS
-WARM_UP = 0.05
-HEAD_RATE_FACTOR = 5
-FORMAT_1_SETTINGS = ("base", "epochs", "composed", "learning_rate", "seed")
-
-
-def _validate(graphs: Sequence[Graph], pairs: Sequence[tuple[str, Graph]]) -> dict[str, float]:
+def _validate(graphs: Sequence[Graph], pairs: Sequence[tuple[str, Graph]]) -> tuple[float, float]:
+    """The mean F1 of the tuples, and the share of graphs that are wholly right."""
     scores = []
     for (_, graph), parsed in zip(pairs, graphs, strict=True):
         right, found = set(factual_tuples(graph)), set(factual_tuples(without_numbers(parsed)))
         scores.append(1.0 if right == found else 2 * len(right & found) / (len(right) + len(found)))
-    return {
-        "tuple_f1": round(100 * sum(scores) / len(scores), 2),
-        "set_match": round(100 * scores.count(1.0) / len(scores), 2),
-    }
+    return round(100 * mean(scores), 2), round(100 * scores.count(1.0) / len(scores), 2)
 
 
 def _aligned(pairs: Sequence[tuple[str, Graph]]) -> tuple[list[Example], Labels]:
     if not pairs:
-        raise CapvarError(
-            "there are no captions with graphs to train on. Name a file that has some."
-        )
+        raise CapvarError("there are no captions with graphs to train on. Name a file with some.")
     examples, labels = align(pairs)
     if not examples:
-        raise CapvarError(
-            "no graph's objects were found in its caption, so nothing can be learned."
-        )
+        raise CapvarError("no graph's objects are in its caption, so nothing can be learned.")
     log.count("captions", len(examples))
     log.count("left out as too long or naming an absent object", len(pairs) - len(examples))
     return examples, labels
 
 
-class _Learner:
-    def __init__(
-        self, network: Network, teachers: Ensemble | None, settings: TrainingSettings, device: str
-    ) -> None:
-        self._network, self._teachers = network, teachers
-        self._settings, self._device = settings, device
-        groups = [[p for p in part.parameters() if p.requires_grad] for part in network.children()]
-        self._weights = [weight for group in groups for weight in group]
-        self.optimizer = torch.optim.AdamW([{"params": group} for group in groups], fused=True)
-
-    def learn(self, step: Step, done: float) -> torch.Tensor:
-        """One update, when a share `done` of the run is over. Returns the loss."""
-        rate = self._settings.learning_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
-        for group, factor in zip(self.optimizer.param_groups, (1, HEAD_RATE_FACTOR), strict=True):
-            group["lr"] = rate * factor
-        batch, *for_teachers = (part.to(self._device) for part in step)
-        taught = self._teachers.probabilities(for_teachers) if self._teachers else None
-        with mixed_precision(self._device):
-            loss: torch.Tensor = self._network(batch, taught)
-        torch.autograd.backward(loss / self._settings.batch_tokens)
-        torch.nn.utils.clip_grad_norm_(self._weights, 1.0)
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        return loss.detach()
+def _loss(network: Network, step: Step, teachers: Ensemble | None, place: Placement) -> Tensor:
+    batch, *for_teachers = (part.to(place.device) for part in step)
+    taught = teachers.mean(teachers.words(for_teachers), for_teachers[0]) if teachers else None
+    with place.autocast(on_cpu=False):
+        return network.heads.loss(network.words(batch), batch, taught)
 
 
-def _save(
-    network: Network,
-    tokenizer: Any,
-    labels: Labels,
-    settings: TrainingSettings,
-    epoch: int,
-    out: Path,
-) -> None:
-    about = {**asdict(settings), "teachers": list(map(short_name, settings.teachers))}
-    if settings.as_teacher:
-        base = lasting_name(settings.base)
-        write_manifest(labels, {**about, "base": base, "epoch": epoch}, out)
-    else:
-        export(network, tokenizer, labels, {**about, "epoch": epoch}, out)
+def _update(optimizer: torch.optim.Optimizer, highest_rate: float, done: float) -> None:
+    """One step of the encoder and the heads, when a share `done` of the run is over."""
+    rate = highest_rate * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+    encoder, heads = optimizer.param_groups
+    encoder["lr"], heads["lr"] = rate, rate * HEAD_RATE_FACTOR
+    nn.utils.clip_grad_norm_(encoder["params"] + heads["params"], 1.0)
+    optimizer.step()
+    optimizer.zero_grad()
 
 
 def train_parser(
     pairs: Sequence[tuple[str, Graph]],
+    validation: Sequence[tuple[str, Graph]],
+    unlabelled: Sequence[str],
     out: Path,
-    settings: TrainingSettings = TrainingSettings(),
-    *,
-    validation: Sequence[tuple[str, Graph]] = (),
-    unlabelled: Sequence[str] = (),
-    resume: bool = False,
-    device: str = "auto",
-) -> Iterator[dict[str, Any]]:
+    settings: TrainingSettings,
+    resume: bool,
+    device: str,
+) -> Iterator[EpochRow]:
     """Yields a row after each epoch, when `out` holds that epoch's parser and checkpoint."""
-    if unlabelled and not settings.teachers:
-        raise UsageError("texts without graphs need a teacher to label them. Add --teacher.")
     examples, labels = _aligned(pairs)
-    device = torch_device(device)
+    place, options = placement(device), asdict(settings)
     # Otherwise several threads add up the heads' gradients in whatever order they finish.
-    torch.use_deterministic_algorithms(device == "cpu", warn_only=True)
-    version, identity = FORMAT_VERSION, [{**asdict(settings), "teachers": None}, pairs, unlabelled]
-    older = {name: getattr(settings, name) for name in FORMAT_1_SETTINGS}
-    if resume and stored_version(out) == 1 and settings == TrainingSettings(**older):
+    torch.use_deterministic_algorithms(place.device == "cpu", warn_only=True)
+    version, identity = FORMAT_VERSION, [{**options, "teachers": None}, pairs, unlabelled]
+    if resume and stored_version(out) == 1 and FORMAT_1_FIXED.items() <= options.items():
         # Such a run goes on in its own format, with the classes in its manifest. If it stopped
         # before writing one, it has finished a single epoch, and trains that again.
         resume = (out / MANIFEST).exists()
         if resume:
             version, labels = 1, Labels(**read_manifest(out)["labels"])
-            identity = [older, pairs]
-    teachers = None
+            identity = [{k: v for k, v in options.items() if k not in FORMAT_1_FIXED}, pairs]
+    teachers, limit = None, passage_words(version)
     if settings.teachers:
-        teachers, marks = load_teachers(settings.teachers, device)
-        labels, identity = teachers.labels, [*identity, marks]
-        limit = passage_words(version)
+        teachers, identities = load_teachers(settings.teachers, place)
+        labels, identity = teachers.labels, [*identity, identities]
         examples += teachers.label([w for text in unlabelled for w in split_passages(text, limit)])
         log.count("texts labelled by the teachers", len(unlabelled))
     torch.manual_seed(settings.seed)
     encoder, tokenizer = load_base(settings.base, settings.layers, settings.as_teacher)
-    network = Network(encoder, encoder.config.hidden_size, labels, version > 1).to(device)
-    learner = _Learner(network, teachers, settings, device)
+    network = Network(encoder, labels, version > 1).to(place.device)
+    groups = [[p for p in part.parameters() if p.requires_grad] for part in network.children()]
+    optimizer = torch.optim.AdamW([{"params": group} for group in groups], fused=True)
     pieces = [piece_encoder(tokenizer), *(teachers.pieces if teachers else ())]
-    feed = Feed(examples, labels, pieces, settings, passage_words(version))
+    feed = Feed(examples, labels, pieces, settings, limit)
+
+    def save(epoch: int) -> None:
+        about = {**options, "teachers": list(map(short_name, settings.teachers)), "epoch": epoch}
+        if settings.as_teacher:
+            about["base"] = lasting_name(settings.base)
+        else:
+            about = {"format": version, "digest": _export(network, tokenizer, labels, out), **about}
+        write_manifest(labels, about, out)
 
     out.mkdir(parents=True, exist_ok=True)
     run = hashlib.sha256(orjson.dumps(identity)).hexdigest()
-    checkpoint = Checkpoint(out, version, run, network, learner.optimizer)
+    checkpoint = Checkpoint(out, version, run, network, optimizer)
     finished = checkpoint.restore().get("epoch", 0) if resume else 0
     if finished:  # the run may have stopped between the checkpoint and the export
-        _save(network, tokenizer, labels, settings, finished, out)
-    parts = feed.parts_after(finished, device)
+        save(finished)
+    parts = feed.parts_after(finished, place.device)
     for epoch in range(finished + 1, settings.epochs + 1):
         # Seeded by epoch, so that a resumed run equals an unbroken one.
         torch.manual_seed(random.Random(f"{settings.seed}/{epoch}").getrandbits(32))
         network.train()
-        started, total = time.monotonic(), torch.zeros((), device=device)
+        started, total = time.monotonic(), torch.zeros((), device=place.device)
         for number in log.progress(range(feed.parts), f"epoch {epoch}", "parts"):
             steps = next(parts)
             for count, step in enumerate(steps):
+                loss = _loss(network, step, teachers, place)
+                torch.autograd.backward(loss / settings.batch_tokens)
                 in_epoch = (number + (count + 0.5) / len(steps)) / feed.parts
-                total += learner.learn(step, (epoch - 1 + in_epoch) / settings.epochs)
+                _update(optimizer, settings.learning_rate, (epoch - 1 + in_epoch) / settings.epochs)
+                total += loss.detach()
         checkpoint.save({"epoch": epoch})
-        _save(network, tokenizer, labels, settings, epoch, out)
-        scores = {}
+        save(epoch)
+        mean_loss, seconds = round(total.item() / feed.size, 4), round(time.monotonic() - started)
+        row: EpochRow = {"epoch": epoch, "loss": mean_loss, "seconds": seconds}
         if validation:
-            parser = Ensemble([network.eval()], pieces[:1], labels, device)
-            texts = [text for text, _ in validation]
-            scores = _validate(parser.parse(texts, passage_words(version)), validation)
-        loss, seconds = round(total.item() / feed.size, 4), round(time.monotonic() - started)
-        yield {"epoch": epoch, "loss": loss, **scores, "seconds": seconds}
+            parser = Ensemble([network.eval()], pieces[:1], labels, place)
+            graphs = parser.parse([text for text, _ in validation], limit)
+            row["tuple_f1"], row["set_match"] = _validate(graphs, validation)
+        yield row
