@@ -35,6 +35,7 @@ class Handler(BaseHTTPRequestHandler):
             server.requests.append(
                 {**request, "path": self.path, "key": self.headers["Authorization"]}
             )
+            server.headers.append(dict(self.headers))
             server.running += 1
             server.most_at_once = max(server.most_at_once, server.running)
         reply = server.script(request)
@@ -65,6 +66,7 @@ def scripted(script):
     """`script` takes a request, and gives a text or (status, headers, body)."""
     with Server(("127.0.0.1", 0), Handler) as server:
         server.script, server.requests, server.lock = script, [], threading.Lock()
+        server.headers = []
         server.running = server.most_at_once = 0
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         server.options = ["--endpoint", server.url, "--model", "scripted"]

@@ -167,10 +167,9 @@ def select(
         run.read(records)
     )
     if fuse and server and model:
-        from capvar_cli.generation.fuse import FuseSettings, fuse_captions
+        from capvar_cli.generation.fuse import fuse_captions
 
-        fusing = FuseSettings(server, model, max_tokens, seed)
-        chosen = fuse_captions(chosen, fusing, use_cache=not no_cache)
+        chosen = fuse_captions(chosen, server, model, max_tokens, seed, not no_cache)
     elif fuse or server or model:
         raise UsageError("--fuse, --endpoint and --model go together. Give all three, or none.")
     return chosen

@@ -1,12 +1,8 @@
 """Write, translate and check texts."""
 
-from collections.abc import Iterable
-from typing import (
-    TYPE_CHECKING,
-    Annotated,
-    Literal,
-    Unpack,
-)
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from capvar_cli import defaults
 from capvar_cli.api.command import Run, command
@@ -35,11 +31,10 @@ from capvar_cli.api.options import (
     pairs,
 )
 from capvar_cli.errors import UsageError
-from capvar_cli.records.record import Record
 
 if TYPE_CHECKING:
     from capvar_cli.generation.endpoint import EndpointSettings
-    from capvar_cli.generation.stage import RunOptions as GenerationOptions
+    from capvar_cli.records.kinds import TextRecord
 
 DryRun = Annotated[bool, Help("Only count the requests of a run.")]
 Resume = Annotated[bool, Help("Append to the -o file what it lacks, and redo its errors.")]
@@ -48,8 +43,7 @@ Resume = Annotated[bool, Help("Append to the -o file what it lacks, and redo its
 def endpoint_settings(
     url: str | None, workers: int, retries: int, timeout: float, param: Pairs | None
 ) -> "EndpointSettings | None":
-    from capvar_cli.generation.address import parse_parameters
-    from capvar_cli.generation.endpoint import EndpointSettings
+    from capvar_cli.generation.endpoint import EndpointSettings, parse_parameters
 
     if url is None:
         if param:
@@ -59,15 +53,16 @@ def endpoint_settings(
     return EndpointSettings(url, workers, retries, timeout, parameters)
 
 
-def generation_options(
+def _generator(
     run: Run, no_cache: bool, dry_run: bool, resume: bool
-) -> "GenerationOptions":
-    from capvar_cli.generation.stage import RunOptions
+) -> Callable[[Any, Any], "Iterable[TextRecord]"]:
+    """What runs a stage on records. It settles the output, so it comes before `run.read`."""
+    from capvar_cli.generation.stage import generate
 
     if dry_run:
         run.keep_output_file()
     resumed = run.append() if resume and not dry_run else None
-    return RunOptions(not no_cache, dry_run, engine=run.engine, shard=run.shard, resumed=resumed)
+    return partial(generate, run.engine, run.shard, not no_cache, dry_run, resumed)
 
 
 @command
@@ -107,34 +102,36 @@ def caption(
     seed: Seed = 0,
     device: Device = "auto",
     **_: Unpack[ScaleOptions],
-) -> Iterable[Record]:
+) -> "Iterable[TextRecord]":
     """Write captions or alt text for images, in any languages and with any models.
 
     Writes a new record for each image, model, language and sample. The whole prompt is in the
-    language that is asked for. Refusals, wrong languages, loops, chatter and cut-off answers are
-    flagged. Finished results are cached, so the same command goes on where it stopped.
+    language that is asked for. Chatter is removed; refusals, wrong languages, loops and cut-off
+    answers are flagged. Finished results are cached, so the same command goes on where it stopped.
 
     Example:
       capvar caption photos/ --lang en,de,ja -n 3 | capvar translate -o captions.jsonl
     """
-    from capvar_cli.generation.caption import CaptionSettings, caption_images
-    from capvar_cli.generation.subjects import SubjectReader
+    from capvar_cli.generation.caption import CaptionStage, SubjectReader
 
-    settings = CaptionSettings(
+    stage = partial(
+        CaptionStage,
         languages=listed(lang),
         samples=samples,
         models=list(map(str, each(model))),
         purpose=purpose,
         prompts=as_path(prompts),
         images=as_path(images),
-        endpoint=endpoint_settings(endpoint, workers, retries, timeout, param),
+        server=endpoint_settings(endpoint, workers, retries, timeout, param),
         temperature=temperature,
         max_tokens=max_tokens,
         seed=seed,
+        device=device,
     )
-    options = generation_options(run, no_cache, dry_run, resume)
-    subjects = SubjectReader(run.inputs(inputs, folders=True))
-    return caption_images(subjects, settings, options, device=device)
+    if endpoint and not model:
+        raise UsageError("--endpoint needs --model, with a name that the server knows.")
+    generate = _generator(run, no_cache, dry_run, resume)
+    return generate(stage, SubjectReader(run.inputs(inputs, folders=True)))
 
 
 @command
@@ -172,31 +169,26 @@ def translate(
     seed: Seed = 0,
     device: Device = "auto",
     **_: Unpack[ScaleOptions],
-) -> Iterable[Record]:
+) -> "Iterable[TextRecord]":
     """Add each text's English translation, as `text_en`.
 
-    It never changes `text`. English and already translated records pass through. Refusals, wrong
-    languages, loops, chatter, cut-off answers and odd lengths are flagged. Finished results are
-    cached, so the same command goes on where it stopped.
+    It never changes `text`. English and already translated records pass through. Chatter is
+    removed; refusals, wrong languages, loops, cut-off answers and odd lengths are flagged. Finished
+    results are cached, so the same command goes on where it stopped.
 
     Example:
       capvar translate captions.jsonl --endpoint http://localhost:11434/v1 --model qwen3
     """
-    from capvar_cli.generation.translate import TranslateSettings, translate_texts
+    from capvar_cli.generation.translate import TranslateStage
 
-    settings = TranslateSettings(
-        source=from_,
-        target=to,
-        via=listed(via),
-        model=model,
-        endpoint=endpoint_settings(endpoint, workers, retries, timeout, param),
-        precision=precision,
-        beams=beams,
-        max_tokens=max_tokens,
-        seed=seed,
-    )
-    options = generation_options(run, no_cache, dry_run, resume)
-    return translate_texts(run.read(records, passes_on=True), settings, options, device=device)
+    server = endpoint_settings(endpoint, workers, retries, timeout, param)
+    if endpoint and not model:
+        raise UsageError("--endpoint needs --model, with a name that the server knows.")
+    if dry_run and not endpoint:
+        raise UsageError("--dry-run counts an endpoint's requests. Add --endpoint and --model.")
+    options = from_, to, listed(via), model, server, precision, beams, max_tokens, seed, device
+    generate = _generator(run, no_cache, dry_run, resume)
+    return generate(partial(TranslateStage, *options), run.read(records, passes_on=True))
 
 
 @command
@@ -211,7 +203,7 @@ def check(
         Names, Help("Count the flags by these fields.", "FIELDS", aliases=["--by"])
     ] = "source,lang",
     **_: Unpack[ScaleOptions],
-) -> Iterable[Record]:
+) -> "Iterable[TextRecord]":
     """Flag refusals, loops and other faults in any texts.
 
     The flags are empty, refusal, loop, chatter, cut-off, wrong-language and duplicate. It adds them
@@ -222,10 +214,5 @@ def check(
     """
     from capvar_cli.generation.check import check_texts
 
-    return check_texts(
-        run.shard.of(run.read(records, passes_on=not drop)),
-        only=listed(only),
-        by=listed(group),
-        drop=drop,
-        engine=run.engine,
-    )
+    texts = run.shard.of(run.read(records, passes_on=not drop))
+    return check_texts(texts, listed(only), listed(group), drop, run.engine)

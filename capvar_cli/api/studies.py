@@ -63,7 +63,7 @@ def study_create(
     Example:
       capvar study create captioning photos/ --lang en,ja --out my-study
     """
-    from capvar_cli.generation.subjects import SubjectReader
+    from capvar_cli.generation.caption import SubjectReader
     from capvar_cli.studies.create import completion_code_of, create_study
     from capvar_cli.studies.folder import Study
 

@@ -5,16 +5,17 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
-from capvar_cli.engine.engines import LOCAL, Engine
+from capvar_cli.engine.engines import Engine
 from capvar_cli.engine.stage import Stage, run_on
 from capvar_cli.errors import BadRecordError, check_choice
 from capvar_cli.generation.faults import FAULTS, unexpected_language
 from capvar_cli.records import fields, log
 from capvar_cli.records.batches import Expanded
 from capvar_cli.records.diskmap import DiskMap, disk_map
-from capvar_cli.records.inclusion import has_error, is_bare_image
-from capvar_cli.records.kinds import require_kind
+from capvar_cli.records.inclusion import is_usable
+from capvar_cli.records.kinds import TextRecord, require_kind
 from capvar_cli.records.record import Record, updated, where
 from capvar_cli.records.signatures import signature
 
@@ -22,7 +23,7 @@ WRONG_LANGUAGE, DUPLICATE = "wrong-language", "duplicate"
 CHECKS = (*FAULTS, WRONG_LANGUAGE, DUPLICATE)
 NAMED_GROUPS = 40
 
-Task = tuple[str, str]  # a text and its language
+Task = tuple[str, str | None]  # a text, and its language if that is stated
 
 
 def _text(record: Record) -> str:
@@ -31,22 +32,19 @@ def _text(record: Record) -> str:
     return "" if is_null else fields.text_of(record).strip()
 
 
-def _was_generated(record: Record) -> bool:
-    """Then its flags can say what no text shows, such as that the token limit was reached."""
-    return not {"caption", "translate", "fuse"}.isdisjoint(fields.made_by_of(record))
-
-
 class CheckStage(Stage[Task]):
     name, batch_size = "check", 1024
 
     def __init__(self, wanted: Collection[str]) -> None:
         self._wanted = wanted
-        only = None if len(wanted) == len(CHECKS) else ",".join(wanted)
-        self._signature = signature(only=only)
+        self._signature = signature(only=None if len(wanted) == len(CHECKS) else ",".join(wanted))
+
+    def retries(self, stage: str | None) -> bool:
+        return stage == self.name  # checking mends nothing else
 
     def task(self, record: Record) -> Task:
         require_kind(record, "text")
-        return _text(record), fields.language_of(record)
+        return _text(record), fields.stated_language(record)
 
     def signature(self, task: Task) -> str:
         return self._signature
@@ -54,8 +52,9 @@ class CheckStage(Stage[Task]):
     def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Record]]:
         return ((task, self._findings(*task)) for task in tasks)
 
-    def _findings(self, text: str, language: str) -> Record:
-        flags = [name for name in FAULTS if name in self._wanted and FAULTS[name](text, language)]
+    def _findings(self, text: str, language: str | None) -> Record:
+        wanted = (name for name in FAULTS if name in self._wanted)
+        flags = [name for name in wanted if FAULTS[name](text, language or "en")]
         is_judged = WRONG_LANGUAGE in self._wanted and not {"empty", "refusal"} & {*flags}
         if is_judged and (detected := unexpected_language(text, language)):
             return {"flags": [*flags, WRONG_LANGUAGE], "detected_lang": detected}
@@ -75,61 +74,14 @@ def _is_duplicate(record: Record, seen: DiskMap) -> bool:
     return bool(words) and not seen.add(key)
 
 
-class _Tally:
-    def __init__(self, by: Sequence[str]) -> None:
-        self._by, self._named = by, set[str]()
-
-    def add(self, record: Record, flags: Sequence[str]) -> None:
-        log.count("flagged")
-        values = (
-            fields.stated_language(record) if name == "lang" else fields.lookup(record, name)
-            for name in self._by
-        )
-        group = " ".join(str(value)[:60] for value in values if value not in (None, ""))
-        if len(self._named) < NAMED_GROUPS:
-            self._named.add(group)
-        group = group if group in self._named else "other groups"
-        for flag in flags:
-            log.count(f"{flag} in {group}" if group else flag)
-        if WRONG_LANGUAGE in flags and not fields.stated_language(record):
-            log.warn(
-                f"{where(record)}: this has no `lang`, so it should be English, and is not. "
-                "Give `capvar import` its --lang.",
-                kind="no language",
-            )
-
-
-def check_texts(
-    records: Iterable[Record],
-    *,
-    only: Sequence[str] = (),
-    by: Sequence[str] = ("source", "lang"),
-    drop: bool = False,
-    engine: Engine = LOCAL,
-) -> Iterator[Record]:
-    for name in only:
-        check_choice(name, CHECKS, "--only")
-    wanted = [name for name in CHECKS if name in only or not only]
-    tally = _Tally(by)
-    fresh = Expanded(records, lambda record: [_without_stale_flags(record, wanted)])
-    with disk_map() as seen:
-        for record in run_on(engine, partial(CheckStage, wanted), fresh):
-            if not (has_error(record) or is_bare_image(record)):
-                if DUPLICATE in wanted and _is_duplicate(record, seen):
-                    record["flags"] = [*fields.flags_of(record), DUPLICATE]
-                if found := _faults_of(record, wanted):
-                    tally.add(record, found)
-                    if drop:
-                        log.count("dropped")
-                        continue
-            yield record
-
-
 def _without_stale_flags(record: Record, wanted: Collection[str]) -> Record:
     """A text may have been mended since an earlier check."""
     with suppress(BadRecordError):  # the stage meets the same fault, and reports it
-        if record.get("flags") and "check" in fields.made_by_of(record):
-            stale = {DUPLICATE} if _was_generated(record) else CHECKS
+        stages = fields.made_by_of(record).keys() if record.get("flags") else set()
+        # A generator's flags can say what no text shows, such as that the token limit was reached.
+        is_generated = not stages.isdisjoint({"caption", "translate", "fuse"})
+        if (is_generated or "check" in stages) and not record.get("error"):
+            stale = {DUPLICATE, "chatter"} if is_generated else CHECKS
             flags = [f for f in fields.flags_of(record) if not (f in stale and f in wanted)]
             record = updated(record, flags=flags)
             if WRONG_LANGUAGE not in flags:
@@ -137,10 +89,40 @@ def _without_stale_flags(record: Record, wanted: Collection[str]) -> Record:
     return record
 
 
-def _faults_of(record: Record, wanted: Collection[str]) -> list[str]:
-    """`caption` flags the chatter that it has removed, which is no fault of the text any more."""
-    return [
-        flag
-        for flag in fields.flags_of(record)
-        if flag in wanted and (flag != "chatter" or FAULTS[flag](_text(record), ""))
-    ]
+def _count(record: Record, flags: Sequence[str], by: Sequence[str], named: set[str]) -> None:
+    """Counts each flag under the record's group. `named` are the groups that have been."""
+    log.count("flagged")
+    stated = {**record, "lang": fields.stated_language(record)}
+    values = (fields.lookup(stated, name) for name in by)
+    group = " ".join(str(value)[:60] for value in values if value not in (None, ""))
+    if len(named) < NAMED_GROUPS:
+        named.add(group)
+    group = group if group in named else "other groups"
+    for flag in flags:
+        log.count(f"{flag} in {group}" if group else flag)
+    if WRONG_LANGUAGE in flags and not fields.stated_language(record):
+        log.warn(
+            f"{where(record)}: this has no `lang`, so it should be English, and is not. "
+            "Give `capvar import` its --lang.",
+            kind="no language",
+        )
+
+
+def check_texts(
+    records: Iterable[Record], only: Sequence[str], by: Sequence[str], drop: bool, engine: Engine
+) -> Iterator[TextRecord]:
+    for name in only:
+        check_choice(name, CHECKS, "--only")
+    wanted, named = [name for name in CHECKS if name in only or not only], set[str]()
+    fresh = Expanded(records, lambda record: [_without_stale_flags(record, wanted)])
+    with disk_map() as seen:
+        for record in run_on(engine, partial(CheckStage, wanted), fresh):
+            if is_usable(record, keep_flagged=True):
+                if DUPLICATE in wanted and _is_duplicate(record, seen):
+                    record["flags"] = [*fields.flags_of(record), DUPLICATE]
+                if found := [flag for flag in fields.flags_of(record) if flag in wanted]:
+                    _count(record, found, by, named)
+                    if drop:
+                        log.count("dropped")
+                        continue
+            yield cast(TextRecord, record)

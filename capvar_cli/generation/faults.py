@@ -1,15 +1,65 @@
-"""What is wrong with a text of which nothing is known but its words: one function a flag."""
+"""What can be wrong with a text, one function a flag; and a model's answer, cleaned and flagged."""
 
 import re
+import tomllib
+from collections import Counter
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple, NotRequired, TypedDict
 
-from capvar_cli.generation import checks
+from capvar_cli.errors import BadRecordError
 from capvar_cli.text.detection import detect_language, other_language
-from capvar_cli.text.languages import primary, small_words
+from capvar_cli.text.english import is_foreign
+from capvar_cli.text.languages import primary
 
+LENGTH_RATIO, LENGTH_SLACK = 3, 12
+LONG_TEXT = 400  # letters
+# A long text loops where less than this share of its runs of so many letters is new.
+NEW_SHARE, RUN = 0.65, 40
 # Many people end a short caption without a full stop, even after an earlier sentence.
-FEWEST_WORDS_BEFORE_A_CUT = 40
+SHORTEST_CUT_TEXT = 240  # letters
+
+REFUSAL_WORDS = Path(__file__).parents[1] / "data" / "refusal_words.toml"
+# A caption speaks of the picture, and a refusal of the speaker or of the request. It has a
+# sentence with all the parts of one of these, in any words and any order.
+_REFUSALS = (
+    ("unable", "seeing", "picture"),
+    ("unable", "task"),
+    ("text_only",),
+    ("denial", "arrival", "picture"),
+    ("plea", "arrival", "picture"),
+    ("apology", "denial"),
+)
+# Writing in the picture that is reported without double quotes.
+_REPORTED = re.compile(
+    r"(?<!\w)'.*?'(?!\w)|\b(?:say(?:s|ing)|reads|stat(?:es|ing)|asking|error because)\b.*"
+)
+_PREAMBLE = re.compile(
+    r"(?:(?:sure|certainly|of course|okay)[!,.]\s*)?"
+    r"(?:here(?:'s| is| are) [^:\n]{0,60}(?:translation|caption|description|alt[ -]text)"
+    r"[^:\n]{0,40}"
+    r"|\**(?:the )?(?:\w+ )?(?:translation|caption|description|alt[ -]text)(?: is)?\**):\**\s*",
+    re.IGNORECASE,
+)
+_NOTE = re.compile(
+    r"(?:\n|(?<=[.!?\"])\s)\s{0,20}[(\[*]{0,5}"
+    r"(?:(?:translator's )?(?:note|explanation|alternatively)\b\**[:,]"
+    r"|(?:please )?let me know (?:if|whether)|(?:I )?hope (?:this|that) helps|would you like me to"
+    r"|feel free to ask|is there anything else|if you have any (?:\w+ ){0,2}questions).*",
+    re.IGNORECASE | re.DOTALL,
+)
+# Qwen and DeepSeek, Claude, Gemini, Mistral, Kimi and Gemma each have their own marks.
+_TAGS = "think|thinking|thought|reasoning"
+_THOUGHT_START = re.compile(rf"<(?:{_TAGS})>|\[THINK\]|◁think▷|<\|channel>thought", re.IGNORECASE)
+_THOUGHT_END = re.compile(rf"</(?:{_TAGS})>|\[/THINK\]|◁/think▷|<channel\|>", re.IGNORECASE)
+_QUOTED = re.compile(r"[\"“„«「]([^\"“”„«»「」]+)[\"”“»」]")
+# Four times a short run, or three times a phrase.
+_LOOP = re.compile(r"(.{2,12}?)\1{3,}|(.{13,120}?)\2{2,}")
+_STUTTER = re.compile(r" (\w\w+ (?:\w+ ){0,3}?)\1{5}")
+_QUOTATION = re.compile(r'"[^"\n]*"|[“„][^“”\n]*[”“]|«[^«»\n]*»|「[^「」\n]*」')
+_NOT_LETTERS = re.compile(r"[\W\d_]+")
+_SYLLABLES, _IDEOGRAPHS = re.compile("[\u3040-\ud7af]"), re.compile("[\u3400-\u9fff]")
 # Only words that cannot end a sentence. Prepositions can: "a plate with cake on".
 _DANGLING = {
     "en": "a an the and or but its their whose than",
@@ -30,29 +80,100 @@ _TEMPLATE_MARKS = re.compile(
 )
 
 
-def is_empty(text: str, language: str) -> bool:
+class Reply(TypedDict):
+    """A model's answer as it came. This is what the cache keeps."""
+
+    text: str
+    cut_off: NotRequired[bool]
+    refused: NotRequired[bool]
+    dropped: NotRequired[list[str]]  # parameters that the server would not take
+
+
+class Checked(NamedTuple):
+    text: str
+    flags: list[str]
+    detected_language: str | None = None
+
+
+def after_reasoning(text: str) -> str:
+    # A chat template can open the thought itself, so that only its end is in the reply.
+    text = _THOUGHT_START.split(_THOUGHT_END.split(text)[-1])[0].strip()
+    return text.removeprefix("<answer>").removesuffix("</answer>").strip()
+
+
+def without_chatter(text: str, source: str = "") -> str:
+    """What the source has itself is content, even if it looks like a label or a note."""
+    if ":" not in source and "\uff1a" not in source:
+        if (preamble := _PREAMBLE.match(text)) and text[preamble.end() :]:
+            text = text[preamble.end() :]
+        text = _NOTE.sub("", text)
+    # A source is sent as one line, so a translation's second paragraph is commentary.
+    paragraphs = re.split(r"\n\s*\n", text)
+    if source and len(paragraphs) > 1:
+        text = paragraphs[paragraphs[0].endswith(":")]
+    return text.strip()
+
+
+@cache
+def _refusal_words() -> list[dict[str, re.Pattern[str]]]:
+    languages = []
+    for language, words in tomllib.loads(REFUSAL_WORDS.read_text(encoding="utf-8")).items():
+        word_start = "" if language in ("ja", "zh", "ko") else r"\b"
+        negation, patterns = words.pop("negation", ""), {}
+        for part, pattern in words.items():
+            start = "^" if part == "apology" else word_start
+            pattern = pattern.replace("NEGATION", negation)
+            patterns[part] = re.compile(f"{start}(?:{pattern})", re.IGNORECASE)
+        languages.append(patterns)
+    return languages
+
+
+def is_refusal(text: str) -> bool:
+    """Whether it opens by saying that the speaker cannot see, got nothing, or will not help."""
+    # A sign that says "I cannot help" is content.
+    opening = _QUOTATION.sub("", after_reasoning(text))[:250].replace("\u2019", "'")
+    sentences = re.split(r"(?<=[.!?])\s+|[。！？\n]", _REPORTED.sub("", opening).strip())
+    for words in _refusal_words():
+        if not any(words[parts[0]].search(opening) for parts in _REFUSALS):
+            continue
+        for sentence in (words["place"].sub("", sentence) for sentence in sentences):
+            if any(all(words[part].search(sentence) for part in parts) for parts in _REFUSALS):
+                return True
+    return False
+
+
+def has_loop(text: str) -> bool:
+    letters = _NOT_LETTERS.sub(" ", text.lower() + " ")
+    if len(letters) < LONG_TEXT:
+        return any(len(match[0]) > 11 for match in _LOOP.finditer(letters))
+    # Three like rows of a table are no loop, unless the text ends in them.
+    backwards = letters[-2:-1500:-1]
+    runs = {letters[at : at + RUN] for at in range(len(letters) - RUN)}
+    sentences = Counter(part.strip() for part in re.split(r"[.!?。]", text) if len(part) > 25)
+    return (
+        any((match := _LOOP.match(backwards, at)) and len(match[0]) > 11 for at in (0, 20))
+        or bool(_STUTTER.search(letters))
+        or max(sentences.values(), default=0) > 2
+        or len(runs) < NEW_SHARE * (len(letters) - RUN)
+    )
+
+
+def latin_length(text: str) -> float:
+    """About how many Latin letters say the same."""
+    return len(text) + len(_SYLLABLES.findall(text)) + len(_IDEOGRAPHS.findall(text))
+
+
+def is_empty(text: str) -> bool:
     return not any(map(str.isalnum, text))
 
 
-def is_refusal(text: str, language: str) -> bool:
-    return checks.is_refusal(checks.without_quotations(checks.after_reasoning(text)).strip())
-
-
-def is_loop(text: str, language: str) -> bool:
-    return checks.has_loop(text)
-
-
-def has_chatter(text: str, language: str) -> bool:
-    return (
-        checks.after_reasoning(text) != text
-        or checks.without_chatter(text) != text
-        or bool(_TEMPLATE_MARKS.search(text))
-    )
+def has_chatter(text: str) -> bool:
+    return without_chatter(after_reasoning(text)) != text or bool(_TEMPLATE_MARKS.search(text))
 
 
 def is_cut_off(text: str, language: str) -> bool:
     """It ends on a word that needs another, or lacks the full stop that its sentences have."""
-    if is_empty(text, language) or _CLOSED.search(text[-20:]):
+    if is_empty(text) or _CLOSED.search(text[-20:]):
         return False
     *earlier, last = text.splitlines()
     words = last.split()
@@ -60,8 +181,7 @@ def is_cut_off(text: str, language: str) -> bool:
         return True
     if earlier and _LIST_ITEM.match(earlier[-1]) and not _CLOSED.search(earlier[-1][-20:]):
         return False  # a list whose items have no full stops
-    is_long = checks.weight(text) > 6 * FEWEST_WORDS_BEFORE_A_CUT
-    return is_long and bool(_SENTENCE_END.search(text))
+    return latin_length(text) > SHORTEST_CUT_TEXT and bool(_SENTENCE_END.search(text))
 
 
 @lru_cache(maxsize=256)
@@ -72,18 +192,18 @@ def _script(language: str) -> str:
     return "Hani" if script in ("Hans", "Hant", "Jpan") else script
 
 
-def unexpected_language(text: str, language: str) -> str | None:
+def unexpected_language(text: str, language: str | None) -> str | None:
     """What the text is in, if that is plainly not `language`. Writing that it quotes is not its."""
-    own = checks.without_quotations(text)
+    if language is None or primary(language) == "en":
+        if not is_foreign(text, said_to_be_english=language is not None):
+            return None
+        return "und" if (named := detect_language(text)) in (None, "en") else named
+    own = _QUOTATION.sub("", text)
     if not any(map(str.isalpha, own)):
         own = text
     own = own[:1000]
     not_latin = "" if own.isascii() else "".join(_OTHER_SCRIPT.findall(own))
     share = len(not_latin) / max(1, len(_LETTER.findall(own))) if not_latin else 0
-    if primary(language) == "en" and share < 0.5:
-        english, foreign = small_words(own)
-        if english >= 2 + 2 * foreign:  # ten times quicker than the detector
-            return None
     if share > 0.1 and (named := detect_language(not_latin)):
         if _script(named) == _script(language):
             own = re.sub("[A-Za-z]+", "", own)  # names and brands keep their Latin letters
@@ -98,9 +218,42 @@ def unexpected_language(text: str, language: str) -> str | None:
 
 
 FAULTS: dict[str, Callable[[str, str], bool]] = {
-    "empty": is_empty,
-    "refusal": is_refusal,
-    "loop": is_loop,
-    "chatter": has_chatter,
+    "empty": lambda text, _: is_empty(text),
+    "refusal": lambda text, _: is_refusal(text),
+    "loop": lambda text, _: has_loop(text),
+    "chatter": lambda text, _: has_chatter(text),
     "cut-off": is_cut_off,
 }
+
+
+def clean(reply: Reply, source: str = "") -> Checked:
+    """The answer alone, on one line. `source` is the text that it translates, if it does."""
+    whole = after_reasoning(reply["text"])
+    if not whole and (reply.get("cut_off") or _THOUGHT_START.search(reply["text"])):
+        raise BadRecordError(
+            "the model gave no answer within the token limit, which counts its reasoning too. "
+            "Raise --max-tokens."
+        )
+    if reply.get("refused") or (is_refusal(whole) and not is_refusal(source)):
+        return Checked(" ".join(whole.split()), ["refusal"])
+    text = without_chatter(whole, source)
+    if (quoted := _QUOTED.fullmatch(text)) and not _QUOTED.fullmatch(source):
+        text = quoted[1]
+    if not text.strip():
+        raise BadRecordError("the model's answer is empty. Try another model.")
+    shorter, longer = sorted((latin_length(text), latin_length(source)))
+    faults = {
+        "chatter": _TEMPLATE_MARKS.search(text) and not _TEMPLATE_MARKS.search(source),
+        "cut-off": reply.get("cut_off"),
+        "loop": has_loop(text) and not has_loop(source),
+        "length-ratio": source and longer > LENGTH_RATIO * shorter + LENGTH_SLACK,
+    }
+    return Checked(" ".join(text.split()), [flag for flag, is_found in faults.items() if is_found])
+
+
+def check(reply: Reply, language: str, source: str = "", source_language: str = "en") -> Checked:
+    text, flags, _ = clean(reply, source)
+    detected = other_language(text, language, source_language)
+    if detected and "refusal" not in flags:
+        flags.append("wrong-language")
+    return Checked(text, flags, detected)

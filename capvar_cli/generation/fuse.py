@@ -11,7 +11,7 @@ from capvar_cli.engine.cache import content_key
 from capvar_cli.engine.engines import LOCAL
 from capvar_cli.engine.stage import Result, Stage, run_on
 from capvar_cli.errors import UsageError
-from capvar_cli.generation import checks
+from capvar_cli.generation import faults
 from capvar_cli.generation.endpoint import Endpoint, EndpointSettings
 from capvar_cli.graphs.graph import Graph, bare_name, make_graph
 from capvar_cli.graphs.links import MergeMode, MergeSettings
@@ -37,54 +37,47 @@ _SOURCES = "capvar_sources"
 Task = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class FuseSettings:
-    endpoint: EndpointSettings
-    model: str
-    max_tokens: int | None = None
-    seed: int = 0
-
-
+@dataclass
 class FuseStage(Stage[Task]):
+    server: EndpointSettings
+    model: str
+    max_tokens: int | None
+    seed: int
     name = "fuse"
 
-    def __init__(self, settings: FuseSettings) -> None:
-        self._settings, self._endpoint = settings, Endpoint(settings.endpoint)
-        self.batch_size = 64 * settings.endpoint.workers
+    def __post_init__(self) -> None:
+        self._endpoint = Endpoint(self.server)
+        self.batch_size = self._endpoint.batch_size
 
     def task(self, record: Record) -> Task:
         record["fused_from"] = [" ".join(fields.english_text(c).split()) for c in record[_SOURCES]]
         return tuple(record["fused_from"])
 
     def cache_key(self, task: Task) -> str:
-        settings = self._settings
-        how = [self._endpoint.name, settings.model, PROMPT, settings.max_tokens, settings.seed]
-        return content_key(self.name, task, how, *self._endpoint.key_parts())
+        how = [self._endpoint.name, self.model, PROMPT, self.max_tokens, self.seed]
+        return content_key(self.name, task, how, *self._endpoint.key_parts)
 
     def signature(self, task: Task) -> str:
         return self.signature_of(task, {"reply": {}})
 
     def signature_of(self, task: Task, result: Record) -> str:
-        settings, dropped = self._settings, result["reply"].get("dropped", ())
-        how = {"temperature": 0, "tokens": settings.max_tokens, "seed": settings.seed}
-        sent = self._endpoint.as_sent(dropped, **how)
-        return signature(model=settings.model, engine="endpoint", **sent)
+        how = {"temperature": 0, "tokens": self.max_tokens, "seed": self.seed}
+        sent = self._endpoint.as_sent(result["reply"].get("dropped", ()), **how)
+        return signature(model=self.model, engine="endpoint", **sent)
 
     def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Result]]:
         return self._endpoint.map(self._ask, tasks)
 
-    def _ask(self, task: Task) -> Record:
-        settings, text = self._settings, "\n".join(task)
-        messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": text}]
-        limit = settings.max_tokens or 1024 + len(text.encode())
-        options = {"temperature": 0, "seed": settings.seed, "max_tokens": limit}
-        return {"reply": self._endpoint.complete(settings.model, messages, **options)}
+    async def _ask(self, task: Task) -> Record:
+        text = "\n".join(task)
+        reply = await self._endpoint.instruct(self.model, PROMPT, text, self.max_tokens, self.seed)
+        return {"reply": reply}
 
     def fields(self, task: Task, result: Record) -> Record:
-        checked = checks.check(result["reply"], "en")
-        for flag in checked.flags:
+        text, flags, _ = faults.check(result["reply"], "en")
+        for flag in flags:
             log.count(f"fused with {flag}")
-        return {"text": checked.text, "flags": checked.flags}
+        return {"text": text, "flags": flags}
 
 
 def _to_fuse(chosen: Iterable[Record], model: str) -> Iterator[Record]:
@@ -161,16 +154,25 @@ def _merged_as(record: Record) -> MergeSettings:
     return MergeSettings()
 
 
-def fuse_captions(
-    chosen: Iterable[Record], settings: FuseSettings, *, use_cache: bool = True
-) -> Iterator[Record]:
-    """One record for each run of captions of one image."""
-    records = _to_fuse(chosen, settings.model)
-    fused = run_on(LOCAL, partial(FuseStage, settings), records, use_cache)
+def _unions(fused: Iterable[Record], use_cache: bool) -> Iterator[Record]:
     parsed = parse_graphs(fused, use_cache=use_cache)
     if (first := next(parsed, None)) is None:
         return
     numbered = enumerate(chain([first], parsed))
     captions = (caption for number, record in numbered for caption in _comparable(record, number))
-    for union in union_graphs(captions, _merged_as(first), by=["capvar_image"], is_sorted=True):
-        yield _judged(union)
+    yield from union_graphs(captions, _merged_as(first), by=["capvar_image"], is_sorted=True)
+
+
+def fuse_captions(
+    chosen: Iterable[Record],
+    server: EndpointSettings,
+    model: str,
+    max_tokens: int | None,
+    seed: int,
+    use_cache: bool,
+) -> Iterator[Record]:
+    """One record for each run of captions of one image."""
+    make = partial(FuseStage, server, model, max_tokens, seed)
+    fused = log.within(log.current(), run_on(LOCAL, make, _to_fuse(chosen, model), use_cache))
+    # Parsing and merging only serve the comparison, so their counts are not the run's.
+    return map(_judged, log.within(log.RunLog(held=[]), _unions(fused, use_cache)))

@@ -1,6 +1,7 @@
 """A local image-to-text model in transformers."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import psutil
@@ -8,19 +9,22 @@ import torch
 from jinja2 import TemplateError
 from PIL.Image import Image
 from transformers import (
+    PROCESSOR_MAPPING,
     AutoConfig,
+    AutoImageProcessor,
     AutoModelForImageTextToText,
+    AutoProcessor,
     LogitsProcessor,
     LogitsProcessorList,
+    ProcessorMixin,
     TopPLogitsWarper,
 )
 
 from capvar_cli.errors import ModelUnavailableError, UsageError
-from capvar_cli.generation.processors import cap_image_tokens, load_processor
-from capvar_cli.generation.prompts import Prompt
-from capvar_cli.generation.reply import Reply
-from capvar_cli.models.devices import torch_device, torch_dtype
-from capvar_cli.models.hub import announce_download, check_obtainable, loading, size_in_words
+from capvar_cli.generation.caption import Prompt
+from capvar_cli.generation.faults import Reply
+from capvar_cli.models.devices import placement
+from capvar_cli.models.hub import announce_download, from_pretrained, loading, size_in_words
 from capvar_cli.records import log
 from capvar_cli.text.languages import primary
 
@@ -29,6 +33,56 @@ PLAIN_CAPTIONERS = frozenset({"git", "blip", "blip-2", "vision-encoder-decoder"}
 TOP_P = 0.9
 # Beside the weights: the libraries, and a batch's activations.
 WORKING_BYTES = 1.5e9
+# Enough for a sentence or a paragraph. Uncapped, Qwen3-VL spends 1,728 on a phone's photo.
+IMAGE_TOKENS = 256
+# SmolVLM2 reads these two even for a still image.
+_NO_VIDEO = SimpleNamespace(num_frames=None, fps=None)
+
+
+class _WithoutVideo(ProcessorMixin):
+    """Stands between a model's processor and its base. Every video processor needs torchvision."""
+
+    video_processor: Any = _NO_VIDEO
+
+    def __init__(self, *parts: Any, **named: Any) -> None:
+        named.pop("video_processor", None)
+        ProcessorMixin.__init__(self, *(part for part in parts if part is not _NO_VIDEO), **named)
+
+    @classmethod
+    def from_dict(cls, processor_dict: dict[str, Any], **options: Any) -> Any:
+        return super().from_dict({**processor_dict, "video_processor": _NO_VIDEO}, **options)
+
+    @classmethod
+    def get_attributes(cls) -> list[str]:
+        names = super().get_attributes()  # type: ignore[no-untyped-call]
+        return [name for name in names if name != "video_processor"]
+
+
+def load_processor(model: str, config: Any) -> Any:
+    usual: Any = PROCESSOR_MAPPING.get(type(config), None)
+    if "video_processor" not in getattr(usual, "get_attributes", list)():
+        return from_pretrained(AutoProcessor, model)
+    return from_pretrained(type(usual.__name__, (usual, _WithoutVideo), {}), model)
+
+
+def cap_image_tokens(processor: Any, images: Any, config: Any) -> str | None:
+    """Tiles take many times as long, and add little. Returns the cap, for the signature."""
+    if getattr(images, "do_image_splitting", False):  # SmolVLM
+        images.do_image_splitting = False
+    elif config.model_type.startswith("qwen") and hasattr(images, "merge_size"):
+        most = IMAGE_TOKENS * (images.patch_size * images.merge_size) ** 2
+        edges = ("shortest_edge", "longest_edge")  # in spite of their names, these are areas
+        images.size = type(images.size)(**{edge: min(images.size[edge], most) for edge in edges})
+        return f"{IMAGE_TOKENS}-tokens"
+    elif config.model_type == "internvl":
+        processor.images_kwargs = {**processor.images_kwargs, "crop_to_patches": False}
+        images.crop_to_patches = False
+        return "one-tile"
+    elif config.model_type == "llava_onevision":
+        smallest = [min(images.image_grid_pinpoints)]
+        images.image_grid_pinpoints = config.image_grid_pinpoints = smallest
+        return "one-tile"
+    return None
 
 
 class Request(NamedTuple):
@@ -71,32 +125,27 @@ class LocalCaptioner:
     def __init__(
         self, model: str, languages: Sequence[str], device: str, dtype: Any = None
     ) -> None:
-        self._device = torch_device(device)
-        dtype = dtype or torch_dtype(self._device)
-        check_obtainable(model)
+        self._device, usual_dtype, _ = placement(device)
+        config, dtype = from_pretrained(AutoConfig, model), dtype or usual_dtype
+        self.is_plain = config.model_type in PLAIN_CAPTIONERS
+        self._is_paligemma = config.model_type == "paligemma"
+        self.takes_prompts = not (self.is_plain or self._is_paligemma)
+        if self.is_plain and (others := [tag for tag in languages if tag[:2] != "en"]):
+            raise UsageError(
+                f"{model} takes no prompt and writes only English, not `{others[0]}`. "
+                "Use --lang en, or another --model."
+            )
         with loading(model):
-            config = AutoConfig.from_pretrained(model)
-            self.is_plain = config.model_type in PLAIN_CAPTIONERS
-            self._is_paligemma = config.model_type == "paligemma"
-            self.takes_prompts = not (self.is_plain or self._is_paligemma)
-            if self.is_plain and (others := [tag for tag in languages if tag[:2] != "en"]):
-                raise UsageError(
-                    f"{model} takes no prompt and writes only English, not `{others[0]}`. "
-                    "Use --lang en, or another --model."
-                )
             if self._device != "cuda":
                 _check_memory(model, config, dtype)
             self.processor: Any = load_processor(model, config)
             announce_download(model)
-            self.model: Any = AutoModelForImageTextToText.from_pretrained(model, dtype=dtype)
+            self.model = from_pretrained(AutoModelForImageTextToText, model, dtype=dtype)
             self.model.to(self._device)
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
-        self._images: Any = getattr(self.processor, "image_processor", None)
-        if self._images is None:  # an encoder-decoder pair has no joint processor
-            with loading(model):
-                from transformers import AutoImageProcessor
-
-                self._images = AutoImageProcessor.from_pretrained(model)
+        # An encoder-decoder pair has no joint processor.
+        joint = getattr(self.processor, "image_processor", None)
+        self._images = joint or from_pretrained(AutoImageProcessor, model)
         added = self.tokenizer.added_tokens_decoder
         self._control_tokens = [token.content for token in added.values() if token.special]
         self.tokenizer.padding_side = "left"
@@ -109,16 +158,11 @@ class LocalCaptioner:
             return f"{prompt.system}\n{prompt.user}: {image}\n{prompt.request}\n{prompt.assistant}:"
 
         def rendered(system: str, request: str) -> str:
-            user = {
-                "role": "user",
-                "content": [{"type": "image"}, {"type": "text", "text": request}],
-            }
-            first = [{"role": "system", "content": [{"type": "text", "text": system}]}] * bool(
-                system
-            )
-            return str(
-                self.processor.apply_chat_template([*first, user], add_generation_prompt=True)
-            )
+            content = [{"type": "image"}, {"type": "text", "text": request}]
+            user = {"role": "user", "content": content}
+            first = {"role": "system", "content": [{"type": "text", "text": system}]}
+            messages = [first, user] if system else [user]
+            return str(self.processor.apply_chat_template(messages, add_generation_prompt=True))
 
         request = prompt.request
         for token in self._control_tokens:  # a user's `<image>` is only text
@@ -175,15 +219,15 @@ class LocalCaptioner:
         inputs = self.inputs(requests).to(self._device, self.model.dtype)
         if beams == 1:
             self._share_image_features(inputs, requests)
-        seeds = [request.seed for request in requests]
+        samplers = LogitsProcessorList()
+        if temperature:
+            samplers.append(SeededSampler([request.seed for request in requests], temperature))
         outputs = self.model.generate(
             **inputs,
             do_sample=False,
             num_beams=beams,
             max_new_tokens=max_tokens,
-            logits_processor=LogitsProcessorList(
-                [SeededSampler(seeds, temperature)] * bool(temperature)
-            ),
+            logits_processor=samplers,
         )
         has_prompt = not self.is_plain and not self.model.config.is_encoder_decoder
         new = outputs[:, inputs["input_ids"].shape[1] if has_prompt else 1 :].tolist()

@@ -1,22 +1,24 @@
-"""A local translation model in CTranslate2."""
+"""Local translation models in CTranslate2, and which of them each pair of languages gets."""
 
-from collections.abc import Sequence
-from functools import cache, cached_property
-from itertools import chain
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ctranslate2
 import langcodes
 import orjson
+from transformers import AutoConfig, AutoTokenizer
+from transformers.models.m2m_100.tokenization_m2m_100 import FAIRSEQ_LANGUAGE_CODES
 
 from capvar_cli.engine.machine import cpu_count
-from capvar_cli.errors import BadRecordError, CapvarError
-from capvar_cli.generation.frames import Frame, frame_for
-from capvar_cli.generation.reply import Reply
-from capvar_cli.models.hub import loading
+from capvar_cli.errors import BadRecordError, CapvarError, ModelAbsentError
+from capvar_cli.generation.faults import Reply
+from capvar_cli.models import hub
 from capvar_cli.models.int8 import convert, ctranslate2_device
-from capvar_cli.models.names import converted_folder, short_name
 from capvar_cli.records import log
 from capvar_cli.records.files import atomic_folder
 from capvar_cli.text.languages import language_name, primary
@@ -34,47 +36,125 @@ WAYS_OUT = (
     "or measure the texts as they are with `capvar coverage --untranslated`."
 )
 
+MULTILINGUAL = "facebook/m2m100_418M"
+# It knows more languages, but its licence is non-commercial.
+WIDEST = "facebook/nllb-200-distilled-600M"
+LOADED_AT_ONCE = 4
+
+_INTO_ENGLISH = "ar bn cs da de es fi fr hi hu id it ja ko nl pl ru sv th tl tr uk vi zh"
+_FROM_ENGLISH = "ar cs da de el es fi fr he hi hu id it nl ro ru sv sw tl uk vi zh"
+# Crossmodal-3600's languages, with the end of their Opus-MT model's name, or None for no fit one.
+# docs/generation.md has the reasons. Any other pair is tried under its plain name.
+OPUS_MODELS: dict[tuple[str, str], str | None] = {
+    **{(code, "en"): f"{code}-en" for code in _INTO_ENGLISH.split()},
+    **{("el", "en"): "tc-big-el-en", ("he", "en"): "tc-big-he-en"},
+    **{("hr", "en"): "tc-big-zls-en", ("no", "en"): "tc-big-gmq-en"},
+    **{("pt", "en"): "ROMANCE-en", ("ro", "en"): "ROMANCE-en"},
+    **{(code, "en"): None for code in "fa mi quz sw te".split()},
+    **{("en", code): f"en-{code}" for code in _FROM_ENGLISH.split()},
+    ("en", "pt"): "tc-big-en-pt",
+    **{("en", code): None for code in "bn fa hr ja ko mi no pl quz te th tr".split()},
+}
+# Where a model names one variety, and users name the language.
+_NLLB_VARIETIES = {
+    "ar": "arb", "fa": "pes", "sw": "swh", "no": "nob", "fil": "tgl", "quz": "quy", "qu": "quy",
+    "ms": "zsm", "lv": "lvs", "sq": "als", "uz": "uzn", "az": "azj", "ne": "npi", "mn": "khk",
+    "ps": "pbt", "mg": "plt", "or": "ory", "om": "gaz", "yi": "ydd", "ku": "kmr",
+}  # fmt: skip
+_NLLB_SCRIPTS = {"Kore": "Hang"}
+_OLDER_CODES = {"fil": "tl", "nb": "no"}
+
+
+def short_code(language: str) -> str:
+    return _OLDER_CODES.get(primary(language), primary(language))
+
+
+def _nllb_code(language: str) -> str:
+    full = langcodes.Language.get(language).maximize()
+    variety = _NLLB_VARIETIES.get(primary(language)) or full.to_alpha3()
+    return f"{variety}_{_NLLB_SCRIPTS.get(full.script or '', full.script)}"
+
+
+class Frame(NamedTuple):
+    """What goes around a sentence: tokens before it, words before it, and the target's start."""
+
+    before: tuple[str, ...] = ()
+    instruction: str = ""
+    target_prefix: tuple[str, ...] = ()
+
+
+def _marian_frame(tokenizer: Any, name: str, source: str, target: str) -> Frame:
+    named = re.search(r"opus-mt-(?:tc-\w+-)?([^-]+)-([^-@]+)", name)
+    stated = named.groups() if named else (tokenizer.source_lang, tokenizer.target_lang)
+    for declared, language, role in zip(stated, (source, target), ("from", "into"), strict=True):
+        # A longer code can be a family of languages, which cannot be checked.
+        if declared and len(declared) == 2 and declared != short_code(language):
+            raise BadRecordError(
+                f"{name} translates {role} `{declared}`, not {language_name(language)}. "
+                "Leave out --model, or choose one for this language."
+            )
+    tags = {token for token in tokenizer.get_vocab() if re.fullmatch(r">>\w+<<", token)}
+    if not tags or (stated[1] == short_code(target) and len(tags) == 1):
+        return Frame()
+    code = _nllb_code(target)
+    wanted = (short_code(target), code.replace("zho", "cmn"), langcodes.get(target).to_alpha3())
+    known = [tag for each in (*wanted, code[:3]) if (tag := f">>{each}<<") in tags]
+    if not known and stated[1] != short_code(target):
+        raise BadRecordError(
+            f"{name} cannot write {language_name(target)}. Choose another --model."
+        )
+    return Frame(before=tuple(known[:1]))
+
+
+def frame_for(family: str, tokenizer: Any, name: str, source: str, target: str) -> Frame:
+    """Raises BadRecordError where the model does not know a language: it would guess silently."""
+    if family == "marian":
+        return _marian_frame(tokenizer, name, source, target)
+    if family != "m2m_100":
+        names = (language_name(primary(language)) for language in (source, target))
+        return Frame(instruction="translate {} to {}: ".format(*names))
+    is_m2m, tags = hasattr(tokenizer, "lang_code_to_token"), []
+    for language in (source, target):
+        tags.append(f"__{short_code(language)}__" if is_m2m else _nllb_code(language))
+        if tokenizer.convert_tokens_to_ids(tags[-1]) in (None, tokenizer.unk_token_id):
+            raise BadRecordError(
+                f"{name} does not know {language_name(language)}. Try --model or --endpoint."
+            )
+    return Frame(before=(tags[0],), target_prefix=(tags[1],))
+
 
 def output_limit(source_tokens: int) -> int:
     """Relative to the source, so that a model that loops is stopped early."""
     return 2 * source_tokens + 12
 
 
-def fetch_translator(model: str, precision: str = "int8") -> Path:
-    """The folder with the converted model, which is made on first use."""
-    folder = converted_folder(model, precision)
-    if not folder.is_dir():
-        with loading(model):
-            from transformers import AutoConfig, AutoTokenizer
-
-            config = AutoConfig.from_pretrained(model)
-            if not config.is_encoder_decoder:
-                raise CapvarError(f"{model} is not a seq2seq model. Serve it, and use --endpoint.")
-            log.say(f"converting {short_name(model)} to {precision}, once")
-            with atomic_folder(folder) as partial:
-                convert(model, partial, precision)
-                AutoTokenizer.from_pretrained(model).save_pretrained(partial / "tokenizer")
-                config.save_pretrained(partial / "tokenizer")
-                (partial / MANIFEST).write_bytes(orjson.dumps({"family": config.model_type}))
-    return folder
+def _convert(model: str, precision: str, folder: Path) -> None:
+    config = hub.from_pretrained(AutoConfig, model)
+    if not config.is_encoder_decoder:
+        raise CapvarError(f"{model} is not a seq2seq model. Serve it, and use --endpoint.")
+    log.say(f"converting {hub.short_name(model)} to {precision}, once")
+    with hub.loading(model), atomic_folder(folder) as partial:
+        convert(model, partial, precision)
+        tokenizer = hub.from_pretrained(AutoTokenizer, model)
+        tokenizer.save_pretrained(partial / "tokenizer")
+        config.save_pretrained(partial / "tokenizer")
+        (partial / MANIFEST).write_bytes(orjson.dumps({"family": config.model_type}))
 
 
 class LocalTranslator:
     def __init__(self, model: str, precision: str, beams: int | None, device: str) -> None:
-        self.name, self._precision = short_name(model), precision
-        self._device = ctranslate2_device(device)
-        self._folder = fetch_translator(model, precision)
-        with loading(str(self._folder)):
-            from transformers import AutoTokenizer
-
+        self.name, self._device = hub.short_name(model), ctranslate2_device(device)
+        self._folder, self._precision = hub.converted_folder(model, precision), precision
+        if not self._folder.is_dir():
+            _convert(model, precision, self._folder)
+        with hub.loading(str(self._folder)):
             self._family = orjson.loads((self._folder / MANIFEST).read_bytes())["family"]
             self._tokenizer: Any = AutoTokenizer.from_pretrained(self._folder / "tokenizer")
         self.beams = beams or (2 if self._family in ("marian", "m2m_100") else 1)
         self.frame = cache(self._frame)
 
-    @cached_property
-    def _model(self) -> Any:
-        with loading(str(self._folder)):
+    def load_weights(self) -> Any:
+        with hub.loading(str(self._folder)):
             return ctranslate2.Translator(
                 str(self._folder),
                 device=self._device,
@@ -83,9 +163,6 @@ class LocalTranslator:
                 inter_threads=cpu_count(),
                 intra_threads=1,
             )
-
-    def unload(self) -> None:
-        vars(self).pop("_model", None)
 
     def _can_read(self, text: str) -> bool:
         ids = self._tokenizer.encode(text, add_special_tokens=False)
@@ -129,7 +206,7 @@ class LocalTranslator:
         return parts
 
     def translate(
-        self, texts: Sequence[str], source: str, target: str, max_tokens: int | None = None
+        self, weights: Any, texts: Sequence[str], source: str, target: str, max_tokens: int | None
     ) -> list[Reply]:
         """Sentence by sentence: given several at once, these models drop some."""
         frame, tokenizer = self.frame(source, target), self._tokenizer
@@ -140,7 +217,7 @@ class LocalTranslator:
         for at in range(0, len(distinct), SENTENCES_PER_CALL):
             batch, skipped = distinct[at : at + SENTENCES_PER_CALL], len(frame.target_prefix)
             longest = min(max_tokens or output_limit(len(batch[-1])), LONGEST_OUTPUT)
-            results = self._model.translate_batch(
+            results = weights.translate_batch(
                 [[*start, *part, tokenizer.eos_token] for part in batch],
                 target_prefix=[list(frame.target_prefix)] * len(batch) if skipped else None,
                 beam_size=self.beams,
@@ -162,3 +239,75 @@ class LocalTranslator:
             return {"text": gap.join(pieces).strip(), "cut_off": is_cut_off}
 
         return list(map(joined, parts))
+
+
+def one_model_for(languages: Iterable[str]) -> str:
+    known = FAIRSEQ_LANGUAGE_CODES["m2m100"]
+    return MULTILINGUAL if all(short_code(language) in known for language in languages) else WIDEST
+
+
+class Router:
+    """Chooses the model for each pair of languages, and says so before any is fetched."""
+
+    def __init__(self, model: str | None, precision: str, beams: int | None, device: str) -> None:
+        self._model, self._precision, self.model_for = model, precision, cache(self._choose)
+        self.translator = cache(lambda name: LocalTranslator(name, precision, beams, device))
+        # With many languages, the weights that are longest unused leave the memory.
+        self.weights = lru_cache(LOADED_AT_ONCE)(LocalTranslator.load_weights)
+        self._announced: dict[tuple[str, str], str] = {}
+
+    def candidates(self, source: str, target: str) -> list[str]:
+        """The best one first."""
+        if self._model:
+            return [self._model]
+        pair = short_code(source), short_code(target)
+        if opus := OPUS_MODELS.get(pair, "-".join(pair)):
+            return [f"Helsinki-NLP/opus-mt-{opus}", one_model_for(pair)]
+        return [one_model_for(pair)]
+
+    def _choose(self, source: str, target: str) -> str:
+        models = self.candidates(source, target)
+        for model in models:
+            try:
+                hub.source_of(model)
+                return model
+            except ModelAbsentError:  # after any other fault, the next run would get another model
+                if self._model:
+                    raise
+        raise ModelAbsentError(
+            f"no model for {language_name(source)} to {language_name(target)} can be had "
+            f"(tried: {', '.join(models)}). {WAYS_OUT}"
+        )
+
+    def announce(self, paths: Iterable[Sequence[str]]) -> None:
+        """Each path is a text's languages, in order. Only what is new is said."""
+        by_model = defaultdict(list)
+        for pair in dict.fromkeys(chain.from_iterable(map(pairwise, paths))):
+            if pair not in self._announced:
+                by_model[self.model_for(*pair)].append(pair)
+        downloads = [size for model in by_model if (size := self._announce(model, by_model[model]))]
+        if len(downloads) > 1:
+            log.say(f"{hub.size_in_words(sum(downloads))} to download in all")
+        if len({model for (source, _), model in self._announced.items() if source != "en"}) > 1:
+            log.warn(
+                "languages get different translators, so a difference between them may be the "
+                "translators'. For one model for all, add --model "
+                f"{one_model_for(chain.from_iterable(self._announced))}.",
+                kind="different translators",
+            )
+
+    def _announce(self, model: str, pairs: list[tuple[str, str]]) -> int | None:
+        """Returns the bytes to download."""
+        is_converted = hub.converted_folder(model, self._precision).is_dir()
+        is_here = is_converted or model in self._announced.values()
+        size, notes = 0 if is_here else hub.download_bytes(model), []
+        self._announced |= dict.fromkeys(pairs, model)
+        if size != 0:
+            notes.append(f"{hub.size_in_words(size)} to download" if size else "to download")
+        if model == WIDEST:
+            notes.append("for non-commercial use only")
+        first_choices = {self.candidates(*pair)[0] for pair in pairs}
+        notes += [f"{absent} cannot be had" for absent in sorted(first_choices - {model})]
+        names = ", ".join(" to ".join(map(language_name, pair)) for pair in pairs)
+        log.say(f"{names}: {hub.short_name(model)}" + (f" ({'; '.join(notes)})" if notes else ""))
+        return size

@@ -1,28 +1,33 @@
-"""What `caption` and `translate` share: the cache, dry runs and resuming."""
+"""What `caption` and `translate` share: dry runs, resuming, and taking their own output again."""
 
+import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from capvar_cli.engine.cache import ResultCache
-from capvar_cli.engine.engines import LOCAL, Engine
+from capvar_cli.engine.engines import Engine
 from capvar_cli.engine.stage import Stage, Task, count_work, run_on
 from capvar_cli.errors import UsageError
 from capvar_cli.records import log
-from capvar_cli.records.batches import Expanded
+from capvar_cli.records.batches import Expanded, Filtered
 from capvar_cli.records.fields import made_by_of
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import Record, where
 from capvar_cli.records.resume import recover, written_records
-from capvar_cli.records.shards import WHOLE, Shard
+from capvar_cli.records.shards import Shard
 from capvar_cli.records.signatures import Signature
+
+_REVISION = re.compile("@[0-9a-f]{12}")
 
 
 class GenerationStage(Stage[Task]):
+    # New records by their ids, held back while the input may bring an earlier run's version.
+    expected: dict[str, Record]
+
     @abstractmethod
     def expand(self, record: Record) -> Iterable[Record]:
         """The records that one of the input becomes, before their texts are made."""
@@ -32,61 +37,68 @@ class GenerationStage(Stage[Task]):
     def identity(record: Record) -> Hashable:
         """What an expanded record has both before and after the stage."""
 
+    @abstractmethod
     def settings_like(self, earlier: Signature) -> Record:
-        """This run's value for each setting that a resumed file must share with it."""
-        return {}
+        """This run's value for each setting that an earlier record must share with it."""
 
+    def signature(self, task: Task) -> str:
+        return self.signature_of(task, {"reply": {}, "legs": []})
 
-@dataclass(frozen=True)
-class RunOptions:
-    use_cache: bool = True
-    dry_run: bool = False  # then the only output is a record that counts the requests
-    finished: Counter[Hashable] = field(default_factory=Counter)  # identities to leave out
-    engine: Engine = LOCAL
-    shard: Shard = WHOLE
-    resumed: Path | None = None  # an earlier run's output, whose records are left out too
+    def differences(self, written: str) -> list[str]:
+        earlier = Signature.parse(written)
+        return [
+            f"`{name}` is {earlier.get(name, 'not set')} there "
+            f"and {'not set' if value is None else value} now"
+            for name, value in self.settings_like(earlier).items()
+            # A stored signature may name a model without its revision.
+            if earlier.get(name, "None") not in (str(value), _REVISION.sub("", str(value)))
+        ]
+
+    def overdue(self) -> Iterator[Record]:
+        """The expected records that have not come, and are to be made."""
+        held, self.expected = self.expected, {}
+        yield from held.values()
 
 
 def _check_resumable(stage: GenerationStage[Any], path: Path) -> None:
     seen = set()
     for record in written_records(path):
-        if not (written := made_by_of(record).get(stage.name)) or written in seen:
-            continue
-        seen.add(written)
-        earlier = Signature.parse(written)
-        differences = [
-            f"`{name}` is {earlier.get(name, 'not set')} there and {now or 'not set'} now"
-            for name, value in stage.settings_like(earlier).items()
-            if (now := None if value is None else str(value)) != earlier.get(name)
-        ]
-        if differences:
-            raise UsageError(
-                f"--resume: {where(record)} was made with other settings: "
-                f"{'; '.join(differences)}. Use the same options, or choose another -o."
-            )
+        if (written := made_by_of(record).get(stage.name)) and written not in seen:
+            seen.add(written)
+            if differences := stage.differences(written):
+                raise UsageError(
+                    f"--resume: {where(record)} was made with other settings: "
+                    f"{'; '.join(differences)}. Use the same options, or choose another -o."
+                )
 
 
 def generate(
-    make: Callable[[], GenerationStage[Any]], records: Iterable[Record], options: RunOptions
-) -> Iterator[Record]:
-    stage, left = make(), Counter(options.finished)
-    if options.resumed:
-        _check_resumable(stage, options.resumed)
-        left += recover(options.resumed, stage.identity)
+    engine: Engine,
+    shard: Shard,
+    use_cache: bool,
+    dry_run: bool,
+    resumed: Path | None,
+    make: Callable[[], GenerationStage[Any]],
+    records: Iterable[Record],
+) -> Iterator[Any]:
+    """The records that `resumed` lacks, or for a dry run one that counts the requests."""
+    stage, finished = make(), Counter[Hashable]()
+    if resumed:
+        _check_resumable(stage, resumed)
+        finished = recover(resumed, stage.identity)
 
-    def unfinished(record: Record) -> Iterator[Record]:
-        for expanded in stage.expand(record):
-            if left and left[identity := stage.identity(expanded)]:
-                left[identity] -= 1
-                log.count("already in the output")
-            else:
-                yield expanded
+    def unfinished(record: Record) -> list[Record]:
+        if finished and finished[identity := stage.identity(record)]:
+            finished[identity] -= 1
+            log.count("already in the output")
+            return []
+        return [record]
 
-    wanted = Expanded(options.shard.of(records), unfinished)
-    if not options.dry_run:
-        known = options.shard.of(records.ahead()) if isinstance(records, RecordReader) else ()
-        ahead: Iterator[Record] = chain.from_iterable(map(make().expand, known))
-        ahead = log.within(log.RunLog(held=[]), ahead)
-        return run_on(options.engine, make, wanted, options.use_cache, ahead)
-    cache = ResultCache() if options.use_cache else None
-    return iter([count_work(stage, wanted, cache)])
+    expanded = Expanded(shard.of(records), stage.expand)
+    wanted = Expanded(Filtered(expanded, chain(expanded, stage.overdue())), unfinished)
+    if dry_run:
+        return iter([count_work(stage, wanted, ResultCache() if use_cache else None)])
+    known = shard.of(records.ahead()) if isinstance(records, RecordReader) else ()
+    scout = make()
+    ahead = chain(chain.from_iterable(map(scout.expand, known)), scout.overdue())
+    return run_on(engine, make, wanted, use_cache, log.within(log.RunLog(held=[]), ahead))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from capvar_cli.errors import CapvarError
-from capvar_cli.generation.subjects import SubjectReader
+from capvar_cli.generation.caption import SubjectReader
 from capvar_cli.records.writer import ReaderGone, Stdout, file_output
 
 

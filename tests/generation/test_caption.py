@@ -11,24 +11,22 @@ import zlib
 from contextlib import suppress
 
 import numpy as np
+import pillow_heif
 import pytest
 import torch
-from helpers import EXAMPLES, capvar, keyed, shell
+from helpers import EXAMPLES, ROOT, capvar, keyed, shell
 from PIL import Image, ImageDraw
-from server import answer, asked, scripted
+from server import answer, asked, failure, scripted
 from tiny_chat_models import FAMILIES, WORDS, tiny_chat_model
 from tiny_models import tiny_captioner
 
+import capvar_cli
 from capvar_cli import defaults
-from capvar_cli.errors import BadRecordError, UsageError
+from capvar_cli.errors import UsageError
 from capvar_cli.generation import local_captioner as captioner
-from capvar_cli.generation.caption import CaptionSettings, caption_images
-from capvar_cli.generation.prompts import SHIPPED_PROMPTS, load_wordings
-from capvar_cli.generation.stage import RunOptions
-from capvar_cli.generation.subjects import SubjectReader
-from capvar_cli.models.images import load_image
-from capvar_cli.text.detection import other_language
+from capvar_cli.generation.caption import load_wordings
 
+PROMPTS = json.loads((ROOT / "capvar_cli/data/prompts.json").read_bytes())
 KITE = "A child flies a kite on the beach."
 
 
@@ -43,9 +41,12 @@ def photos(tmp_path):
     return folder
 
 
-def caption_locally(paths, **settings):
-    options = RunOptions(use_cache=False)
-    return list(caption_images(SubjectReader(paths), CaptionSettings(**settings), options))
+def caption_locally(paths, **options):
+    return capvar_cli.caption(paths, no_cache=True, **options)
+
+
+def caption_at(server, paths, **options):
+    return caption_locally(paths, endpoint=server.url, model="scripted", **options)
 
 
 def sent_image(request):
@@ -66,16 +67,16 @@ def test_every_language_model_and_sample_gets_a_record(photos):
     )
     assert len(keyed(records, "id")) == 36 and records[0]["path"] == str(photos / "a.jpg")
     assert all(request["temperature"] > 0 for request in server.requests)
-    german = load_wordings(["de"])["de"]
     prompts = [(r["messages"][0]["content"], asked(r)) for r in server.requests]
-    assert prompts.count((german.system, german.caption)) == 18
+    assert prompts.count((PROMPTS["de"]["system"], PROMPTS["de"]["caption"])) == 18
 
 
-def test_the_shipped_prompts_are_in_their_languages():
-    prompts = json.loads(SHIPPED_PROMPTS.read_text(encoding="utf-8"))
-    assert len(load_wordings(prompts)) == 36
-    for language, parts in prompts.items():
-        assert other_language(" ".join(parts.values()), language) is None, language
+def test_the_shipped_prompts_are_in_their_languages(photos):
+    with scripted(lambda request: f"{request['messages'][0]['content']} {asked(request)}") as echo:
+        records = caption_at(echo, photos / "a.jpg", lang=list(PROMPTS))
+    texts = [{"lang": tag, "text": " ".join(parts.values())} for tag, parts in PROMPTS.items()]
+    records += capvar_cli.check(texts, only="wrong-language")
+    assert len(records) == 2 * 36 and not [r for r in records if "detected_lang" in r]
 
 
 def test_own_prompts(photos, tmp_path):
@@ -150,10 +151,7 @@ def test_both_backends_get_upright_pixels(tmp_path, monkeypatch):
         "caption",
         lambda _, requests, *__: [{"text": f"{requests[0].image.size}"}],
     )
-    assert (
-        caption_locally([tmp_path / "a.jpg"], models=[str(tmp_path / "git")])[0]["text"]
-        == "(40, 60)"
-    )
+    assert caption_locally([tmp_path / "a.jpg"], model=tmp_path / "git")[0]["text"] == "(40, 60)"
 
 
 def test_a_truncated_image_is_only_its_own_error(photos):
@@ -181,8 +179,11 @@ def test_a_truncated_image_is_only_its_own_error(photos):
     ],
 )
 def test_images_arrive_as_a_person_sees_them(tmp_path, image, name, seen):
+    pillow_heif.register_heif_opener()
     image.save(tmp_path / name)
-    np.testing.assert_allclose(load_image(tmp_path / name).getpixel((8, 8)), seen, atol=3)
+    with scripted(lambda _: KITE) as server:
+        caption_at(server, tmp_path / name)
+    np.testing.assert_allclose(sent_image(server.requests[0]).getpixel((8, 8)), seen, atol=3)
 
 
 @pytest.mark.parametrize("side", [12_300, 60_000])
@@ -194,21 +195,21 @@ def test_an_oversized_image_is_refused_from_its_header(tmp_path, side):
 
     header = chunk(b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
     (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT"))
-    with pytest.raises(BadRecordError, match="million pixels"):
-        load_image(tmp_path / "a.png")
+    with scripted(lambda _: KITE) as server:
+        assert "million pixels" in caption_at(server, tmp_path / "a.png")[0]["error"]
 
 
 @pytest.mark.parametrize("kind", ["git", "blip"])
 def test_plain_captioners_match_transformers_and_refuse_other_languages(photos, tmp_path, kind):
     model, processor = tiny_captioner(tmp_path / kind, kind)
-    settings = {"models": [str(tmp_path / kind)], "max_tokens": 6}
+    settings = {"model": tmp_path / kind, "max_tokens": 6}
     pixels = processor.image_processor(Image.open(photos / "a.jpg"), return_tensors="pt")
     expected = processor.decode(
         model.eval().generate(**pixels, max_new_tokens=6)[0], skip_special_tokens=True
     )
     assert caption_locally([photos], **settings)[0]["text"] == expected
     with pytest.raises(UsageError, match="only English, not `de`"):
-        caption_locally([photos], languages=["de"], **settings)
+        caption_locally([photos], lang="de", **settings)
 
 
 def test_a_model_without_a_template_gets_role_names_and_seeded_samples(photos, tmp_path):
@@ -220,7 +221,7 @@ def test_a_model_without_a_template_gets_role_names_and_seeded_samples(photos, t
         f"{wording.system}\nユーザー: <image>\n{wording.caption}\nアシスタント:"
     )
     settings = {
-        "models": [str(tmp_path / "llava")],
+        "model": tmp_path / "llava",
         "samples": 3,
         "max_tokens": 8,
         "temperature": 2,
@@ -268,8 +269,50 @@ def test_each_family_writes_without_torchvision_and_with_few_image_tokens(tmp_pa
         ("草の上の犬", None),
     ],
 )
-def test_chinese_is_told_from_japanese_without_kana(text, language):
-    assert other_language(text, "ja") == language
+def test_chinese_is_told_from_japanese_without_kana(photos, text, language):
+    with scripted(lambda _: text) as server:
+        assert caption_at(server, photos / "a.jpg", lang="ja")[0].get("detected_lang") == language
+
+
+@pytest.mark.parametrize("purpose", ["caption", "description"])
+def test_its_own_failed_records_are_tried_again_and_finished_ones_are_not(photos, purpose):
+    images = [{"image": name, "text": f"Disc {name}, 1999"} for name in "ab"]
+    options = {"images": photos, "samples": 2, "purpose": purpose, "retries": 0, "workers": 1}
+    replies = [failure(503), KITE, KITE, failure(503)]
+    other = {"image": "c", "error": "the page was not read", "error_stage": "extract"}
+    with scripted(lambda _: replies.pop() if replies else KITE) as server:
+        first = caption_at(server, [*images, other], **options)
+        assert ["error" in record for record in first] == [True, False, False, True, True]
+        second = caption_at(server, first, **options)
+        assert len(server.requests) == 6
+        assert second == [*caption_at(server, images, **options), other]
+        more = caption_at(server, second[:4], **{**options, "samples": 3})
+    assert [record["sample"] for record in more] == [0, 1, 2] * 2 and len(server.requests) == 12
+
+
+def test_an_image_gets_one_draft_or_one_for_each_use(photos):
+    models = [{"image": "a", "source": name, "text": f"A disc, says {name}."} for name in "xyz"]
+    uses = [{"image": "b", "pair": f"page#{n}", "text": f"Plate {n}"} for n in (1, 2, 1)]
+    with scripted(lambda _: KITE) as server:
+        drafts = caption_at(server, [*models, *uses], images=photos, purpose="description")
+    assert [d["conditioned_on"] for d in drafts] == ["A disc, says x.", "Plate 1", "Plate 2"]
+    assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("draft", "flags"),
+    [
+        ("A yellow tram crosses the river.", ["copied-context"]),
+        ("a yellow tram crosses the river", ["copied-context"]),
+        ("The yellow tram crosses the river!", ["copied-context"]),
+        ("A yellow tram on an iron bridge, high above a wide brown river.", None),
+    ],
+)
+def test_a_draft_that_copies_its_caption_is_flagged(photos, draft, flags):
+    records = [{"image": "a", "text": "A yellow tram crosses the river."}]
+    with scripted(lambda _: draft) as server:
+        (record,) = caption_at(server, records, images=photos, purpose="description")
+    assert record.get("flags") == flags
 
 
 def test_resuming_with_other_settings_is_refused_and_changes_nothing(photos, tmp_path):

@@ -1,6 +1,7 @@
 """The texts are model-written."""
 
 import json
+from pathlib import Path
 
 import pytest
 from helpers import capvar, jsonl
@@ -8,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import capvar_cli
-from capvar_cli.generation.check import check_texts
 
 LONG = (
     "A narrow lane climbs between whitewashed houses. Two cats sleep on a blue step, and laundry "
@@ -81,22 +81,50 @@ def test_flags_are_counted_by_group_and_can_be_dropped(tmp_path):
 
 
 def test_a_mended_text_loses_its_flag_and_a_captioners_flags_stay():
-    refused = next(check_texts([{**RUNS[4], "flags": ["mine"]}]))
-    assert next(check_texts([{**refused, "text": "A hen."}]))["flags"] == ["mine"]
+    refused = capvar_cli.check([{**RUNS[4], "flags": ["mine"]}])[0]
+    assert capvar_cli.check([{**refused, "text": "A hen."}])[0]["flags"] == ["mine"]
     made = {"text": "A hen", "made_by": {"caption": "model:m"}}
     records = [{**made, "image": flag, "flags": [flag]} for flag in ("cut-off", "chatter")]
-    assert [r["image"] for r in check_texts(check_texts(records), drop=True)] == ["chatter"]
+    (kept,) = capvar_cli.check(capvar_cli.check(records), drop=True)
+    assert (kept["image"], kept["flags"]) == ("chatter", [])
 
 
-@given(st.lists(st.text('ab 猫.\n"-', max_size=30), max_size=5))
+def test_other_errors_stay_and_bare_images_are_counted_once(capsys):
+    failed = [{"text": "A hen.", "error": "no"}, {"text": "A", "error": "no", "error_stage": "pos"}]
+    records = [*failed, {"image": "a.jpg", "alt_status": "missing"}]
+    assert capvar_cli.check(records) == records
+    assert "2 with an earlier error, 1 image without text" in capsys.readouterr().err
+
+
+def test_a_text_without_a_language_has_to_be_english():
+    texts = {
+        "Punainen raitiovaunu ylittää sillan illalla.": "fi",
+        "Eine gelbe Straßenbahn fährt über die Brücke.": "de",
+        "A tram on the Rua da Prata in Lisboa": None,
+        "Red tram": None,
+    }
+    records = capvar_cli.check([{"text": text} for text in texts])
+    assert [record.get("detected_lang") for record in records] == list(texts.values())
+    assert [record.get("flags") for record in records] == [["wrong-language"]] * 2 + [None] * 2
+
+
+@pytest.mark.parametrize(("name", "flags"), [("tuning", ["refusal"]), ("captions", None)])
+def test_refusals_are_told_from_captions_that_share_their_words(name, flags):
+    lines = (Path(__file__).parent / "refusals" / f"{name}.tsv").read_text("utf-8").splitlines()
+    records = [dict(zip(("lang", "text"), line.split("\t"), strict=True)) for line in lines]
+    checked = capvar_cli.check(records, only="refusal")
+    assert len(checked) > 30 and [r["text"] for r in checked if r.get("flags") != flags] == []
+
+
+@given(st.lists(st.text('ab 猫.\n"-', max_size=30), min_size=1, max_size=5))
 def test_a_second_check_changes_nothing(texts):
-    once = list(check_texts({"image": 1, "text": text} for text in texts))
-    assert list(check_texts(once)) == once and [record["text"] for record in once] == texts
+    once = capvar_cli.check([{"image": 1, "text": text} for text in texts])
+    assert capvar_cli.check(once) == once and [record["text"] for record in once] == texts
 
 
 @pytest.mark.realdata
 def test_the_loop_in_comprecap_is_found(data):
     texts = json.loads((data / "long/comprecap/LLava-Next-34B.json").read_bytes())
-    records = check_texts(({"image": name, "text": text} for name, text in texts.items()))
+    records = capvar_cli.check([{"image": name, "text": text} for name, text in texts.items()])
     loops = {record["image"] for record in records if "loop" in record.get("flags", ())}
     assert "000000088345.jpg" in loops and len(loops) < 6

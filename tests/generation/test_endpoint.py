@@ -11,7 +11,9 @@ import pytest
 from helpers import CAPVAR, capvar, jsonl
 from server import answer, asked, failure, scripted
 
-from capvar_cli.generation.address import Address
+import capvar_cli
+from capvar_cli.errors import CapvarError
+from capvar_cli.generation.endpoint import Address
 
 KEY = "sk-test-0123456789"
 TEXTS = [{"id": n, "lang": "de", "text": f"Ein Hund mit {n} Bällen"} for n in range(1, 41)]
@@ -27,6 +29,10 @@ def assert_all_translated(records):
     assert [record["text_en"] for record in records] == [
         f"A dog with {n} balls" for n in range(1, 41)
     ]
+
+
+def translate(server, records, **options):
+    return capvar_cli.translate(records, endpoint=server.url, model="scripted", **options)
 
 
 def in_turn(*replies):
@@ -68,7 +74,7 @@ def test_retry_after_is_honoured():
 
 
 def test_a_bad_key_costs_one_request_and_is_never_shown(monkeypatch, empty_cache):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY + "\n")
+    monkeypatch.setenv("CAPVAR_API_KEY", KEY + "\n")
     with scripted(in_turn(failure(401, f"Incorrect key {KEY}"), f"A dog and {KEY}")) as server:
         refused = capvar("translate", *server.options, stdin=TEXTS, status=1)
         assert [request["key"] for request in server.requests] == [f"Bearer {KEY}"]
@@ -192,9 +198,10 @@ def test_resuming_removes_a_torn_line_and_redoes_that_row(tmp_path, tail):
         (
             "A fox in the snow.\n\nNote: the word could also mean a chestnut horse.",
             "A fox in the snow.",
-            ["chatter"],
+            [],
         ),
-        ('Here is the translation:\n"A fox in the snow."', "A fox in the snow.", ["chatter"]),
+        ('Here is the translation:\n"A fox in the snow."', "A fox in the snow.", []),
+        ("A fox in the snow.<|im_end|>", ..., ["chatter"]),
         ("<think>Probably a pier.</think>A wooden pier.", "A wooden pier.", []),
         ("<thinking>A pier?</thinking>\nA wooden pier.", "A wooden pier.", []),
         ("[THINK]A pier?[/THINK]A wooden pier.", "A wooden pier.", []),
@@ -210,18 +217,15 @@ def test_resuming_removes_a_torn_line_and_redoes_that_row(tmp_path, tail):
         ("Ein Fuchs sitzt im Schnee.", ..., ["wrong-language"]),
         ("A fox in the snow " * 9, ..., ["loop", "length-ratio"]),
     ],
-    ids=range(16),
+    ids=range(17),
 )
-def test_what_models_really_answer(reply, text, flags):
+def test_what_models_really_answer(reply, text, flags, capsys):
     with scripted(lambda _: reply) as server:
-        records = [{"lang": "de", "text": "Ein Fuchs im Schnee."}]
-        result = capvar(
-            "translate", *server.options, stdin=records, status=3 if text is None else 0
-        )
-    (record,) = result.records
+        (record,) = translate(server, [{"lang": "de", "text": "Ein Fuchs im Schnee."}])
+    stderr = capsys.readouterr().err
     assert record["text"] == "Ein Fuchs im Schnee." and record.get("flags", []) == (flags or [])
     assert text is ... or record.get("text_en") == text
-    assert all(f"1 {flag} in de" in result.stderr for flag in flags or ())
+    assert all(f"1 {flag} in de" in stderr for flag in flags or ())
     assert text is not None or "--max-tokens" in record["error"]
 
 
@@ -293,8 +297,8 @@ def test_added_parameters_are_sent_and_have_their_own_cache_entries():
     ],
 )
 def test_a_fault_that_every_record_would_meet_stops_the_run(refusal, cause):
-    with scripted(lambda _: refusal) as server:
-        assert cause in capvar("translate", *server.options, stdin=TEXTS, status=1).stderr
+    with scripted(lambda _: refusal) as server, pytest.raises(CapvarError, match=cause):
+        translate(server, TEXTS)
     assert len(server.requests) == 1
 
 
@@ -345,12 +349,88 @@ def test_a_key_in_the_address_is_sent_and_stays_out_of_the_packages_log(monkeypa
     assert "0123456789" not in f"{result}"
 
 
-def test_each_provider_gets_its_own_path_and_key(monkeypatch):
-    monkeypatch.setenv("GEMINI_API_KEY", KEY)
-    google = Address("https://generativelanguage.googleapis.com")
-    assert (google.name, google.key) == ("generativelanguage.googleapis.com/v1beta/openai", KEY)
-    router = Address("https://openrouter.ai/")
-    assert (router.name, router.key) == ("openrouter.ai/api/v1", "")
+@pytest.mark.parametrize(
+    ("written", "name", "key"),
+    [
+        ("https://generativelanguage.googleapis.com", "{}/v1beta/openai", "gemini's"),
+        ("https://openrouter.ai", "{}/api/v1", ""),
+        ("https://api.openai.com", "{}/v1", "openai's"),
+        ("https://eu.api.openai.com", "{}/v1", "openai's"),
+        ("http://api.openai.com", "{}/v1", ""),
+        ("https://api.openai.com.example", "{}/v1", ""),
+    ],
+)
+def test_each_provider_gets_its_own_path_and_key(monkeypatch, written, name, key):
+    """An Address only reads its text. A command would connect to these hosts."""
+    monkeypatch.setenv("GEMINI_API_KEY", "gemini's")
+    monkeypatch.setenv("OPENAI_API_KEY", "openai's")
+    monkeypatch.delenv("OPENROUTER_API_KEY", raising=False)
+    address = Address(written)
+    assert (address.name, address.key) == (name.format(written.partition("//")[2]), key)
+
+
+@pytest.mark.parametrize("own_key", [None, KEY])
+def test_no_other_services_credential_reaches_a_server(monkeypatch, own_key):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID", "WEBHOOK_SECRET"):
+        monkeypatch.setenv(f"OPENAI_{name}", f"made-up-{name}")
+    for name in ("GEMINI_API_KEY", "ANTHROPIC_API_KEY", "MISTRAL_API_KEY", "HF_TOKEN"):
+        monkeypatch.setenv(name, f"made-up-{name}")
+    lines = ["X-Gateway-Token: made-up-1", "authorization: Bearer made-up-2", "Accept: made-up/3"]
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "\n".join(lines))
+    if own_key:
+        monkeypatch.setenv("CAPVAR_API_KEY", own_key)
+    with scripted(in_turn(failure(503))) as server:
+        assert translate(server, TEXTS[:1])[0]["text_en"] == "A dog with 1 balls"
+    assert "made-up" not in f"{server.headers}{server.requests}"
+    assert [request["key"] for request in server.requests] == [own_key and f"Bearer {KEY}"] * 2
+
+
+def test_a_server_that_stays_down_or_asks_for_a_long_wait_stops_the_run():
+    with scripted(lambda _: failure(503)) as server, pytest.raises(CapvarError, match="keeps fail"):
+        translate(server, TEXTS, retries=0)
+    assert len(server.requests) == 8
+    later = failure(429, headers={"Retry-After": 600})
+    with scripted(lambda _: later) as server, pytest.raises(CapvarError, match="wait 600 s"):
+        translate(server, TEXTS)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("has_stage", [True, False])
+def test_failed_records_are_tried_again_and_finished_ones_are_not(has_stage):
+    with scripted(in_turn("A dog with 1 balls", failure(503))) as server:
+        first = translate(server, TEXTS[:3], retries=0, workers=1, no_cache=True)
+        assert ["error" in record for record in first] == [False, True, False]
+        if not has_stage:
+            del first[1]["error_stage"]
+        second = translate(server, first, no_cache=True)
+        assert len(server.requests) == 4 and second == translate(server, TEXTS[:3])
+
+
+def test_only_an_error_that_a_translation_mends_is_cleared():
+    sent_back = capvar_cli.parse_sg([TEXTS[0], {"text": "Ein Hund mit 2 Bällen auf der Wiese"}])
+    others = [
+        {**TEXTS[2], "error": "there is no image at a.jpg", "error_stage": "ground"},
+        {**TEXTS[3], "error": "the annotator skipped it"},
+    ]
+    with scripted(english) as server:
+        records = translate(server, [*sent_back, *others], from_="de")
+        assert translate(server, sent_back[:1], to="fr") == sent_back[:1]
+    assert all("error" in record for record in sent_back) and records[2:] == others
+    assert all(record["graph"]["objects"] for record in capvar_cli.parse_sg(records[:2]))
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("via", ["de", None])
+def test_a_failed_round_trip_is_tried_again_without_a_second_copy(via):
+    originals = [{"image": 1, "text": "A dog runs"}, {"image": 2, "text": "A cat sleeps"}]
+    failures = [failure(503)]
+    with scripted(lambda request: failures.pop() if failures else asked(request)) as server:
+        first = translate(server, originals, via="de", retries=0, no_cache=True)
+        assert ["error" in record for record in first] == [False, True, False, False]
+        second = translate(server, first, via=via, no_cache=True)
+        assert len(server.requests) == 5 and second == translate(server, originals, via="de")
+        more = translate(server, second, via="de,fr")
+    assert [record.get("via") for record in more] == [None, "de", "fr"] * 2
 
 
 def test_resuming_tries_errors_again_and_refuses_another_model(tmp_path):

@@ -1,27 +1,27 @@
 import pytest
 import tiny_models
-from helpers import EXAMPLES, capvar, keyed, shell
+from helpers import EXAMPLES, capvar, shell
+from hub import loopback_hub
 from server import asked, scripted
 
-from capvar_cli.errors import ModelAbsentError
-from capvar_cli.generation import local_translator as translator
-from capvar_cli.generation import routes as routing
-from capvar_cli.generation.local_translator import LocalTranslator, output_limit
-from capvar_cli.generation.stage import RunOptions
-from capvar_cli.generation.translate import TranslateSettings, translate_texts
+import capvar_cli
 
 FLAN = "google/flan-t5-base"
 GERMAN = ["Ein Boot liegt am Steg.", "Dahinter steht ein Leuchtturm."]
 JAPANESE = ["猫が寝ている。", "窓の外は雪だ。"]
 
 
-def translate(records, **settings):
-    options = RunOptions(use_cache=False)
-    return list(translate_texts(records, TranslateSettings(**settings), options))
+def translate(records, **options):
+    return capvar_cli.translate(records, no_cache=True, **options)
 
 
-def exact(folder):
-    return LocalTranslator(str(folder), "float32", 1, "cpu")
+def exact(folder, text, language, **options):
+    records = [{"lang": language, "text": text}]
+    return translate(records, model=folder, precision="float32", beams=1, **options)[0]
+
+
+def output_limit(source_tokens):
+    return 2 * source_tokens + 12
 
 
 def generated(model, tokenizer, text, extra_tokens=0, **options):
@@ -38,38 +38,18 @@ def marian(tmp_path_factory):
     return folder, *tiny_models.tiny_marian(folder)
 
 
-@pytest.fixture
-def only_these_load(monkeypatch):
-    """Stands in for the hub: each name that is given loads that model, and no other does."""
-    fetch = translator.fetch_translator
-
-    def allow(models):
-        def check(name):
-            if name not in models:
-                raise ModelAbsentError(name)
-
-        def from_table(name, *options):
-            return fetch(str(models[name]), *options)
-
-        monkeypatch.setattr(routing, "check_obtainable", check)
-        monkeypatch.setattr(routing, "download_bytes", lambda _: 0)
-        monkeypatch.setattr(translator, "fetch_translator", from_table)
-
-    return allow
-
-
 def test_marian_matches_transformers_sentence_by_sentence(marian):
     folder, model, tokenizer = marian
     for language, sentences, gap in (("de", GERMAN, " "), ("ja", JAPANESE, "")):
         expected = [generated(model, tokenizer, sentence) for sentence in sentences]
-        (reply,) = exact(folder).translate([gap.join(sentences)], language, "en")
-        assert reply["text"] == " ".join(expected) and len(set(expected)) == 2
+        record = exact(folder, gap.join(sentences), language)
+        assert record["text_en"] == " ".join(expected) and len(set(expected)) == 2
 
 
 def test_marian_with_several_targets_gets_its_mark(tmp_path):
     model, tokenizer = tiny_models.tiny_marian(tmp_path, [">>fra<<", ">>spa<<"])
     expected = [generated(model, tokenizer, f">>{code}<<Katze", 1) for code in ("fra", "spa")]
-    found = [exact(tmp_path).translate(["Katze"], "de", tag)[0]["text"] for tag in ("fr", "es")]
+    found = [exact(tmp_path, "Katze", "de", to=tag)[f"text_{tag}"] for tag in ("fr", "es")]
     assert found == expected and found[0] != found[1]
 
 
@@ -116,13 +96,15 @@ def test_a_model_that_runs_on_is_capped_and_flagged(marian):
         assert "cut-off" in record["flags"]
 
 
-def test_every_spelling_of_japanese_gets_opus_mt_ja_en(marian, only_these_load):
-    only_these_load({"Helsinki-NLP/opus-mt-ja-en": marian[0]})
+def test_every_spelling_of_japanese_gets_opus_mt_ja_en(marian, tmp_path):
     records = [
         {"lang": tag, "text": "駅の前に赤いバスが止まっている。"} for tag in ("ja", "jpn", "ja-JP")
     ]
-    for record in translate(records):
-        assert "model:Helsinki-NLP/opus-mt-ja-en|" in record["made_by"]["translate"]
+    with loopback_hub({"Helsinki-NLP/opus-mt-ja-en": marian[0]}, tmp_path) as hub:
+        records = capvar("translate", stdin=records, env=hub.env).records
+    assert len(records) == 3
+    for record in records:
+        assert "model:Helsinki-NLP/opus-mt-ja-en@" in record["made_by"]["translate"]
 
 
 def test_a_model_for_another_pair_is_refused(tmp_path):
@@ -133,17 +115,12 @@ def test_a_model_for_another_pair_is_refused(tmp_path):
     assert "translates from `de`, not Japanese" in record["error"]
 
 
-@pytest.mark.slow
-def test_the_fallback_is_loud_and_reaches_compare(only_these_load, capsys):
-    only_these_load({FLAN: FLAN})
-    texts = [("en", "A dog"), ("en", "A cat"), ("de", "Ein Mann"), ("de", "Eine Frau und ein Kind")]
-    records = translate([{"image": "1", "lang": lang, "text": text} for lang, text in texts])
-    assert "WARNING" in capsys.readouterr().err and "woman" in records[3]["text_en"]
-    assert [record.get("flags") for record in records] == [None, None, *[["fallback-model"]] * 2]
-    pipeline = "capvar parse-sg | capvar union | capvar coverage --measure objects | capvar compare"
-    rows = keyed(shell(pipeline, records).records, "set", "measure")
-    assert "fallback-model" in rows["de+en", "objects"]["flags"]
-    assert "fallback-model" not in rows["en+en", "objects"]["flags"]
+def test_flan_t5_runs_only_when_it_is_named(marian, tmp_path):
+    records = [{"lang": "fr", "text": "Le pain sort du four"}]
+    with loopback_hub({FLAN: marian[0]}, tmp_path) as hub:
+        stderr = capvar("translate", stdin=records, env=hub.env, status=1).stderr
+    assert all(way in stderr for way in ("--model", "--endpoint", "coverage --untranslated"))
+    assert not hub.downloads and "flan" not in stderr
 
 
 def test_max_tokens_bounds_a_local_translation_over_all_its_sentences(marian):

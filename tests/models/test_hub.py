@@ -10,9 +10,9 @@ from hub import loopback_hub
 from tiny_chat_models import tiny_chat_model
 
 from capvar_cli.errors import ModelAbsentError, ModelUnavailableError
-from capvar_cli.generation import routes as routing
+from capvar_cli.generation import local_translator as routing
+from capvar_cli.generation.caption import SHIPPED_PROMPTS
 from capvar_cli.generation.local_captioner import LocalCaptioner
-from capvar_cli.generation.prompts import SHIPPED_PROMPTS
 from capvar_cli.models.hub import loading
 
 GERMAN = {"lang": "de", "text": "Ein Boot liegt am Steg."}
@@ -101,7 +101,7 @@ def test_the_plan_comes_before_the_work_and_nothing_is_fetched_twice(translators
     assert f"Hindi to English, Persian to English: {routing.MULTILINGUAL} (1 MB" in plan
     assert "opus-mt-hi-en cannot be had" in plan and "to download in all" in plan
     assert f"For one model for all, add --model {routing.MULTILINGUAL}" in plan
-    assert f"model:{routing.MULTILINGUAL}|" in result.records[-1]["made_by"]["translate"]
+    assert f"model:{routing.MULTILINGUAL}@" in result.records[-1]["made_by"]["translate"]
     assert hub.downloads == fetched and max(fetched.values()) == 1
     assert "download" not in again.stderr
 
@@ -110,10 +110,11 @@ def test_every_shipped_language_has_a_listed_route_in_both_directions():
     languages = set(json.loads(SHIPPED_PROMPTS.read_bytes())) - {"en"}
     codes = set(map(routing.short_code, languages))
     assert set(routing.OPUS_MODELS) == {p for code in codes for p in ((code, "en"), ("en", code))}
-    first = {code: routing.default_routes(code, "en")[0].model for code in languages}
+    candidates = routing.Router(None, "int8", None, "cpu").candidates
+    first = {code: candidates(code, "en")[0] for code in languages}
     assert {code for code in languages if first[code] == routing.WIDEST} == {"te", "mi", "quz"}
     assert first["fil"].endswith("opus-mt-tl-en")
-    assert routing.default_routes("en", "ja") == [routing.Route(routing.MULTILINGUAL)]
+    assert candidates("en", "ja") == [routing.MULTILINGUAL]
 
 
 def test_a_language_without_any_translator_names_the_ways_out(tmp_path):
@@ -122,4 +123,3 @@ def test_a_language_without_any_translator_names_the_ways_out(tmp_path):
             "translate", stdin=[{"lang": "zh", "text": "一只猫"}], env=hub.env, status=1
         )
     assert all(way in result.stderr for way in ("--model", "--endpoint", "coverage --untranslated"))
-    assert routing.LAST_RESORT not in result.stderr

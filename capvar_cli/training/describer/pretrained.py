@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from capvar_cli.errors import BadRecordError, UsageError
+from capvar_cli.generation.caption import load_wordings
 from capvar_cli.generation.local_captioner import LocalCaptioner, Request
-from capvar_cli.generation.prompts import load_wordings
 from capvar_cli.models.images import load_image
 from capvar_cli.records import log
 from capvar_cli.records.record import Record
