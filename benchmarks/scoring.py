@@ -13,11 +13,9 @@ from factual_scene_graph.evaluation.spice_evaluation import eval_spice
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
-from capvar_cli.analyses.score import score_systems
+import capvar_cli as capvar
 from capvar_cli.graphs.graph import join_graphs, to_factual
-from capvar_cli.graphs.parse import parse_graphs
-from capvar_cli.measures.metrics.spice import spice
-from capvar_cli.measures.score import ScoreSettings, score_records
+from capvar_cli.measures.metrics.meaning import spice
 from capvar_cli.text.treebank import treebank_tokens
 
 
@@ -34,15 +32,15 @@ def cider(data: Path) -> None:
         for r in rows
     ]
     given = [{r["img"]: [r[column]] for r in rows} for column in ("label_true", "label_generated")]
-    settings, ours, theirs = ScoreSettings(tokenize="space"), [], []
-    own_time = timed(lambda: ours.extend(r["cider_d"] for r in score_records(records, settings)))
+    options, ours, theirs = {"tokenize": "space", "quiet": True}, [], []
+    own_time = timed(lambda: ours.extend(r["cider_d"] for r in capvar.score(records, **options)))
     peer_time = timed(lambda: theirs.extend(Cider().compute_score(*given)[1]))
     show("CIDEr-D, in times pycocoevalcap's rate", peer_time / own_time, "3 or more")
     print(
         "largest difference of a record:",
         max(abs(a - b) for a, b in zip(ours, theirs, strict=True)),
     )
-    for row in score_systems(records, settings):
+    for row in capvar.score(records, summary=True, **options):
         print(f"{row['system']}: {row['score']:.6f}")
 
 
@@ -59,9 +57,9 @@ def graphs(data: Path) -> None:
         "Concadia texts",
         [r["text"] for r in read_records(data / "concadia" / "test_pairs.jsonl.gz")],
     )
-    candidates = {record["image"]: record["graph"] for record in parse_graphs(english[:1000:2])}
+    candidates = {record["image"]: record["graph"] for record in capvar.parse_sg(english[:1000:2])}
     references = {image: [] for image in candidates}
-    for record in parse_graphs(record for record in german if record["image"] in candidates):
+    for record in capvar.parse_sg(record for record in german if record["image"] in candidates):
         references[record["image"]].append(record["graph"])
     pairs = [
         (

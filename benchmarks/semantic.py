@@ -11,7 +11,7 @@ from main_job import peer_rate
 from scipy.optimize import minimize
 
 from capvar_cli.measures.metrics import Case, Context
-from capvar_cli.measures.metrics.semantic import WEIGHTS, Semantic, Weights, combined
+from capvar_cli.measures.metrics.meaning import WEIGHTS, Semantic, Weights, combined
 
 FOLDS = 5
 PEER_TEXTS = 32
@@ -53,7 +53,7 @@ def fit(pascal: Judged, thumb: Judged, left_out: int | None = None) -> Weights:
 
 
 def agreement(data: Path) -> None:
-    metric = Semantic(Context("ptb", None, "cpu"))
+    metric = Semantic(Context("ptb", None, "cpu", image_model=""))
     pascal, thumb = (
         Judged(read_records(data / "judgements" / f"{name}.jsonl.gz"), metric)
         for name in ("pascal50s", "thumb")

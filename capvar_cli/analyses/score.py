@@ -1,49 +1,25 @@
 """The summaries of `score`: each system's corpus score, and each metric's agreement with people."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NotRequired
 
 import numpy as np
 
-from capvar_cli.analyses import (
-    ANALYSES,
-    Analysis,
-    Difference,
-    Interval,
-    ends,
-    method_of,
-    ranked,
-    split_by,
-    with_parts,
-)
+from capvar_cli import analyses
+from capvar_cli.analyses import ANALYSES, Analysis, method_of, ranked, split_by, with_parts
 from capvar_cli.errors import BadRecordError, CapvarError, check_choice
+from capvar_cli.measures import as_number
 from capvar_cli.measures.metrics import METRICS, Case, from_counts
 from capvar_cli.measures.score import Corpora
 from capvar_cli.records import fields, log
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import Provenance
-from capvar_cli.render.document import (
-    INTERVALS,
-    Chart,
-    Document,
-    Line,
-    Point,
-    PValue,
-    Table,
-    cell,
-    estimate,
-    point,
-)
+from capvar_cli.render import document
+from capvar_cli.render.document import Chart, Document, Line, Point, Table, estimate
+from capvar_cli.statistics import inference
 from capvar_cli.statistics.agreement import Jackknife, kendall, numbered, pair_accuracy, pearson
-from capvar_cli.statistics.inference import (
-    Array,
-    correct_rows,
-    percentile_interval,
-    resampled_sums,
-    t_test,
-)
+from capvar_cli.statistics.inference import Array, correct_rows, percentile_interval, t_test
 
 COPY = "copy of conditioned_on"
 STATISTICS = {
@@ -54,7 +30,7 @@ STATISTICS = {
 }
 
 
-class _MetricRow(Interval, Difference):
+class _MetricRow(analyses.Interval, analyses.Difference):
     metric: str
     references: NotRequired[str]
     baseline: NotRequired[str]
@@ -86,10 +62,12 @@ def _signed(kind: str, rows: list[Record], corpora: Corpora, **more: object) -> 
 class System(NamedTuple):
     cases: Sequence[Case]
     counts: dict[str, Array]
+    units: set[str]
 
-    @property
-    def units(self) -> set[str]:
-        return {case.unit for case in self.cases}
+
+def _system(cases: Iterable[Case], corpora: Corpora) -> System:
+    listed = sorted(cases)
+    return System(listed, corpora.scorer.counts(listed), {case.unit for case in listed})
 
 
 def _scores(system: System, metric: str, units: set[str], resamples: int, seed: int) -> Array:
@@ -99,7 +77,7 @@ def _scores(system: System, metric: str, units: set[str], resamples: int, seed: 
     counts = system.counts[metric]
     by_image = np.zeros((len(rows), counts.shape[1]))
     np.add.at(by_image, [rows[system.cases[at].unit] for at in chosen], counts[chosen])
-    sums = np.vstack([by_image.sum(0), resampled_sums(by_image, resamples, seed)])
+    sums = np.vstack([by_image.sum(0), inference.resampled_sums(by_image, resamples, seed)])
     return from_counts(metric, sums)
 
 
@@ -135,8 +113,7 @@ def _systems(corpora: Corpora, group: str) -> dict[tuple[str, ...], System]:
     copies: dict[frozenset[Case], str] = {}
     for (of_group, name), cases in sorted(corpora.cases.items()):
         if of_group == group:
-            listed = sorted(cases.values())
-            systems[name] = System(listed, corpora.scorer.counts(listed))
+            systems[name] = _system(cases.values(), corpora)
             given = {at: corpora.records[at].get("conditioned_on") for at in cases}
             texts = {at: text for at, text in given.items() if text and isinstance(text, str)}
             copied = frozenset(cases[at]._replace(text=text) for at, text in texts.items())
@@ -144,7 +121,7 @@ def _systems(corpora: Corpora, group: str) -> dict[tuple[str, ...], System]:
                 copies.setdefault(copied, "/".join(name))
     for copied, owner in copies.items():
         label = COPY if len(copies) == 1 else f"{COPY} of {owner}"
-        systems[label,] = System(sorted(copied), corpora.scorer.counts(sorted(copied)))
+        systems[label,] = _system(copied, corpora)
     return systems
 
 
@@ -174,22 +151,12 @@ def score_systems(
     return _signed("score", rows, corpora, resamples=resamples, seed=seed)
 
 
-def _number(value: Any, field: str) -> float:
-    try:
-        if math.isfinite(number := float(value)):
-            return number
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise BadRecordError(
-        f"`{field}` is {cell(value)[:40]!r}, which is no rating. Make it a number, or a list with "
-        "each rater's number."
-    )
-
-
 def _ratings(record: Record, field: str) -> list[float]:
+    """A number, or a list with each rater's."""
     given = fields.lookup(record, field)
     listed = given if isinstance(given, list) else [given]
-    return [_number(value, field) for value in listed if value not in (None, "")]
+    numbers = [as_number(value, field, "rating") for value in listed]
+    return [number for number in numbers if not np.isnan(number)]
 
 
 def _pair(record: Record) -> str:
@@ -217,39 +184,31 @@ def _rated(records: Iterable[Record], field: str) -> Iterator[Record]:
         )
 
 
-def _statistics(
-    scores: Array, ratings: Sequence[list[float]], images: Array, pairs: Array
-) -> dict[str, Jackknife]:
-    """In the correlations each rating is an observation, as in published figures."""
-    counts, means = list(map(len, ratings)), np.array([np.mean(each) for each in ratings]).round(9)
-    observed = scores.repeat(counts), np.concatenate(ratings), images.repeat(counts)
-    found = (*kendall(*observed), pearson(*observed), pair_accuracy(scores, means, pairs, images))
-    return dict(zip(STATISTICS, found, strict=True))
-
-
 def _agreement(corpora: Corpora, cases: dict[int, Case], field: str, baseline: str) -> list[Record]:
+    """In the correlations each rating is an observation, as in published figures."""
     listed, records = list(cases.values()), [corpora.records[at] for at in cases]
     ratings, images = [_ratings(r, field) for r in records], numbered([c.unit for c in listed])
+    raters, means = list(map(len, ratings)), np.round([np.mean(own) for own in ratings], 9)
     pairs = numbered([(c.unit, _pair(r)) for c, r in zip(listed, records, strict=True)])
-    by_metric = {
+    found: dict[str, list[Jackknife]] = {}  # by metric, in the order of STATISTICS
+    for metric, counts in corpora.scorer.counts(listed).items():
         # A metric has no score only where it has none for any text. Rounding keeps ties.
-        metric: _statistics(np.nan_to_num(from_counts(metric, c)).round(9), ratings, images, pairs)
-        for metric, c in corpora.scorer.counts(listed).items()
-    }
+        scores = np.nan_to_num(from_counts(metric, counts)).round(9)
+        observed = scores.repeat(raters), np.concatenate(ratings), images.repeat(raters)
+        accuracy = pair_accuracy(scores, means, pairs, images)
+        found[metric] = [*kendall(*observed), pearson(*observed), accuracy]
     rows: list[Record] = []
-    for statistic, first in by_metric[baseline].items():
-        of_statistic: list[Record] = []
-        for metric, found in by_metric.items() if len(first.without) else ():
-            own = found[statistic]
+    for at, statistic in enumerate(STATISTICS):
+        for metric in found if len(found[baseline][at].without) else ():
+            own = found[metric][at]
             row: Record = {"metric": metric, "statistic": statistic}
             row |= own.estimate(0 if statistic == "accuracy" else -1).fields("value")
             row |= {"texts": len(listed), "images": len(own.without)}
             if metric != baseline:
-                gap = own.minus(first)
+                gap = own.minus(found[baseline][at])
                 row |= {"baseline": baseline, **gap.fields("difference", "difference_"), "p": gap.p}
-            of_statistic.append(row)
-        correct_rows([row for row in of_statistic if "p" in row], "holm")
-        rows += of_statistic
+            rows.append(row)
+        correct_rows([row for row in rows if "p" in row and row["statistic"] == statistic], "holm")
     return rows
 
 
@@ -269,89 +228,74 @@ def score_agreement(
     return _signed("score-agreement", rows, corpora, against=field)
 
 
-def _label(metric: str) -> str:
-    return METRICS[metric].label if metric in METRICS else metric
+def _metric_name(row: _MetricRow) -> str:
+    return METRICS[row["metric"]].label if row["metric"] in METRICS else row["metric"]
 
 
-def _line(row: _MetricRow, line: Line, heading: str, value: str) -> Line:
-    line |= {"Images": row["images"], heading: estimate(row, value, "", ".3f")}
-    if "baseline" in row:
-        line["Difference"] = estimate(row, "difference", "difference_", "+.3f")
-        line["p"] = PValue(row["p"])
-    return line
+def _scope(row: _MetricRow) -> str:
+    group = f" in {row.get('group')}" if "group" in row else ""
+    return f"{group} against references in {row['references']}" if "references" in row else group
 
 
-def _test_notes(rows: Sequence[_MetricRow]) -> list[str]:
+def _rankings(
+    parts: Mapping[str, Sequence[Any]], heading: str, label: Callable[[Any], str], value: str
+) -> Document:
+    """A table, a finding and a chart for each part, whose rows are ranked by their `value`."""
+    findings, tables, charts = [], [], []
+    for name, rows in parts.items():
+        for scope in dict.fromkeys(map(_scope, rows)):
+            scoped, lines = [row for row in rows if _scope(row) == scope], []
+            extremes = analyses.ends(ranked(scoped, value), 2)
+            if said := [f"{label(r)} gets {estimate(r, value, '', '.3f')}" for r in extremes]:
+                findings.append(f"{name}{scope}: {'; the lowest, '.join(said)}.")
+            for row in scoped:
+                line: Line = {heading: label(row), "Images": row["images"]}
+                line[value.capitalize()] = estimate(row, value, "", ".3f")
+                if "baseline" in row:
+                    line["Difference"] = estimate(row, "difference", "difference_", "+.3f")
+                    line["p"] = document.PValue(row["p"])
+                lines.append(line)
+            tables.append(Table(name + scope, lines))
+        best = ranked(rows, value)
+        points = [document.point(label(r), r, value, series=_scope(r).strip()) for r in best]
+        file = rows[0].get("statistic", rows[0]["metric"])
+        charts.append(Chart("dots", file, f"{name} of each {heading.lower()}.", points, name))
     note = "Differences are from the row that has none; p is paired, and Holm-corrected."
-    return [note] if any("baseline" in row for row in rows) else []
+    notes = [note] if any("baseline" in row for rows in parts.values() for row in rows) else []
+    first, others = findings[:1], findings[1:]
+    return Document("", first, findings=others, tables=tables, notes=notes, charts=charts)
 
 
 def scores_document(rows: Sequence[ScoreRow]) -> Document:
-    findings, tables, charts = [], [], []
-    for metric, of_metric in split_by(rows, "metric").items():
-        name = _label(metric)
-        for references, against in split_by(of_metric, "references").items():
-            title = f"{name} against references in {references}" if references else name
-            extremes = ends(ranked(against, "score"), 2)
-            if scores := [
-                f"{r['system']} gets {estimate(r, 'score', '', '.3f')}" for r in extremes
-            ]:
-                findings.append(f"{title}: {'; the lowest, '.join(scores)}.")
-            lines = [_line(row, {"System": row["system"]}, "Score", "score") for row in against]
-            tables.append(Table(title, lines))
-        if "references" in of_metric[0]:
-            points = [Point(r["references"], r["score"], series=r["system"]) for r in of_metric]
-            caption = f"{name} of each system, against each group's references."
-            axes = "References", "System"
-            charts.append(Chart("matrix", f"{metric}-matrix", caption, points, *axes, form=".3f"))
-        best = ranked(of_metric, "score")
-        points = [point(r["system"], r, "score", series=r.get("references", "")) for r in best]
-        charts.append(Chart("dots", metric, f"{name} of each system.", points, name))
+    parts = {_metric_name(own[0]): own for own in split_by(rows, "metric").values()}
+    shown = _rankings(parts, "System", lambda row: row["system"], "score")
+    for name, own in parts.items():
+        points = [Point(r["references"], r["score"], series=r["system"]) for r in own if _scope(r)]
+        about = f"{own[0]['metric']}-matrix", f"{name} against each group's references."
+        matrix = Chart("matrix", *about, points, "References", "System", form=".3f")
+        shown.charts = [*shown.charts, matrix]
     method = "Texts were scored on `{tokens}` tokens; systems were compared by a paired bootstrap."
-    return Document(
-        "How do the systems score?",
-        findings[:1],
-        findings=findings[1:],
-        tables=tables,
-        notes=[INTERVALS, *_test_notes(rows)],
-        method=method_of(rows, "score", method),
-        charts=charts,
-        limits="These scores measure likeness to the references or the image, not usefulness. "
-        "Intervals are over images, and leave out how much training varies from seed to seed.",
+    shown.title, shown.method = "How do the systems score?", method_of(rows, "score", method)
+    shown.notes = [document.INTERVALS, *shown.notes]
+    shown.limits = (
+        "These scores measure likeness to the references or the image, not usefulness. Intervals "
+        "are over images, and leave out how much training varies from seed to seed."
     )
-
-
-def _scope(row: AgreementRow) -> str:
-    group = f" in {row['group']}" if "group" in row else ""
-    return f"{group} with references in {row['references']}" if "references" in row else group
+    return shown
 
 
 def agreement_document(rows: Sequence[AgreementRow]) -> Document:
-    findings, tables, charts = [], [], []
-    for statistic, of_statistic in split_by(rows, "statistic").items():
-        name = STATISTICS[statistic]
-        for scope in dict.fromkeys(map(_scope, of_statistic)):
-            scoped = [row for row in of_statistic if _scope(row) == scope]
-            for row in ranked(scoped, "value")[:1]:
-                value = estimate(row, "value", "", ".3f")
-                findings.append(f"{name}{scope} is highest for {_label(row['metric'])}: {value}.")
-            lines = [_line(row, {"Metric": row["metric"]}, "Agreement", "value") for row in scoped]
-            tables.append(Table(name + scope, lines))
-        best = ranked(of_statistic, "value")
-        points = [point(_label(r["metric"]), r, "value", series=_scope(r).strip()) for r in best]
-        charts.append(Chart("dots", statistic, f"{name}, for each metric.", points, name))
+    parts = {STATISTICS[name]: own for name, own in split_by(rows, "statistic").items()}
+    shown = _rankings(parts, "Metric", _metric_name, "value")
     method = "Metrics were compared with the ratings in `{against}`, by the jackknife over images."
-    return Document(
-        "Which metric agrees best with people?",
-        findings[:1],
-        findings=findings[1:],
-        tables=tables,
-        notes=["In brackets: 95% intervals, by the jackknife over images.", *_test_notes(rows)],
-        method=method_of(rows, "score-agreement", method),
-        charts=charts,
-        limits="Agreement with these raters on these texts need not hold for longer texts, other "
-        "images or another purpose. Intervals are over images, and take the raters as given.",
+    shown.title = "Which metric agrees best with people?"
+    shown.method = method_of(rows, "score-agreement", method)
+    shown.notes = ["In brackets: 95% intervals, by the jackknife over images.", *shown.notes]
+    shown.limits = (
+        "Agreement with these raters on these texts need not hold for longer texts, other images "
+        "or another purpose. Intervals are over images, and take the raters as given."
     )
+    return shown
 
 
 _KEY = ["system", "group", "references", "metric", "statistic"]

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from capvar_cli.analyses.score import AgreementRow, ScoreRow
     from capvar_cli.records.kinds import CoverageRow, TextRecord
 
+Sets = str | Sequence[Names]
+
 
 def _measures() -> Iterable[str]:
     from capvar_cli.measures.sets import MEASURES
@@ -43,32 +45,23 @@ def coverage(
     run: Run,
     *records: Records,
     group: Group = "lang",
-    set: Annotated[
-        str | Sequence[Names] | None, Help("A set: one caption from each. Repeatable.", "A,B")
-    ] = None,
+    set: Annotated[Sets | None, Help("A set: one caption from each. Repeatable.", "A,B")] = None,
     size: Annotated[
         int | None,
-        Help(
-            "Every set of K different groups. Without --set, the most that fits, up to 3.",
-            "K",
-            min=1,
-            max=limits.CAPTIONS_PER_SET,
-        ),
+        Help("All sets of K groups; by default up to 3.", "K", min=1, max=limits.CAPTIONS_PER_SET),
     ] = None,
     measure: Annotated[
         Names | None, Help("Only these, beside words: {names}.", "NAMES", names=_measures)
     ] = None,
     range_of: Annotated[
-        Names | None, Help("Also measure the range of this number. Repeatable.", "FIELD")
+        Names | None, Help("Also this number's range. Repeatable.", "FIELD")
     ] = None,
     match_length: Annotated[bool, Help("Keep only draws of about equally long captions.")] = False,
     length_tolerance: Annotated[
         float, Help("By what share the shortest may be shorter.", min=0, max=1)
     ] = 0.2,
     untranslated: Annotated[bool, Help("Embed `text` with a multilingual encoder.")] = False,
-    model: Annotated[
-        str | None, Help("Another sentence-transformers encoder.", path="model")
-    ] = None,
+    model: Annotated[str | None, Help("A sentence-transformers encoder.", path="model")] = None,
     norms: Annotated[StrPath | None, Help("Own concreteness ratings.", path="file")] = None,
     liwc: Annotated[StrPath | None, Help("A LIWC .dic to count with.", path="file")] = None,
     max_draws: Annotated[
@@ -126,16 +119,10 @@ def score(
     metric: Annotated[
         Names | None, Help("Of {names}; by default cider_d.", "NAMES", names=_metrics)
     ] = None,
-    references: Annotated[
-        Input | None, Help("Records to score against, by image.", path="file")
-    ] = None,
-    references_by: Annotated[
-        str | None, Help("Score against each group of them apart.", "FIELD")
-    ] = None,
+    references: Annotated[Input | None, Help("Records to score against.", path="file")] = None,
+    references_by: Annotated[str | None, Help("Score against each group apart.", "FIELD")] = None,
     summary: Annotated[bool, Help("Write corpus scores, not records.")] = False,
-    against: Annotated[
-        str | None, Help("Write how each metric agrees with these ratings.", "FIELD")
-    ] = None,
+    against: Annotated[str | None, Help("Test the metrics on these ratings.", "FIELD")] = None,
     by: By = "",
     baseline: Annotated[
         str | None, Help("The system, or metric, to test against; by default the first.", "NAME")

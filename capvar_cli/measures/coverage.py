@@ -1,7 +1,6 @@
 """`coverage`: for each image and set of groups, the mean of each measure over all draws."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -77,17 +76,14 @@ class _CaptionCheck:
         if self._untranslated:
             text_of(caption)
         try:
-            with log.muted() if self._untranslated else nullcontext():
-                english_text(caption)
+            english_text(caption)
         except BadRecordError:
             if not self._untranslated:
                 raise
             self.is_all_english = False
         if caption.get("graph") is not None:
             graph_of(caption)
-        for field in self._range_of:
-            if not np.isnan(number_in(caption, field)):
-                self.unseen_scores.discard(field)
+        self.unseen_scores -= {f for f in self._range_of if not np.isnan(number_in(caption, f))}
 
 
 def _choose_measures(run: Coverage, store: ImageStore, check: _CaptionCheck) -> list[str]:
@@ -111,10 +107,7 @@ def _choose_measures(run: Coverage, store: ImageStore, check: _CaptionCheck) -> 
 def _choose_sets(run: Coverage, store: ImageStore) -> tuple[list[GroupSet], dict[str, str]]:
     """The sets, and what the signature says of them."""
     groups, size = store.groups, run.size
-    named = [
-        tuple(group for name in names for group in store.resolve_set(name, "--set"))
-        for names in run.sets
-    ]
+    named = [sum((store.resolve_set(name, "--set") for name in names), ()) for names in run.sets]
     if not named and not size:
         most = len(groups) if 1 < len(groups) < LARGEST_DEFAULT_SIZE else LARGEST_DEFAULT_SIZE
         size = store.usual_size(most)
@@ -140,15 +133,6 @@ def _choose_sets(run: Coverage, store: ImageStore) -> tuple[list[GroupSet], dict
     return sets, stated
 
 
-def _spreads(sizes: Array, draws: Array) -> Array:
-    """For each kind of size and each draw, how far two of its captions differ, on average."""
-    count = draws.shape[1]
-    # Sorted, a caption is the larger one in as many pairs as there are captions before it.
-    signs = 2 * np.arange(count) - count + 1
-    spreads: Array = np.sort(sizes[:, draws]) @ signs / max(comb(count, 2), 1)
-    return spreads
-
-
 def _means(
     draws: Sequence[list[Draw]], measures: dict[str, DrawMeasure], sizes: dict[str, Array]
 ) -> Iterator[Record]:
@@ -157,7 +141,11 @@ def _means(
     starts = np.cumsum([0, *map(len, draws[:-1])])
     values = np.array([measure(stacked) for measure in measures.values()], float)
     if sizes:
-        values = np.vstack([values, _spreads(np.array([*sizes.values()], float), stacked)])
+        # A spread is how far two of a draw's captions differ, on average. Sorted, a caption is
+        # the larger one in as many pairs as there are captions before it.
+        count, ordered = stacked.shape[1], np.sort(np.array([*sizes.values()], float)[:, stacked])
+        signs = 2 * np.arange(count) - count + 1
+        values = np.vstack([values, ordered @ signs / max(comb(count, 2), 1)])
     totals = np.add.reduceat(np.nan_to_num(values), starts, axis=1)
     counts = np.add.reduceat(~np.isnan(values), starts, axis=1, dtype=float)
     means = np.round(totals / np.maximum(counts, 1), 12).astype(object)
@@ -167,11 +155,6 @@ def _means(
         if sizes:
             fields["spread"] = dict(zip(sizes, row[len(measures) :], strict=True))
         yield fields
-
-
-def _about_equally_long(draw: Draw, lengths: Sequence[int], tolerance: float) -> bool:
-    drawn = [lengths[index] for index in draw]
-    return max(drawn) - min(drawn) <= tolerance * max(drawn) + 1e-9
 
 
 class _Measuring:
@@ -222,13 +205,7 @@ class _Measuring:
         rows: list[Record] = []
         filled: dict[int, list[tuple[Record, list[Draw]]]] = {}
         for drawer in self._drawers:
-            skipped = drawer.shortage(image)
-            draws, is_sample = ([], False) if skipped else drawer.draws(image)
-            if not skipped and not draws:
-                skipped = "every draw holds a text and its own copy"
-            if draws and tolerance is not None:
-                draws = [d for d in draws if _about_equally_long(d, lengths, tolerance)]
-                skipped = None if draws else "no draw has captions of about equal length"
+            draws, is_sample, skipped = drawer.fill(image, lengths, tolerance)
             flags = {flag for group in drawer.groups for flag in image.flags.get(group, ())}
             row: Record = {"image": image.id, "set": drawer.name, "groups": list(drawer.groups)}
             row.update(group_field=self._run.group, **dict.fromkeys(measures))

@@ -3,8 +3,10 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, combinations, product
+from itertools import chain, combinations, compress, product
 from math import comb, prod
+
+import numpy as np
 
 from capvar_cli import limits
 from capvar_cli.errors import CapvarError
@@ -81,3 +83,17 @@ class Drawer:
         if image.has_copies:
             draws = [draw for draw in draws if len({image.origins[i] for i in draw}) == len(draw)]
         return draws, is_sample
+
+    def fill(
+        self, image: Image, lengths: Sequence[int], tolerance: float | None
+    ) -> tuple[list[Draw], bool, str | None]:
+        """As `draws`, with why there are none. A `tolerance` keeps those of about equal length."""
+        if shortage := self.shortage(image):
+            return [], False, shortage
+        draws, is_sample = self.draws(image)
+        if not draws:
+            return [], is_sample, "every draw holds a text and its own copy"
+        if tolerance is not None:
+            drawn = np.array(lengths)[np.array(draws)]
+            draws = list(compress(draws, np.ptp(drawn, axis=1) <= tolerance * drawn.max(1) + 1e-9))
+        return draws, is_sample, None if draws else "no draw has captions of about equal length"

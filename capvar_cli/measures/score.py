@@ -44,10 +44,8 @@ def _own_references(record: Record) -> Grouped:
     listed = record.get("references")
     if listed is None:
         raise fields.missing_field(record, "references", "Add some, or use --references FILE.")
-    texts = [
-        fields.string_field({"references": text}, "references")
-        for text in (listed if isinstance(listed, list) else [listed])
-    ]
+    entries = listed if isinstance(listed, list) else [listed]
+    texts = [fields.string_field({"references": text}, "references") for text in entries]
     if not any(map(str.strip, texts)):
         raise BadRecordError("`references` is empty, so there is nothing to score against.")
     return {"": tuple(sorted(filter(str.strip, texts)))}
@@ -158,13 +156,9 @@ class Corpora:
 
     def signature(self, **more: object) -> str:
         counts = {len(case.references) for cases in self.cases.values() for case in cases.values()}
-        return signature(
-            tokens=self.scorer.tokenize,
-            text=self.text_field,
-            references=min(counts) if len(counts) == 1 else "var",
-            **self.scorer.signature(),
-            **more,
-        )
+        stated = {"tokens": self.scorer.tokenize, "text": self.text_field}
+        references = min(counts) if len(counts) == 1 else "var"
+        return signature(**stated, references=references, **self.scorer.signature(), **more)
 
 
 def score_records(records: Iterable[Record], corpora: Corpora) -> Iterator[TextRecord]:
