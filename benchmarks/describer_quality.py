@@ -17,11 +17,7 @@ SHORT = {
     "concadia": {"train": 800, "val": 20, "test": 200},
 }
 FLICKR_VAL = 100  # enough to choose an epoch, and every image costs
-STEPS = ("model", "ideas", "swapped", "control")
-TARGETS = {
-    "flickr": "CIDEr-D of 0.75",
-    "concadia": "above the copy in CIDEr-D and in semantic, with p under 0.05",
-}
+STEPS = ("model", "likeliest", "swapped", "control")
 
 
 def capvar(*arguments: object) -> list[dict]:
@@ -68,46 +64,10 @@ def trained(model: Path, records: list[dict], training: list, images: list) -> N
     file = write_records(model.with_suffix(".jsonl"), records)
     out = ["--out", model, "--resume", "-o", model.with_suffix(".log")]
     cost = measure(CAPVAR, "train-desc", file, *out, *images, *training)
-    show(f"{model.name}: minutes of training", cost.seconds / 60, "about 120 or less")
+    show(f"{model.name}: minutes of training", cost.seconds / 60)
     show(f"{model.name}: minutes of CPU", cost.cpu_seconds / 60)
-    show(f"{model.name}: MB", cost.megabytes, "under 6,000")
+    show(f"{model.name}: MB", cost.megabytes)
     tested(model, records, "texts", *images)
-
-
-def ideas(subjects: list, drawn: list, extras: dict) -> list[dict]:
-    """Each step of the T5's way to choose a text, on the same draws."""
-    from capvar_cli.training.describer.consensus import consensus
-    from capvar_cli.training.describer.edits import opened, shortenings
-
-    records, lower_case, shares = [], set(extras["lower_case"]), extras["phrases"]
-    for subject, found in zip(subjects, drawn, strict=True):
-        context, texts = subject.context, [written.text for written in found]
-        whole = [written.text for written in found if not written.is_cut_off] or texts
-        short, usual = shortenings(context), extras["median_words"]
-        begun = opened(context, texts, extras["openings"], lower_case)
-        chosen = {
-            "0 the caption": context,
-            "1 likeliest tokens": texts[0],
-            "2 consensus": consensus(whole, [], texts, shares),
-            "3 and shortenings": consensus(whole, short, texts, shares),
-            "4 and openings": consensus(whole, short + begun, texts, shares),
-            "5 and usual length": consensus(whole, short + begun, texts, shares, usual),
-            "6 openings favoured": consensus(whole, short + begun, texts, shares, usual, begun),
-            "no model: usual length": min((abs(len(t.split()) - usual), t) for t in short)[1],
-        }
-        shared = {"image": subject.image, "references": list(subject.texts)}
-        records += [{**shared, "source": idea, "text": text} for idea, text in chosen.items()]
-    return records
-
-
-def compare_ideas(model: Path, records: list[dict]) -> None:
-    from capvar_cli.training.describer.corpus import read_corpus
-    from capvar_cli.training.describer.folder import load_describer
-
-    (writer, task, *_), _ = load_describer(model, None, "cpu")
-    subjects = read_corpus(records, task, None, 0).val[::2]
-    found = ideas(subjects, writer.draw(subjects), writer.extras)
-    score(write_records(model.with_suffix(".ideas"), found))
 
 
 def run(work: Path, name: str, given: argparse.Namespace) -> None:
@@ -120,19 +80,14 @@ def run(work: Path, name: str, given: argparse.Namespace) -> None:
     else:
         records, training = capvar("split", data / "concadia/test_pairs.jsonl.gz"), TEXT_ONLY
         shuffle, images = "context", []
-    print(f"{name}, {preset}. The target: {TARGETS[name]}, and controls that collapse.")
+    print(f"{name}, {preset}")
     model, training = work / f"{name}-{preset}", [*training, "--preset", preset]
     epochs = given.epochs or EPOCHS[name][preset]
     whole, few = [*training, "--epochs", epochs], first_images(records, SHORT[name])
     if "model" in given.steps:
         trained(model, records, whole, images)
-    if "ideas" in given.steps:
-        if name == "flickr":
-            tested(model, records, "likeliest", *images, "--beam", 1)
-        elif preset == "pretrained":
-            compare_ideas(model, records)
-        else:
-            trained(work / f"{model.name}-no-copy", records, [*whole, "--no-copy"], images)
+    if "likeliest" in given.steps:
+        tested(model, records, "likeliest", *images, "--beam", 1)
     if "swapped" in given.steps:
         tested(model, few if given.short else records, "swapped", *images, "--shuffle", shuffle)
     if "control" in given.steps:

@@ -1,13 +1,8 @@
 """Train a describer, and run it."""
 
 from collections.abc import Iterable
-from typing import (
-    Annotated,
-    Literal,
-    Unpack,
-)
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
-from capvar_cli import defaults
 from capvar_cli.api.command import Run, command
 from capvar_cli.api.options import (
     Device,
@@ -20,7 +15,13 @@ from capvar_cli.api.options import (
     TextField,
     as_path,
 )
-from capvar_cli.records.record import Record
+from capvar_cli.errors import UsageError
+
+if TYPE_CHECKING:
+    from capvar_cli.training.describer.describe import DescribedRecord
+    from capvar_cli.training.summary import EpochRow
+
+Shuffle = Literal["none", "images", "context"]
 
 
 @command
@@ -29,7 +30,7 @@ def train_desc(
     *records: Records,
     out: Annotated[StrPath, Help("The model's folder.", path="new folder")],
     images: Images = None,
-    epochs: Annotated[int, Help("Passes over the data.", min=1)] = defaults.DESCRIBER_EPOCHS,
+    epochs: Annotated[int, Help("Passes over the data.", min=1)] = 6,
     target: Annotated[
         Literal["description", "caption"] | None,
         Help("The `kind` to learn; by default descriptions, where there are any."),
@@ -38,11 +39,10 @@ def train_desc(
         str, Help("caption, description, paragraph, none, or a field.", "TEXT")
     ] = "none",
     field: TextField = None,
-    no_image: Annotated[bool, Help("Learn from text alone.")] = False,
+    no_image: Annotated[bool, Help("Learn only where to cut the context.")] = False,
     no_copy: Annotated[bool, Help("Do not copy words from the context, as in the paper.")] = False,
     shuffle: Annotated[
-        Literal["none", "images", "context"],
-        Help("A control: give each text another image's picture or context."),
+        Shuffle, Help("A control: give each text another image's picture or context.")
     ] = "none",
     preset: Annotated[
         Literal["laptop", "paper", "pretrained"], Help("An LSTM of two sizes, or a fine-tuned T5.")
@@ -65,7 +65,7 @@ def train_desc(
     seed: Seed = 0,
     device: Device = "auto",
     **_: Unpack[RunOptions],
-) -> Iterable[Record]:
+) -> "Iterable[EpochRow]":
     """Train a model that writes descriptions or captions.
 
     By default that is Concadia's: an LSTM over a frozen ResNet and BERT. For English, --preset
@@ -76,27 +76,35 @@ def train_desc(
     Example:
       capvar train-desc pairs.jsonl --images photos --context caption --out model --epochs 6
     """
-    from capvar_cli.models.names import check_model_folder, lasting_name
-    from capvar_cli.training.describer.corpus import read_corpus
-    from capvar_cli.training.describer.settings import Task, choose_recipe
+    from capvar_cli.models.hub import check_model_folder, lasting_name
+    from capvar_cli.training.describer.corpus import Task, read_corpus
 
+    if base and (preset != "laptop" or image_encoder or text_encoder or no_image):
+        raise UsageError(
+            "--base is a whole model. Leave out --preset, the encoders and --no-image."
+        )
+    if no_image and (context == "none" or no_copy):
+        raise UsageError(
+            "--no-image needs a --context to copy from, or its texts would be guesses. For a "
+            "control, use --shuffle images."
+        )
     task = Task(target, context, field, not no_image, shuffle)
     models = {"base": base, "image_encoder": image_encoder, "text_encoder": text_encoder}
-    recipe = choose_recipe(
-        preset,
+    changes = {
         **{option: lasting_name(model) for option, model in models.items() if model},
-        copy=False if no_copy else None,
-        learning_rate=learning_rate,
-        batch_size=batch_size,
-        max_tokens=max_tokens,
-        seed=seed,
-    )
-    check_model_folder(as_path(out), resume)
+        "copy": False if no_copy else None,
+        "learning_rate": learning_rate,
+        "batch_size": batch_size,
+        "max_tokens": max_tokens,
+        "seed": seed,
+    }
+    check_model_folder(folder := as_path(out), resume)
     corpus = read_corpus(run.read(records), task, as_path(images), seed)
 
-    from capvar_cli.training.describer.train import train_describer
+    from capvar_cli.training.describer.train import choose_recipe, train_describer
 
-    return train_describer(corpus, as_path(out), epochs, recipe, resume=resume, device=device)
+    recipe = choose_recipe(preset, changes, task, folder)
+    return train_describer(corpus, folder, epochs, recipe, device)
 
 
 @command
@@ -107,8 +115,7 @@ def describe(
     images: Images = None,
     split: Annotated[str | None, Help("Only the records of this split, as test.", "NAME")] = None,
     shuffle: Annotated[
-        Literal["none", "images", "context"] | None,
-        Help("A control; by default the one that the model was trained with."),
+        Shuffle | None, Help("A control; by default the one that the model was trained with.")
     ] = None,
     beam: Annotated[
         int | None, Help("In place of the model's own; for a T5, the texts drawn.", min=1, max=50)
@@ -118,7 +125,7 @@ def describe(
     ] = None,
     device: Device = "auto",
     **_: Unpack[RunOptions],
-) -> Iterable[Record]:
+) -> "Iterable[DescribedRecord]":
     """Write descriptions or captions with a model from train-desc.
 
     Writes one record for each use of an image. The input's texts become its `references`, and the
@@ -127,19 +134,17 @@ def describe(
     Example:
       capvar describe test.jsonl --model model --images photos | capvar score --summary
     """
-    from capvar_cli.models.names import check_describer
+    from capvar_cli.models.hub import DESCRIBER
 
-    check_describer(as_path(model))
+    if not (as_path(model) / DESCRIBER).is_file():
+        raise UsageError(
+            f"--model {model} has no {DESCRIBER}. Give the --out folder of `capvar train-desc`; "
+            "`capvar caption` runs other models."
+        )
 
     from capvar_cli.training.describer.describe import describe_images
 
+    folder, photos, drawings = as_path(model), as_path(images), as_path(attention)
     return describe_images(
-        run.read(records),
-        as_path(model),
-        images=as_path(images),
-        split=split,
-        shuffle=shuffle,
-        beam=beam,
-        attention=as_path(attention),
-        device=device,
+        run.read(records), folder, photos, split, shuffle, beam, drawings, device
     )

@@ -42,12 +42,16 @@ def load_tensors(file: Path, version: int) -> tuple[dict[str, torch.Tensor], Rec
     return tensors, about
 
 
-def stored_version(out: Path) -> int | None:
-    """The format of the checkpoint in `out`, where there is one that says."""
+def about_checkpoint(out: Path) -> Record:
+    """The description of the checkpoint in `out`, which is empty unless there is a whole one."""
     try:
-        return int(_about(out / CHECKPOINT)["format"])
+        return _about(out / CHECKPOINT)
     except (OSError, SafetensorError, KeyError, orjson.JSONDecodeError):
-        return None
+        return {}
+
+
+def stored_version(out: Path) -> int | None:
+    return about_checkpoint(out).get("format")
 
 
 def restore_weights(network: torch.nn.Module, tensors: dict[str, torch.Tensor]) -> None:

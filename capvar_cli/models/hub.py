@@ -24,7 +24,7 @@ from capvar_cli.records.files import atomic_file
 # A new layout of converted models or of pins gets a new folder, and is made again from the source.
 CONVERTED_VERSION = 1
 PINS = "revisions-v1"
-CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINT, DESCRIBER = "checkpoint.safetensors", "describer.safetensors"
 # For when the hub does not say.
 KNOWN_MEGABYTES = {
     defaults.ENGLISH_CAPTIONER: 513,

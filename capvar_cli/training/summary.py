@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NotRequired
 
-from capvar_cli.analyses import ANALYSES, Analysis
+from capvar_cli.analyses import ANALYSES, Analysis, ends, method_of, ranked, split_by
 from capvar_cli.records.kinds import Row
-from capvar_cli.records.record import Record
-from capvar_cli.render.sections import Point, Section, ends, figure, ranked, split_by
-from capvar_cli.render.tables import cell
+from capvar_cli.render.document import Chart, Document, Line, Number, Point, Table
+
+LOSS, SCORE = "Training loss", "Validation CIDEr-D"
 
 
 class EpochRow(Row):
@@ -20,40 +20,42 @@ class EpochRow(Row):
     copy_p: NotRequired[float | None]
 
 
-def training_section(rows: Sequence[Record]) -> Section:
+def training_document(rows: Sequence[EpochRow]) -> Document:
     best = [ranked(epochs, "cider_d")[0] for epochs in split_by(rows, "model").values()]
     findings = [
-        f"{cell(row['model'])} reached a validation CIDEr-D of {row['cider_d']:.3f}, in epoch "
+        f"{row['model']} reached a validation CIDEr-D of {row['cider_d']:.3f}, in epoch "
         f"{row['epoch']}."
         + (f" Copying its context gets {row['copy_cider_d']:.3f}." if "copy_cider_d" in row else "")
         for row in ends(ranked(best, "cider_d"), 2)
     ]
-    names, figures = {"loss": "Training loss", "cider_d": "Validation CIDEr-D"}, []
-    for name, title in names.items():
-        points = [Point(row["epoch"], row[name], series=row["model"]) for row in rows]
-        figures += figure(f"training-{name}", f"{title}.", points, "lines", "Epoch", title)
-    lines = [
-        {"Model": cell(row["model"]), "Epoch": str(row["epoch"])}
-        | {title: f"{row[name]:.3f}" for name, title in names.items()}
+    losses = [Point(row["epoch"], row["loss"], series=row["model"]) for row in rows]
+    scores = [Point(row["epoch"], row["cider_d"], series=row["model"]) for row in rows]
+    lines: list[Line] = [
+        {
+            "Model": row["model"],
+            "Epoch": row["epoch"],
+            LOSS: Number(row["loss"], ".3f"),
+            SCORE: Number(row["cider_d"], ".3f"),
+        }
         for row in rows
     ]
-    limits = "The best epoch was picked on the validation split, so its score there is too high."
-    return Section("How did training go?", findings, figures, {"Epochs": lines}, limits)
-
-
-_METHOD = (
-    "Models were trained with the context `{context}`, and the epoch with the best "
-    "validation CIDEr-D was kept."
-)
-# The curves of all models go into one chart.
-ANALYSES.add(
-    Analysis(
-        "training",
-        61,
-        EpochRow,
-        section=training_section,
-        method=_METHOD,
-        stage="train-desc",
-        run_of=lambda _: None,
+    method = (
+        "Models were trained with the context `{context}`, and the epoch with the best "
+        "validation CIDEr-D was kept."
     )
-)
+    return Document(
+        "How did training go?",
+        findings[:1],
+        findings=findings[1:],
+        tables=[Table("Epochs", lines)],
+        method=method_of(rows, "train-desc", method),
+        charts=[
+            Chart("lines", "training-loss", f"{LOSS}.", losses, "Epoch", LOSS),
+            Chart("lines", "training-cider_d", f"{SCORE}.", scores, "Epoch", SCORE),
+        ],
+        limits="The best epoch was picked on the validation split, so its score there is too high.",
+    )
+
+
+# The curves of all models go into one chart.
+ANALYSES.add(Analysis("training", 61, EpochRow, document=training_document, run_of=lambda _: None))

@@ -1,18 +1,34 @@
-"""A pretrained T5 that attends to an image beside its input text."""
+"""The pretrained preset: a T5 that reads the context as text, and attends to the image too."""
 
+import math
 import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, DynamicCache, EncoderDecoderCache
 
-from capvar_cli.errors import UsageError
-from capvar_cli.models.devices import torch_dtype
-from capvar_cli.models.hub import loading
-from capvar_cli.training.describer.settings import Recipe
+from capvar_cli.errors import CapvarError, UsageError
+from capvar_cli.models.devices import placement
+from capvar_cli.models.hub import announce_download, from_pretrained, load_tokenizer
+from capvar_cli.records import log
+from capvar_cli.text.typography import untokenised
+from capvar_cli.text.words import words_of
+from capvar_cli.training.describer import consensus
+from capvar_cli.training.describer.corpus import Subject, Task
+from capvar_cli.training.describer.writer import Recipe, Writer, Written, encoder_width
 
+# It writes these of its training texts' tokens, and those of the context at hand.
+COMMON_TOKENS = 4000
+MOST_UNKNOWN = 0.05
+TEXTS_AT_ONCE = 384
+IMAGES_TO_STANDARDISE = 1000
 PAD, END, UNKNOWN = range(3)  # of every T5's tokens; PAD also starts a text
 IMAGE_TOKENS = 4
 # Samples leave out the tokens that are less likely than this (Hewitt et al. 2022).
@@ -24,13 +40,6 @@ class Memory(NamedTuple):
     states: Tensor  # batch, the context's tokens and then the image's, width
     is_token: Tensor
     context: Tensor  # batch, tokens
-
-
-def has_fast_bfloat(device: str) -> bool:
-    """A CPU with the instructions for it is over twice as fast in it, and any other far slower."""
-    if device == "cpu":
-        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return bool(torch_dtype(device) == torch.bfloat16)
 
 
 class T5Network(nn.Module):
@@ -45,18 +54,17 @@ class T5Network(nn.Module):
     ) -> None:
         super().__init__()
         name = recipe.text_encoder
-        with loading(name):
-            config = AutoConfig.from_pretrained(name, dropout_rate=recipe.dropout)
-            if config.model_type != "t5":
-                raise UsageError(
-                    f"--preset pretrained fine-tunes a T5, and {name} is a `{config.model_type}` "
-                    "model. Give --text-encoder a T5, such as google/flan-t5-base."
-                )
-            if config.dense_act_fn == "gelu_new":
-                config.dense_act_fn = "gelu_pytorch_tanh"  # the same function, in one pass
-            self.t5: Any = AutoModelForSeq2SeqLM.from_pretrained(
-                name, config=config, dtype=torch.float32, attn_implementation="eager"
+        config = from_pretrained(AutoConfig, name, dropout_rate=recipe.dropout)
+        if config.model_type != "t5":
+            raise UsageError(
+                f"--preset pretrained fine-tunes a T5, and {name} is a `{config.model_type}` "
+                "model. Give --text-encoder a T5, such as google/flan-t5-base."
             )
+        if config.dense_act_fn == "gelu_new":
+            config.dense_act_fn = "gelu_pytorch_tanh"  # the same function, in one pass
+        announce_download(name)
+        options = {"config": config, "dtype": torch.float32, "attn_implementation": "eager"}
+        self.t5 = from_pretrained(AutoModelForSeq2SeqLM, name, **options)
         for key, value in self.t5.named_parameters():
             value.requires_grad_(bool(_LEARNED.fullmatch(key)))
             if is_bfloat and not value.requires_grad and re.search("Dense|Attention..\\.", key):
@@ -89,8 +97,9 @@ class T5Network(nn.Module):
             cache=cache,
             use_cache=cache is not None,
         ).last_hidden_state
-        scaled: Tensor = hidden / hidden.shape[-1] ** (0.5 * self.t5.config.scale_decoder_outputs)
-        return scaled
+        return (
+            hidden / math.sqrt(hidden.shape[-1]) if self.t5.config.scale_decoder_outputs else hidden
+        )
 
     def _shortlist(self, *tokens: Tensor) -> Tensor:
         """The output layer runs on these alone, which are an eighth of it."""
@@ -139,6 +148,106 @@ class T5Network(nn.Module):
 
 def _drawn(chances: Tensor, draws: Tensor) -> Tensor:
     best, likeliest = chances.max(-1, keepdim=True)
-    totals = (chances * (chances >= best.clamp_max(LEAST_CHANCE))).cumsum(-1)
+    totals = chances.where(chances >= best.clamp_max(LEAST_CHANCE), 0).cumsum(-1)
     drawn = torch.searchsorted(totals, draws[:, None] * totals[:, -1:])
     return torch.where(draws[:, None] < 0, likeliest, drawn)[:, 0]
+
+
+def spread_draws(samples: int, steps: int, seed: int) -> Tensor:
+    """A row for the likeliest tokens, and one for each sample. Each step's draws lie evenly."""
+    noise = torch.rand(steps, samples, generator=torch.Generator().manual_seed(seed))
+    return torch.cat([-torch.ones(1, steps), (noise.argsort().T + 0.5) / max(1, samples)])
+
+
+class T5Writer(Writer):
+    module: T5Network
+
+    @staticmethod
+    def learn_extras(task: Task, recipe: Recipe, subjects: Sequence[Subject]) -> dict[str, Any]:
+        texts = [text for subject in subjects for text in subject.texts]
+        tokenizer = load_tokenizer(recipe.text_encoder)
+        rows = tokenizer(texts, verbose=False).input_ids
+        too_long = sum(len(row) > recipe.max_tokens + 1 for row in rows)
+        log.count(f"texts cut to {recipe.max_tokens} tokens", too_long)
+        counts = Counter(token for row in rows for token in row)
+        if (unknown := counts[tokenizer.unk_token_id] / counts.total()) > MOST_UNKNOWN:
+            raise CapvarError(
+                f"{recipe.text_encoder} cannot spell these texts: {unknown:.0%} of their tokens "
+                "are unknown. Give --text-encoder a T5 of their language, or use --preset laptop."
+            )
+        return {
+            "tokens": sorted(token for token, _ in counts.most_common(COMMON_TOKENS)),
+            "mean_tokens": round(counts.total() / len(texts), 2),
+            "median_words": median(len(words_of(text)) for text in texts),
+            "openings": consensus.common_openings(texts),
+            "phrases": consensus.phrase_shares([subject.texts for subject in subjects]),
+            "lower_case": consensus.lower_case_words([*texts, *(s.context for s in subjects)]),
+            "image_width": encoder_width(recipe.image_encoder) if task.uses_image else 0,
+        }
+
+    def build(self) -> T5Network:
+        extras, self._placement = self.extras, placement(self.device)
+        self._tokenizer = load_tokenizer(self.recipe.text_encoder)
+        self._lower_case = set(extras["lower_case"])
+        is_bfloat = self._placement.has_bfloat
+        return T5Network(self.recipe, extras["tokens"], extras["image_width"], is_bfloat).to(
+            self.device
+        )
+
+    def prepare(self, subjects: Sequence[Subject]) -> None:
+        super().prepare(subjects)
+        contexts, limit = {subject.context for subject in subjects}, self.recipe.context_tokens
+        lengths = (len(self._tokenizer.encode(text, verbose=False)) for text in contexts)
+        log.count(f"contexts cut to {limit} tokens", sum(length > limit for length in lengths))
+        readable = [subject.file for subject in subjects if subject.file and not subject.fault]
+        if readable and not self.module.centre.any():  # a trained model brings its own
+            self.module.standardise(self._vectors(readable[:IMAGES_TO_STANDARDISE]))
+
+    def _vectors(self, files: Sequence[Path]) -> Tensor:
+        return torch.stack([self.images[file].float().mean(0) for file in files]).to(self.device)
+
+    def _tokens(self, texts: Sequence[str], limit: int) -> Tensor:
+        rows = self._tokenizer(list(texts), truncation=True, max_length=limit).input_ids
+        return pad_sequence(list(map(torch.tensor, rows)), True, PAD).to(self.device)
+
+    def _read(self, subjects: Sequence[Subject]) -> Memory:
+        files = [subject.file for subject in subjects if subject.file]
+        context = self._tokens([s.context for s in subjects], self.recipe.context_tokens)
+        return self.module.read(context, self._vectors(files) if files else None)
+
+    def loss(self, subjects: Sequence[Subject], texts: Sequence[str]) -> Tensor:
+        wanted = self._tokens(texts, self.recipe.max_tokens + 1)
+        with self._placement.autocast(on_cpu=True):
+            loss: Tensor = self.module(self._read(subjects), wanted)
+        # A batch's own mean would weigh the ends of short texts more, and teach it to stop early.
+        return loss / (len(texts) * float(self.extras["mean_tokens"]))
+
+    @torch.no_grad()
+    def write(self, subjects: Sequence[Subject], with_looks: bool) -> list[Written]:
+        recipe, written = self.recipe, {}
+        draws = spread_draws(recipe.beam - 1, recipe.max_tokens + 1, recipe.seed).to(self.device)
+        order = sorted(range(len(subjects)), key=lambda at: len(subjects[at].context))
+        step = max(1, TEXTS_AT_ONCE // len(draws))
+        for batch in (order[start : start + step] for start in range(0, len(order), step)):
+            with self._placement.autocast(on_cpu=True):
+                rows = self.module.sample(self._read([subjects[at] for at in batch]), draws)
+            for number, at in enumerate(batch):
+                own = rows[number * len(draws) : (number + 1) * len(draws)]
+                written[at] = self._chosen(subjects[at], own)
+        return [written[at] for at in range(len(subjects))]
+
+    def _chosen(self, subject: Subject, drawn: Sequence[list[int]]) -> Written:
+        limit, decode = self.recipe.max_tokens, self._tokenizer.decode
+        texts = [untokenised(decode(tokens[:limit], skip_special_tokens=True)) for tokens in drawn]
+        whole = [text for text, tokens in zip(texts, drawn, strict=True) if END in tokens]
+        evidence = texts, self.extras["phrases"], self.extras["median_words"]
+        if not subject.file:
+            return Written(consensus.best_shortening(subject.context, limit, *evidence), False)
+        if len(texts) == 1:
+            return Written(texts[0], not whole)
+        context = subject.context if self.recipe.copy else ""
+        favoured = consensus.opened(context, texts, self.extras["openings"], self._lower_case)
+        edits = [t for t in consensus.shortenings(context) + favoured if len(t.split()) <= limit]
+        is_cut_off = not (whole or edits)
+        best = consensus.consensus(texts if is_cut_off else whole, edits, *evidence, favoured)
+        return Written(best, is_cut_off)

@@ -1,12 +1,12 @@
 """--preset pretrained, on a small T5 with random weights unless a test says otherwise."""
 
+import math
 import random
 from collections import Counter
 from dataclasses import replace
 
 import pytest
 import torch
-from helpers import listening
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -14,14 +14,10 @@ from tiny_models import tiny_bert, tiny_t5
 from tiny_siglip import tiny_siglip
 
 import capvar_cli
-from capvar_cli.errors import CapvarError, UsageError
-from capvar_cli.training.describer.consensus import consensus
-from capvar_cli.training.describer.corpus import read_corpus
-from capvar_cli.training.describer.edits import common_openings, opened, shortenings
-from capvar_cli.training.describer.seq2seq import spread_draws
-from capvar_cli.training.describer.settings import PRESETS, Task
-from capvar_cli.training.describer.t5 import END, LEAST_CHANCE, T5Network
-from capvar_cli.training.describer.train import train_describer
+from capvar_cli import CapvarError, UsageError
+from capvar_cli.training.describer.consensus import common_openings, consensus, opened, shortenings
+from capvar_cli.training.describer.t5 import END, LEAST_CHANCE, T5Network, spread_draws
+from capvar_cli.training.describer.writer import PRESETS
 
 COLOURS, NAMES = ["red", "green", "blue"], ["Ada", "Bo", "Cy", "Di"]
 
@@ -92,21 +88,25 @@ def recipe_of(world, **changes):
     return replace(PRESETS["pretrained"], text_encoder=str(world[0] / "t5"), **changes)
 
 
-def test_a_model_that_loses_to_copying_is_told_so(world, tmp_path):
+def test_a_model_that_loses_to_copying_is_told_so(world, tmp_path, capsys):
     records = [{**r, "text": "A hat on " + NAMES[r["image"] % 4]} for r in world[1][560:]]
-    corpus = read_corpus(records, Task(context="caption", uses_image=False), None, 0)
-    recipe, reporter = (
-        recipe_of(world, copy=False, learning_rate=0, max_tokens=5),
-        listening(),
-    )
-    list(train_describer(corpus, tmp_path, 1, recipe))
-    assert "does not beat copying its context" in str(reporter.held)
+    options = {"no_copy": True, "learning_rate": 0, "max_tokens": 5, "epochs": 1, "quiet": False}
+    train((world[0], records), tmp_path, **options)
+    assert "does not beat copying its context" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("beam", [1, 12])
+def test_without_the_picture_it_says_only_what_the_context_does(world, tmp_path, beam):
+    """Every text that it learns from opens with `A hat on`, which no context says."""
+    train((world[0], world[1][440:]), tmp_path, no_image=True, epochs=1)
+    described = capvar_cli.describe(world[1], model=tmp_path, split="test", beam=beam)
+    assert [r["text"] for r in described] == [r["conditioned_on"] for r in described] != []
 
 
 def test_texts_that_it_cannot_spell_and_models_that_are_no_t5_are_refused(world, tmp_path):
     foreign = world[0], [{**record, "text": "ein Huhn"} for record in world[1]]
     with pytest.raises(CapvarError, match="cannot spell these texts"):
-        train(foreign, tmp_path / "model")
+        train(foreign, tmp_path / "model", field="text")
     tiny_bert(tmp_path / "bert", [*COLOURS, *NAMES, "A", "hat", "on"])
     with pytest.raises(UsageError, match="is a `bert` model"):
         train(world, tmp_path / "model", text_encoder=str(tmp_path / "bert"))
@@ -170,14 +170,14 @@ def test_a_shortening_adds_nothing(parts):
 
 def test_the_text_that_most_samples_support_is_chosen():
     samples = ["a tram at night", "a red hen in grass", "a red hen in snow", "the red hen in grass"]
-    assert consensus(samples, ["Berta"], samples, {}) == "a red hen in grass"
-    assert consensus(samples, ["Berta", "a red hen"], samples, {}) == "a red hen"
+    assert consensus(samples, ["Berta"], samples, {}, math.inf, ()) == "a red hen in grass"
+    assert consensus(samples, ["Berta", "a red hen"], samples, {}, math.inf, ()) == "a red hen"
 
 
 def test_long_texts_lose_and_openings_win_only_a_close_vote():
     short, long = "Ada at home", "Ada at home with her old dog and two of her three tall sons"
     samples, begun = [long, long, short], "A portrait of Ada at home"
-    assert consensus([], [short, long], samples, {}) == long
-    assert consensus([], [short, long], samples, {}, usual_words=4) == short
-    assert consensus([], [short, begun], samples, {}, favoured=[begun]) == short
-    assert consensus([], [short, begun], [short, *"wxyz" * 8], {}, favoured=[begun]) == begun
+    assert consensus([], [short, long], samples, {}, math.inf, ()) == long
+    assert consensus([], [short, long], samples, {}, 4, ()) == short
+    assert consensus([], [short, begun], samples, {}, math.inf, [begun]) == short
+    assert consensus([], [short, begun], [short, *"wxyz" * 8], {}, math.inf, [begun]) == begun
