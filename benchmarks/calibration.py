@@ -8,11 +8,7 @@ from statistics import fmean
 
 from common import data_folder, read_records, show
 
-from capvar_cli.analyses.compare import CompareSettings, compare_sets
-from capvar_cli.graphs.graph import PARTS
-from capvar_cli.graphs.parse import parse_graphs
-from capvar_cli.graphs.union import union_graphs
-from capvar_cli.measures.coverage import CoverageSettings, measure_coverage
+import capvar_cli as capvar
 
 RUNS, IMAGES_PER_RUN, IMAGES = 400, 100, 600
 LANGUAGES = ("en", "de", "ja")
@@ -21,8 +17,8 @@ Captions = list[dict]
 
 
 def finding(unions: list[dict], **settings: object) -> dict:
-    rows = measure_coverage(unions, CoverageSettings(size=2, measures=["objects"], **settings))
-    return compare_sets(rows, CompareSettings(measures=["objects"], resamples=1000))[-1]
+    rows = capvar.coverage(unions, size=2, measure="objects", quiet=True, **settings)
+    return capvar.compare(rows, measure="objects", resamples=1000, quiet=True)[-1]
 
 
 def shuffled(union: dict, rng: random.Random) -> dict:
@@ -50,7 +46,7 @@ def words(caption: dict) -> list[str]:
 
 def joined(first: dict, second: dict) -> dict:
     a, b = first["graph"], second["graph"]
-    graph = {part: a[part] + [new for new in b[part] if new not in a[part]] for part in PARTS}
+    graph = {part: a[part] + [new for new in b[part] if new not in a[part]] for part in a}
     return {"image": first["image"], "text": " ".join(words(first) + words(second)), "graph": graph}
 
 
@@ -84,7 +80,7 @@ def cases(fives: list[Captions], sixes: list[Captions]) -> Iterator[tuple[str, l
     by_objects = ends(lambda caption: len(caption["graph"]["objects"]))
     yield "the fewest and the most objects", [by_objects(five) for five in fives]
     yield "one caption, and two joined", [[*c[:2], joined(*c[2:4]), joined(*c[4:6])] for c in sixes]
-    short = list(parse_graphs(cut(caption) for five in fives for caption in five[2:4]))
+    short = capvar.parse_sg(cut(caption) for five in fives for caption in five[2:4])
     yield (
         "whole, and cut to 60%",
         [[*c[:2], *short[2 * n : 2 * n + 2]] for n, c in enumerate(fives)],
@@ -103,7 +99,7 @@ def in_percent(row: dict, name: str) -> str:
 
 def by_image(records: Captions) -> list[Captions]:
     images: dict[str, Captions] = {}
-    for record in parse_graphs(records):
+    for record in capvar.parse_sg(records):
         images.setdefault(record["image"], []).append(record)
     return [random.Random(name).sample(found, len(found)) for name, found in images.items()]
 
@@ -117,16 +113,16 @@ def main(data: Path) -> None:
     fives = by_image([{"image": str(n), "text": t} for of in lines for n, t in enumerate(of)])
     for name, images in cases(fives, sixes):
         labelled = (c | {"source": s} for four in images for c, s in zip(four, "aabb", strict=True))
-        unions = list(union_graphs(labelled))
+        unions = capvar.union(labelled)
         row, matched = (finding(unions, group="source", match_length=m) for m in (False, True))
-        doubt = ", extrapolated" * ("extrapolated" in row["flags"])
+        note = ", extrapolated" if "extrapolated" in row["flags"] else ""
         print(
             f"{name:32}gain {in_percent(row, 'gain')}, at equal length "
-            f"{in_percent(row, 'adjusted_gain')}{doubt}; "
+            f"{in_percent(row, 'adjusted_gain')}{note}; "
             f"--match-length {in_percent(matched, 'gain')} on {matched['gain_images']} images",
             flush=True,
         )
-    with_labels_shuffled(list(union_graphs(caption for six in sixes for caption in six)))
+    with_labels_shuffled(capvar.union(caption for six in sixes for caption in six))
 
 
 if __name__ == "__main__":

@@ -11,35 +11,18 @@ from unittest.mock import patch
 import null_ratings
 from null_data import NAMES, TAG_SHARES, Sample, WordVectors
 
-from capvar_cli.alttext.summary import summarise_audit
+import capvar_cli as capvar
 from capvar_cli.analyses import probe, similarity
-from capvar_cli.analyses.budget import Budget, recommend_captions
-from capvar_cli.analyses.compare import CompareSettings, compare_sets
-from capvar_cli.analyses.concepts import distinctive_concepts
-from capvar_cli.analyses.contributions import split_gains
-from capvar_cli.analyses.growth import growth_curves
-from capvar_cli.analyses.missing import summarise_missing
-from capvar_cli.analyses.ngrams import top_ngrams
-from capvar_cli.analyses.overlap import measure_overlap
-from capvar_cli.analyses.pos import shares_of
-from capvar_cli.analyses.rank import RankSettings, rank_groups
-from capvar_cli.analyses.score import score_systems
-from capvar_cli.analyses.score_agreement import score_agreement
-from capvar_cli.analyses.shared.corpus import CorpusSettings
-from capvar_cli.analyses.shared.unions import ContentSettings
-from capvar_cli.analyses.stats import corpus_stats
-from capvar_cli.errors import CapvarError
-from capvar_cli.measures.coverage import CoverageSettings, measure_coverage
-from capvar_cli.measures.score import ScoreSettings
-from capvar_cli.studies.analysis import AnalysisSettings, analyse_responses
+from capvar_cli.analyses.inputs import Bootstrap, Corpus
+from capvar_cli.analyses.pos import tag_shares
 
 LIMIT = 0.07
 RUNS = {3: 20, 10: 300, 30: 200, 300: 60}
 # A rate over the limit may be chance, so it is measured again on so many times as many new seeds.
 SECOND_LOOK = 5
 RESAMPLES = 400
-CONTENT = ContentSettings("source", RESAMPLES)
-CORPUS = CorpusSettings(["source"], resamples=RESAMPLES)
+QUICK = {"resamples": RESAMPLES, "quiet": True}
+CONTENT, CORPUS = {"group": "source", **QUICK}, {"by": "source", **QUICK}
 
 # What is checked, and whether it raised an alarm. None where capvar declined.
 Alarms = Iterator[tuple[str, bool | None]]
@@ -87,8 +70,8 @@ def of_objects(rows: Iterable[dict]) -> list[dict]:
 
 @case
 def compare(sample: Sample) -> Alarms:
-    rows = measure_coverage(sample.unions, CoverageSettings("source", size=2, measures=["objects"]))
-    for row in compare_sets(rows, CompareSettings(None, "none", ["objects"], RESAMPLES)):
+    rows = capvar.coverage(sample.unions, group="source", size=2, measure="objects", quiet=True)
+    for row in capvar.compare(rows, correction="none", measure="objects", **QUICK):
         yield "mean", misses(row, "", truths()["union"])
         for prefix in ("", "adjusted_") if "gain" in row else ():
             yield f"{prefix}gain", misses(row, f"{prefix}gain_")
@@ -97,7 +80,7 @@ def compare(sample: Sample) -> Alarms:
 
 @case
 def overlap(sample: Sample) -> Alarms:
-    for row in of_objects(measure_overlap(sample.unions, CONTENT, size=1, correction="none")):
+    for row in of_objects(capvar.overlap(sample.unions, **CONTENT, size=1, correction="none")):
         yield "shared", misses(row, "", truths()["shared"])
         if "p" in row:
             yield "difference", misses(row, "difference_")
@@ -107,7 +90,7 @@ def overlap(sample: Sample) -> Alarms:
 @case
 def overlap_tests(sample: Sample) -> Alarms:
     for row in of_objects(
-        measure_overlap(sample.unions, CONTENT, size=1, tests=True, correction="none")
+        capvar.overlap(sample.unions, **CONTENT, size=1, tests=True, correction="none")
     ):
         yield "difference", misses(row, "difference_")
         yield "p", rejects(row["p"])
@@ -115,13 +98,13 @@ def overlap_tests(sample: Sample) -> Alarms:
 
 @case
 def concepts(sample: Sample) -> Alarms:
-    yield "any discovery", bool(distinctive_concepts(sample.unions, "source"))
+    yield "any discovery", bool(capvar.overlap(sample.unions, concepts=True, **CONTENT))
 
 
 @case
 def contributions(sample: Sample) -> Alarms:
     families = defaultdict(list)
-    for row in split_gains(sample.unions, CONTENT):
+    for row in capvar.overlap(sample.unions, contributions=True, **CONTENT):
         families[row["set"], row["level"]].append(misses(row))
     yield from ((f"any {level}", any_of(alarms)) for (_, level), alarms in families.items())
 
@@ -129,7 +112,7 @@ def contributions(sample: Sample) -> Alarms:
 @case
 def plan(sample: Sample) -> Alarms:
     one, two = truths()["one"], truths()["union"]
-    for row in of_objects(growth_curves(sample.unions, CONTENT)):
+    for row in of_objects(capvar.plan(sample.unions, **CONTENT)):
         if row["step"] <= 2:
             yield f"{row['curve']} mean", misses(row, "", two if row["step"] == 2 else one)
             yield (
@@ -140,7 +123,7 @@ def plan(sample: Sample) -> Alarms:
 
 @case
 def budget(sample: Sample) -> Alarms:
-    (row,) = recommend_captions(sample.unions, Budget(2), CONTENT)
+    (row,) = capvar.plan(sample.unions, budget=2, **CONTENT)
     yield "mean", misses(row, "", truths()["union"])
     for prefix in ("", "typical_"):
         yield f"{prefix}gain", misses(row, f"{prefix}gain_")
@@ -149,7 +132,7 @@ def budget(sample: Sample) -> Alarms:
 
 @case
 def stats(sample: Sample) -> Alarms:
-    row = corpus_stats(sample.texts, CORPUS)[0]
+    row = capvar.stats(sample.texts, **CORPUS)[0]
     yield "mean", misses(row, "mean_words_", truths()["words"])
     yield "difference", misses(row, "mean_words_difference_")
     yield "p", rejects(row["mean_words_p"])
@@ -157,9 +140,11 @@ def stats(sample: Sample) -> Alarms:
 
 @case
 def pos(sample: Sample) -> Alarms:
-    rows = shares_of(sample.tagged, list(TAG_SHARES), CORPUS)[: len(TAG_SHARES)]
+    """The tags are drawn at random, and no tagger runs."""
+    corpus = Corpus(sample.tagged, ["source"], None, False, Bootstrap(RESAMPLES, 0))
+    rows = tag_shares(corpus, list(TAG_SHARES))[: len(TAG_SHARES)]
     for row in rows:
-        rare = " of a rare tag" * (row["tag"] == "NUM")
+        rare = " of a rare tag" if row["tag"] == "NUM" else ""
         yield f"share{rare}", misses(row, "", TAG_SHARES[row["tag"]])
         yield f"difference{rare}", misses(row, "difference_")
     yield "any p", any_of(rejects(row["p"]) for row in rows)
@@ -167,7 +152,9 @@ def pos(sample: Sample) -> Alarms:
 
 @case
 def ngrams(sample: Sample) -> Alarms:
-    rows = [row for row in top_ngrams(sample.texts, CORPUS, sizes=[1, 2]) if row["group"] == "a"]
+    rows = [
+        row for row in capvar.ngrams(sample.texts, size=[1, 2], **CORPUS) if row["group"] == "a"
+    ]
     yield "any difference", any_of(misses(row, "difference_") for row in rows)
     yield "any p", any_of(rejects(row["p"]) for row in rows)
 
@@ -179,7 +166,7 @@ def missing(sample: Sample) -> Alarms:
         {"image": union["image"], "objects": [name for name in NAMES if sample.rng.random() < 0.5]}
         for union in sample.unions
     ]
-    for row in summarise_missing(sample.unions, reference, CONTENT):
+    for row in capvar.missing(sample.unions, reference=reference, **CONTENT):
         yield "share", misses(row, "missing_", 0.5)
 
 
@@ -188,13 +175,16 @@ def audit_summary(sample: Sample) -> Alarms:
     """Nine images in ten have a caption, and one in twenty has alt text."""
     sizes = [3] * sample.images if sample.is_balanced else sample.rng.geometric(0.2, sample.images)
     images = [
-        {"image": f"{page}-{n}", "article": f"p{page}", "findings": [], "alt_status": "missing"}
-        | {"caption": "a" * (sample.rng.random() < 0.9)}
-        | {"description": "b" * (sample.rng.random() < 0.05)}
+        {
+            "image": f"{page}-{n}",
+            "article": f"p{page}",
+        }
+        | {"caption": "The harbour in May." if sample.rng.random() < 0.9 else None}
+        | {"description": "A red boat at a pier." if sample.rng.random() < 0.05 else None}
         for page, size in enumerate(sizes)
         for n in range(size)
     ]
-    captioned, described, *_ = summarise_audit(images, RESAMPLES)
+    captioned, described, *_ = capvar.audit(images, summary=True, **QUICK)
     yield "a common share", misses(captioned, "", 0.9)
     yield "a rare share", misses(described, "", 0.05)
 
@@ -202,9 +192,9 @@ def audit_summary(sample: Sample) -> Alarms:
 @case
 def rank(sample: Sample) -> Alarms:
     for reference in (None, "c"):
-        rows = rank_groups(sample.unions, RankSettings("source", RESAMPLES, reference=reference))
+        rows = capvar.rank(sample.unions, reference=reference, **CONTENT)
         tested = [row for row in rows if row.get("p") is not None and row["rank"]]
-        kind = " by a reference" * bool(reference)
+        kind = " by a reference" if reference else ""
         yield f"any lower rank{kind}", any_of(row["rank"] > 1 for row in tested)
         yield f"any difference{kind}", any_of(misses(row, "difference_") for row in tested)
 
@@ -224,11 +214,11 @@ def scored(sample: Sample) -> list[dict]:
 @case
 def score(sample: Sample) -> Alarms:
     records, metrics = scored(sample), ["cider_d", "rouge_l"]
-    for row in score_systems(records, ScoreSettings(metrics, ["source"], resamples=RESAMPLES)):
+    for row in capvar.score(records, metric=metrics, **CORPUS):
         if "p" in row:
             yield "difference", misses(row, "difference_")
             yield "p", rejects(row["p"])
-    for row in score_agreement(records, "human", ScoreSettings(metrics)):
+    for row in capvar.score(records, metric=metrics, against="human", quiet=True):
         name = row["statistic"]
         yield name, misses(row, "", 0.5 if name == "accuracy" else 0)
         if "p" in row:
@@ -245,7 +235,7 @@ def with_word_vectors(module: object) -> ExitStack:
 @case
 def probes(sample: Sample) -> Alarms:
     with with_word_vectors(probe):
-        (row,) = probe.probe_groups(sample.texts, CORPUS)
+        (row,) = capvar.probe(sample.texts, **CORPUS)
     yield "accuracy", misses(row, "", row["chance"])
     yield "p", rejects(row["p"])
 
@@ -253,14 +243,14 @@ def probes(sample: Sample) -> Alarms:
 @case
 def similarities(sample: Sample) -> Alarms:
     with with_word_vectors(similarity):
-        rows = similarity.text_similarity(sample.strangers, CORPUS)
+        rows = capvar.similarity(sample.strangers, **CORPUS)
     for row in rows:
         yield "difference", misses(row, "difference_")
         yield "p", rejects(row["p"])
 
 
 def study_rows(answers: list[dict], *columns: str) -> list[dict]:
-    return analyse_responses(answers, AnalysisSettings(columns, resamples=RESAMPLES))
+    return capvar.study("analyze", answers, rating=columns, **QUICK)
 
 
 @case
@@ -295,7 +285,7 @@ def rates(
             try:
                 for check, alarm in CASES[name](sample):
                     found[name, check] += [] if alarm is None else [alarm]
-            except CapvarError as error:
+            except capvar.CapvarError as error:
                 if "images" not in str(error):
                     raise
     return {key: sum(alarms) / len(alarms) if alarms else None for key, alarms in found.items()}
@@ -311,15 +301,16 @@ def main() -> None:
     for column in columns:
         runs = given.runs or RUNS[column[0]]
         found = rates(given.cases or CASES, *column, range(runs))
-        if doubtful := {name for (name, _), rate in found.items() if (rate or 0) > LIMIT}:
-            found |= rates(sorted(doubtful), *column, range(runs, runs * (1 + SECOND_LOOK)))
+        if high := {name for (name, _), rate in found.items() if (rate or 0) > LIMIT}:
+            found |= rates(sorted(high), *column, range(runs, runs * (1 + SECOND_LOOK)))
         print(f"{column[0]} images are done", file=sys.stderr)
         for key, rate in found.items():
             table[key][column] = rate
-    print(" " * 34 + "".join(f"{f'{n}' + ' unb.' * (not even):>9}" for n, even in columns))
+    print(" " * 34 + "".join(f"{n if even else f'{n} unb.':>9}" for n, even in columns))
     for key, row in table.items():
         cells = (
-            "-" if row.get(c) is None else f"{row[c]:.1%}" + "!" * (row[c] > LIMIT) for c in columns
+            "-" if row.get(c) is None else f"{row[c]:.1%}" + ("!" if row[c] > LIMIT else "")
+            for c in columns
         )
         print(f"{': '.join(key):34}" + "".join(f"{text:>9}" for text in cells))
     worst = max(rate or 0 for row in table.values() for rate in row.values())

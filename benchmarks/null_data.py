@@ -6,8 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from capvar_cli.graphs.graph import PARTS
-
 NAMES = [first + second for first in "bdfgklmnprst" for second in ("ak", "el", "im", "ot", "ur")]
 _COMMONNESS = 1 / np.arange(1, len(NAMES) + 1)
 TAG_SHARES = {"NOUN": 0.55, "ADJ": 0.3, "VERB": 0.14, "NUM": 0.01}
@@ -70,7 +68,7 @@ class Sample:
 def _union(captions: list[dict]) -> dict:
     names = list(Counter(name for caption in captions for name in caption["things"]))
     mentions = [[at for at, c in enumerate(captions) if name in c["things"]] for name in names]
-    empty = {part: [] for part in PARTS}
+    empty = {"attributes": [], "relations": []}
     return {
         "image": captions[0]["image"],
         "captions": captions,

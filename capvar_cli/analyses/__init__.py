@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypedDict, TypeVar
 
-from capvar_cli.records.inclusion import OVERLONG
 from capvar_cli.records.kinds import Row, kind_of
 from capvar_cli.records.record import AnyRecord, Record, file_of
-from capvar_cli.records.signatures import MIXED_SETTINGS, Provenance
+from capvar_cli.records.signatures import Provenance
 from capvar_cli.registry import Registry
 from capvar_cli.render.document import Document, Table, cell
 from capvar_cli.render.text import signatures
@@ -35,14 +34,8 @@ _INTERVALS = (
     "Intervals are 95% bootstrap intervals from {resamples} resamples, of images unless said "
     "otherwise, and are not corrected for their number."
 )
-_FLAG_WARNINGS = {
-    MIXED_SETTINGS: "The input was made with different models or settings (see `made_by`), which "
-    "alone can make a difference. Make all of it in one way.",
-    OVERLONG: "A text is far longer than its group's others, and may decide the figures. "
-    "`capvar check --drop` leaves out those that loop.",
-}
 # These say how a figure was made, and the analysis explains them where they matter.
-_EXPLAINED_FLAGS = {"sampled", "length-gap", "extrapolated"}
+_EXPLAINED_FLAGS = {"sampled", "length-gap", "extrapolated", "captions-left-out"}
 
 
 class Interval(Row):
@@ -54,6 +47,15 @@ class Difference(TypedDict, total=False):
     difference: float | None
     difference_low: float | None
     difference_high: float | None
+    p: float | None
+
+
+class Gain(TypedDict, total=False):
+    gain: float | None
+    gain_low: float | None
+    gain_high: float | None
+    gain_percent: float | None
+    baseline: float | None
     p: float | None
 
 
@@ -149,8 +151,8 @@ def _warnings(rows: Sequence[AnyRecord]) -> list[str]:
     flags = {
         str(flag) for row in rows if isinstance(row.get("flags"), list) for flag in row["flags"]
     }
-    found = [sentence for flag, sentence in _FLAG_WARNINGS.items() if flag in flags]
-    if others := sorted(flags - _EXPLAINED_FLAGS - _FLAG_WARNINGS.keys()):
+    found = []
+    if others := sorted(flags - _EXPLAINED_FLAGS):
         found.append(f"Some figures rest on flagged input: {cell(others)}.")
     counts = [count for row in rows if (count := _untested_images(row)) and too_few(count)]
     stated = [row["reason"] for row in rows if str(row.get("reason")).startswith(TOO_FEW)]

@@ -1,28 +1,26 @@
 """`overlap --concepts`: what a group mentions more than the others do, for the same images."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import comb
 
 import numpy as np
 
-from capvar_cli.analyses import ANALYSES, Analysis
-from capvar_cli.analyses.shared.unions import require_two_groups, unit_of
+from capvar_cli.analyses import ANALYSES, MOST_DOTS, Analysis, method_of, ranked, split_by
+from capvar_cli.analyses.inputs import require_two_groups, signed, unit_of
 from capvar_cli.graphs.graph import PARTS
-from capvar_cli.graphs.store import Element, ImageStore, read_unions
+from capvar_cli.graphs.store import Element, ImageStore
 from capvar_cli.records import log
 from capvar_cli.records.kinds import Row
 from capvar_cli.records.record import Record
-from capvar_cli.records.signatures import signature
-from capvar_cli.render.cells import Lines, formatted, grids, p_value, page
-from capvar_cli.render.sections import MOST_DOTS, Point, Section, figure, ranked, split_by
-from capvar_cli.render.tables import cell
+from capvar_cli.render.document import Chart, Document, Line, Number, Point, PValue, Table
 from capvar_cli.statistics.inference import Array, divide
 
 # Rarer concepts cannot become discoveries, and would only add to the number of tests.
 FEWEST_IMAGES = 5
 EXAMPLES = 3
+SHOWN, LISTED = 5, 10  # of each group: in the terminal, and in the report
 # A smaller excess, in standard deviations, gets a p of 1 without the exact test.
 SMALLEST_Z = 1
 
@@ -81,7 +79,10 @@ def _tests(counts: Array, sizes: Array) -> tuple[Array, Array]:
         p[at] = max(
             upper_tail(counts[:, at].sum(), total[:, 0], marked[:, 0], sizes[:, at]),
             upper_tail(
-                is_ahead[:, at].sum(), is_present.sum(1), is_ahead.sum(1), 1 * is_present[:, at]
+                is_ahead[:, at].sum(),
+                is_present.sum(1),
+                is_ahead.sum(1),
+                is_present[:, at].astype(int),
             ),
         )
     return z, p
@@ -116,10 +117,8 @@ def _part_rows(store: ImageStore, part: str) -> Iterator[Record]:
             continue
         rows.sort(key=lambda row: names[owners[row]])
         mentioning, captions_there = counts[rows], written[images[rows]]
-        (z, p), others = (
-            _tests(mentioning, captions_there),
-            _at_the_others_rate(mentioning, captions_there),
-        )
+        z, p = _tests(mentioning, captions_there)
+        others = _at_the_others_rate(mentioning, captions_there)
         mentions, usual = mentioning.sum(0), others.sum(0)
         for at, group in enumerate(groups):
             if p[at] == 1:
@@ -142,17 +141,12 @@ def _part_rows(store: ImageStore, part: str) -> Iterator[Record]:
             }
 
 
-def distinctive_concepts(
-    records: Iterable[Record], group: str = "lang", *, fdr: float = 0.05, top: int | None = None
-) -> list[Record]:
+def distinctive_concepts(store: ImageStore, fdr: float, top: int | None) -> list[ConceptRow]:
     """The discoveries of each group and measure, the clearest first."""
     from scipy.stats import false_discovery_control
 
-    with read_unions(records, group) as store:
-        if not store.ids:
-            return []
-        require_two_groups(store)
-        tested = [row for part in PARTS for row in _part_rows(store, part)]
+    require_two_groups(store)
+    tested = [row for part in PARTS for row in _part_rows(store, part)]
     adjusted = false_discovery_control([row["p"] for row in tested]) if tested else []
     found: list[Record] = [
         row | {"q": float(q)} for row, q in zip(tested, adjusted, strict=True) if q <= fdr
@@ -162,92 +156,72 @@ def distinctive_concepts(
     log.count("discoveries", len(found))
     if not found:
         log.say(f"no group mentions anything clearly more than the others, at --fdr {fdr:g}.")
-    signed = signature(group=group, test="exact-stratified", fdr=fdr, tests=len(tested), top=top)
     ranks: Counter[tuple[str, str]] = Counter()
     for row in found:
         ranks[row["measure"], row["group"]] += 1
-        row.update(rank=ranks[row["measure"], row["group"]], group_field=group)
+        row["rank"] = ranks[row["measure"], row["group"]]
     kept = (row for row in found if not top or row["rank"] <= top)
-    return store.provenance.marked("concepts", kept, "concepts", signed)
-
-
-CONCEPTS_SHOWN = 5
-
-
-def concepts_lines(rows: Sequence[Record], most: int) -> Lines:
-    tables: Lines = {}
-    for row in (row for row in rows if row["rank"] <= most):
-        title = row["measure"].capitalize()
-        line = {title: f"{cell(row['group'])}: {cell(row['concept'])}"}
-        line |= {"Captions": f"{row['rate']:.1%}", "Others'": f"{row['others_rate']:.1%}"}
-        line["Ratio*"] = formatted(row["length_adjusted_ratio"], ".1f")
-        line |= {"q": p_value(row["q"]), "Example images": cell(row["examples"][:2])}
-        tables.setdefault(title, []).append(line)
-    return tables
-
-
-def concepts_table(rows: Sequence[Record]) -> str:
-    note = (
-        "The share of a group's captions that mention it, and of the others' for the same images. "
-        "* Adjusted for how much the group mentions in all. q: the false discovery rate. "
-        f"Each group's first {CONCEPTS_SHOWN} are shown; --format csv has them all."
+    return signed(
+        "concepts", kept, store, test="exact-stratified", fdr=fdr, tests=len(tested), top=top
     )
-    return page(grids(concepts_lines(rows, CONCEPTS_SHOWN)), note, rows)
 
 
-CONCEPTS_LISTED = 10
+def _line(row: ConceptRow) -> Line:
+    return {
+        "Concept": f"{row['group']}: {row['concept']}",
+        "Captions": Number(row["rate"], ".1%"),
+        "Others'": Number(row["others_rate"], ".1%"),
+        "Ratio*": Number(row["length_adjusted_ratio"], ".1f"),
+        "q": PValue(row["q"]),
+        "Example images": row["examples"][:2],
+    }
 
 
-def concepts_section(rows: Sequence[Record]) -> Section:
-    first = next(iter(split_by(rows, "measure").values()))
-    by_group, measure = split_by(first, "group"), first[0]["measure"]
-    findings = [
-        f"These {measure} are mentioned more often than by the others, for the same images."
-    ]
-    findings += [
-        f"In {cell(group)}: {cell([row['concept'] for row in of_group[:5]])}."
-        for group, of_group in by_group.items()
-    ]
-    shown = [
-        row
+METHOD = (
+    "Concepts were found by {tests} exact tests stratified by image, at a "
+    "Benjamini–Hochberg false discovery rate of {fdr}."
+)
+
+
+def concepts_document(rows: Sequence[ConceptRow]) -> Document:
+    measure, tables = rows[0]["measure"], []
+    for name, of_measure in split_by(rows, "measure").items():
+        first = [_line(row) for row in of_measure if row["rank"] <= SHOWN]
+        more = [_line(row) for row in of_measure if SHOWN < row["rank"] <= LISTED]
+        tables += [Table(name.capitalize(), first), Table(f"More {name}", more, is_detail=True)]
+    by_group = split_by((row for row in rows if row["measure"] == measure), "group")
+    points = [
+        Point(f"{row['group']}: {row['concept']}", rate, series=series)
         for of_group in by_group.values()
         for row in of_group[: max(1, MOST_DOTS // len(by_group))]
-    ]
-    points = [
-        Point(f"{row['group']}: {row['concept']}", row[name], series=series)
-        for row in shown
-        for name, series in (("rate", "This group"), ("others_rate", "The others"))
+        for rate, series in ((row["rate"], "This group"), (row["others_rate"], "The others"))
     ]
     clearest = [
-        f"{cell(row['group'])} mentions {cell(row['concept'])} ({row['rate']:.1%} of captions, "
+        f"{row['group']} mentions {row['concept']} ({row['rate']:.1%} of captions, "
         f"against {row['others_rate']:.1%})"
         for row in ranked((of_group[0] for of_group in by_group.values()), "z")[:2]
     ]
     caption = f"The {measure} that most clearly set each group apart."
-    return Section(
+    return Document(
         f"What does each {unit_of(rows[0])} mention more?",
-        findings,
-        figure("concepts", caption, points, "dots", "Captions that mention it", "~%"),
-        concepts_lines(rows, CONCEPTS_LISTED),
-        "A concept can stand out because of the translator's choice of word, or one writer's "
-        "habit. Groups with longer captions mention most things more; Ratio* allows for that, and "
-        "the test does not. q is the false discovery rate.",
-        opening=[f"Compared with the others on the same images, {', and '.join(clearest)}."],
+        [f"Compared with the others on the same images, {', and '.join(clearest)}."],
+        findings=[
+            f"In {group}: {', '.join(row['concept'] for row in of_group[:SHOWN])}."
+            for group, of_group in by_group.items()
+        ],
+        tables=tables,
+        notes=[
+            "The share of a group's captions that mention it, and of the others' for the same "
+            "images. * Adjusted for how much the group mentions in all. q: the false discovery "
+            "rate. Each group's first concepts are shown; --format csv has them all."
+        ],
+        method=method_of(rows, "concepts", METHOD),
+        charts=[Chart("dots", "concepts", caption, points, "Captions that mention it", form="~%")],
+        limits="A concept can stand out because of the translator's choice of word, or one "
+        "writer's habit. Groups with longer captions mention most things more; Ratio* allows for "
+        "that, and the test does not.",
     )
 
 
-_METHOD = (
-    "Concepts were found by {tests} exact tests stratified by image, at a "
-    "Benjamini–Hochberg false discovery rate of {fdr}."
-)
-ANALYSES.add(
-    Analysis(
-        "concepts",
-        12,
-        ConceptRow,
-        concepts_table,
-        concepts_section,
-        method=_METHOD,
-        key=("measure", "group", "rank"),
-    )
-)
+_KEY = ["measure", "group", "rank"]
+ANALYSES.add(Analysis("concepts", 12, ConceptRow, document=concepts_document, key=_KEY))

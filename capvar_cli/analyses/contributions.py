@@ -7,29 +7,31 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from capvar_cli.analyses import ANALYSES, Analysis
-from capvar_cli.analyses.shared.pair_gains import PairGains
-from capvar_cli.analyses.shared.rows import Interval
-from capvar_cli.analyses.shared.unions import (
-    ContentSettings,
-    concept_name,
-    require_two_groups,
-    unit_of,
-)
+from capvar_cli.analyses import ANALYSES, MOST_DOTS, Analysis, Interval, split_by
+from capvar_cli.analyses.inputs import Mentions, require_two_groups, signed, unit_of
 from capvar_cli.errors import CapvarError, UsageError
-from capvar_cli.graphs.graph import Part
+from capvar_cli.graphs.graph import Part, bare_name
 from capvar_cli.graphs.kinds import OTHER, broad_kind
-from capvar_cli.graphs.store import read_unions
+from capvar_cli.graphs.store import Element, ImageStore
 from capvar_cli.records import log
 from capvar_cli.records.record import Record
-from capvar_cli.records.signatures import signature
-from capvar_cli.render.cells import Lines, estimate, formatted, grids, page
-from capvar_cli.render.sections import MOST_DOTS, Card, Gallery, Section, figure, point, split_by
-from capvar_cli.render.tables import cell
+from capvar_cli.render.document import (
+    Card,
+    Chart,
+    Document,
+    Gallery,
+    Line,
+    Number,
+    Table,
+    estimate,
+    point,
+)
 from capvar_cli.statistics.inference import Array, t_margin, too_few
 
 ALL_PAIRS, OTHERS, REST = "mixed", "others", "(the rest)"
 TOP = 10
+SHOWN, NAMED = 12, 5  # concepts in a table, and in a sentence
+LEAD = 1.25  # a group is said to add what it mentions so many times as often as the others
 EXAMPLES = 3
 BLOCK = 32  # labels whose values for every image are held at once
 
@@ -62,15 +64,18 @@ class _Subject:
     is_filled: Array  # of each image
 
 
-def _subjects(gains: PairGains, against: str | None) -> Iterator[_Subject]:
-    groups = gains.groups
-    totals = {group: np.zeros(len(gains.owners)) for group in groups}
-    filled = {group: np.ones(len(gains.ids), bool) for group in groups}
+def _subjects(mentions: Mentions, against: str | None) -> Iterator[_Subject]:
+    """A slot's gain comes to (p - q)² / 2, where two groups mention it with chances p and q."""
+    groups = mentions.groups
+    unmixed = {group: mentions.chances((group, group)) for group in groups}
+    totals = {group: np.zeros(len(mentions.owners)) for group in groups}
+    filled = {group: np.ones(len(mentions.ids), bool) for group in groups}
     for pair in (pair for pair in combinations(groups, 2) if against in (None, *pair)):
-        values, is_filled = gains.of(*pair)
-        yield _Subject(
-            "+".join(pair), [*pair], {group: [group] for group in pair}, values, is_filled
-        )
+        values, is_filled = mentions.chances(pair)
+        for chances, fills_baseline in (unmixed[group] for group in pair):
+            values -= chances / 2
+            is_filled &= fills_baseline
+        yield _Subject("+".join(pair), [*pair], {g: [g] for g in pair}, values, is_filled)
         for group in pair:
             totals[group] += values / (len(groups) - 1)
             filled[group] &= is_filled
@@ -87,17 +92,17 @@ def _subjects(gains: PairGains, against: str | None) -> Iterator[_Subject]:
 class _Split:
     """One subject's gain, by the slots' labels."""
 
-    def __init__(self, gains: PairGains, subject: _Subject, labels: Array, count: int) -> None:
-        self._ids = np.array(gains.ids)[subject.is_filled]
-        is_used = subject.is_filled[gains.owners]
-        places = (subject.is_filled.cumsum() - 1)[gains.owners[is_used]], labels[is_used]
+    def __init__(self, mentions: Mentions, subject: _Subject, labels: Array, count: int) -> None:
+        self._ids = np.array(mentions.ids)[subject.is_filled]
+        is_used = subject.is_filled[mentions.owners]
+        places = (subject.is_filled.cumsum() - 1)[mentions.owners[is_used]], labels[is_used]
 
         def by_image(values: Array) -> sparse.csc_array:
             return sparse.csc_array((values[is_used], places), (len(self._ids), count))
 
         self._gains = by_image(subject.gains)
         self._rates = {
-            side: by_image(np.mean([gains.rates(group) for group in groups], 0))
+            side: by_image(np.mean([mentions.rates(group) for group in groups], 0))
             for side, groups in subject.sides.items()
         }
         self._mean_rates = np.array([rates.mean(0) for rates in self._rates.values()]).round(12)
@@ -110,9 +115,10 @@ class _Split:
         """Labels that occur, by their contribution; with `most`, so many for each side."""
         order = np.argsort(-self.contributions, kind="stable")
         order = order[self._mean_rates.max(0)[order] > 0]
-        kept = [order[self.leaders[order] == side][:most] for side in range(-1, len(self._rates))]
-        found: list[int] = order[np.isin(order, np.concatenate(kept[bool(most) :]))].tolist()
-        return found
+        if most:
+            kept = [order[self.leaders[order] == side][:most] for side in range(len(self._rates))]
+            order = order[np.isin(order, np.concatenate(kept))]
+        return list(map(int, order))
 
     def _amount(self, gains: Array) -> Record:
         """The labels were picked for their size, so the intervals hold for all of them at once."""
@@ -133,11 +139,8 @@ class _Split:
             rates = np.array([side[:, block].toarray().T for side in self._rates.values()])
             for at, label in enumerate(block):
                 means = dict(zip(sides, self._mean_rates[:, label].tolist(), strict=True))
-                row: Record = self._amount(gains[at]) | {
-                    "more_in": None,
-                    "rates": means,
-                    "examples": [],
-                }
+                row = self._amount(gains[at])
+                row.update(more_in=None, rates=means, examples=[])
                 if (leader := self.leaders[label]) >= 0:
                     examples = self._examples(gains[at], rates[:, at], leader)
                     row.update(more_in=sides[leader], examples=examples)
@@ -156,20 +159,29 @@ class _Split:
         return self._amount(gains) | unknown | {"rates": {}, "examples": []}
 
 
-def _rows(gains: PairGains, part: Part, against: str | None, top: int) -> Iterator[Record]:
-    names = [concept_name(part, element) for element in gains.elements]
-    kinds = [broad_kind(concept_name("objects", element[:1])) for element in gains.elements]
+def _concept_name(part: str, element: Element) -> str:
+    """`red car`, `man ride horse`. A second thing of one name is the same concept."""
+    return " ".join(map(bare_name, element[::-1] if part == "attributes" else element))
+
+
+def _rows(
+    store: ImageStore, mentions: Mentions, part: Part, against: str | None, top: int
+) -> Iterator[Record]:
+    elements = {image.id: image.elements(part) for image in store}
+    slots = [element for name in mentions.ids for element in elements[name]]
+    names = [_concept_name(part, element) for element in slots]
+    kinds = [broad_kind(bare_name(element[0])) for element in slots]
     kind_of = dict(zip(names, kinds, strict=True))
     levels = {"kind": kinds, "concept": names}
     labelled = {
         level: np.unique(np.array(of, object), return_inverse=True) for level, of in levels.items()
     }
-    for subject in _subjects(gains, against):
+    for subject in _subjects(mentions, against):
         if not subject.is_filled.any():
             log.count("sets that no image fills")
             continue
         for level, (distinct, labels) in labelled.items():
-            split = _Split(gains, subject, labels, len(distinct))
+            split = _Split(mentions, subject, labels, len(distinct))
             listed = split.largest(top if level == "concept" else None)
             head = {"set": subject.name, "groups": subject.groups, "measure": part, "level": level}
             for name, row in zip(distinct[listed], split.rows(listed), strict=True):
@@ -180,207 +192,160 @@ def _rows(gains: PairGains, part: Part, against: str | None, top: int) -> Iterat
 
 
 def split_gains(
-    records: Iterable[Record],
-    settings: ContentSettings = ContentSettings(),
-    *,
-    measure: Part = "objects",
-    against: str | None = None,
-    top: int = TOP,
-) -> list[Record]:
+    store: ImageStore, part: Part, against: str | None, top: int, seed: int
+) -> list[ContributionRow]:
     """For sets of two captions. `top` concepts are listed for each side, and then the rest."""
-    with read_unions(records, settings.group) as store:
-        if not store.ids:
-            return []
-        require_two_groups(store)
-        if OTHERS in store.groups and len(store.groups) > 2:
-            raise UsageError(
-                f"a group is called `{OTHERS}`, as the rows call all but one. Rename it."
-            )
-        against = against and store.resolve(against, "--against")
-        gains = PairGains(store, measure, settings.seed)
-    rows = list(_rows(gains, measure, against, top))
-    if not rows and gains.elements:
+    require_two_groups(store)
+    if OTHERS in store.groups and len(store.groups) > 2:
+        raise UsageError(f"a group is called `{OTHERS}`, as the rows call all but one. Rename it.")
+    against = against and store.resolve(against, "--against")
+    mentions = Mentions(store, store.groups, part, seed)
+    rows = list(_rows(store, mentions, part, against, top))
+    if not rows and len(mentions.owners):
         raise CapvarError(
             "a gain needs two captions of an image in each of two groups, and no image has them. "
             "`capvar overlap --concepts` and `capvar rank` need only one."
         )
-    signed = signature(
-        group=settings.group, size=2, against=against, top=top, interval="simultaneous-t-95"
+    return signed(
+        "contributions", rows, store, size=2, against=against, top=top, interval="simultaneous-t-95"
     )
-    grouped = ({**row, "group_field": settings.group} for row in rows)
-    return store.provenance.marked("contributions", grouped, "contributions", signed)
 
 
-SHOWN = 12
-NAMED = 5
-LEAD = 1.25  # a group is said to add what it mentions so many times as often as the others
-NOTE = (
-    "Adds: to the gain of two mixed captions over two unmixed ones, per image, as written. "
-    "In brackets: 95% intervals that hold for all concepts together, so * marks those that chance "
-    "does not explain."
-)
+def _is_clear(row: ContributionRow) -> bool:
+    return bool(row["more_in"]) and (row["low"] or 0) > 0
 
 
-def _is_clear(row: Record) -> bool:
-    return bool(row["more_in"]) and row["low"] is not None and row["low"] > 0
+def _starred(row: ContributionRow) -> str:
+    return f"{row['concept']}*" if _is_clear(row) else row["concept"]
 
 
-def _overall(rows: Sequence[Record]) -> list[Record]:
-    """The rows of the widest subject, which comes last."""
-    return [row for row in rows if row["set"] == rows[-1]["set"]]
-
-
-def _of_level(rows: Iterable[Record], level: str) -> list[Record]:
+def _of_level(rows: Iterable[ContributionRow], level: str) -> list[ContributionRow]:
     return [row for row in rows if row["level"] == level and row["concept"] != REST]
 
 
-def _leads(group: str, row: Record) -> bool:
-    """A concept also adds to a gain when groups mention it equally often, in different images."""
-    others = [rate for side, rate in row["rates"].items() if side != group]
-    return bool(row["more_in"] == group and row["rates"][group] >= LEAD * max(others))
+def _added_by(rows: Sequence[ContributionRow]) -> dict[str, list[ContributionRow]]:
+    """For each group, the concepts that it leads in against all others.
 
-
-def _added_by(rows: Sequence[Record]) -> dict[str, list[Record]]:
-    """For each group, the rows that it leads in against all others."""
+    A concept also adds to a gain when groups mention it equally often, in different images.
+    """
     own = [row for row in rows if len(row["groups"]) == 1] or rows
-    groups = dict.fromkeys(group for row in own for group in row["groups"])
-    return {group: [row for row in own if _leads(group, row)] for group in groups}
+    added: dict[str, list[ContributionRow]] = {group: [] for row in own for group in row["groups"]}
+    for row in _of_level(own, "concept"):
+        second, first = sorted(row["rates"].values())[-2:]
+        if row["more_in"] in added and first >= LEAD * second:
+            added[str(row["more_in"])].append(row)
+    return added
 
 
-def _line(row: Record) -> dict[str, str]:
+def _line(row: ContributionRow) -> Line:
     return {
-        row["level"].capitalize(): cell(row["concept"]) + "*" * _is_clear(row),
+        row["level"].capitalize(): _starred(row),
         "Adds": estimate(row, "contribution", "", "+z.3f"),
-        "Of the gain": formatted(row["share"], "z.0%"),
-        "More in": cell(row["more_in"]),
-        "Example image": cell(row["examples"][:1]),
+        "Of the gain": Number(row["share"], "z.0%"),
+        "More in": row["more_in"] or "",
+        "Example image": row["examples"][:1],
     }
 
 
-def contribution_lines(rows: Sequence[Record]) -> Lines:
-    overall = _overall(rows)
-    title = (
-        f"The gain of {cell(overall[0]['set'])}, {overall[0]['set_gain']:+.3f} {rows[0]['measure']}"
-    )
-    tables = {
-        f"{title}, by kind": [*map(_line, _of_level(overall, "kind"))],
-        f"{title}: the largest concepts": [*map(_line, _of_level(overall, "concept")[:SHOWN])],
-    }
-    tables["What each group adds"] = [
-        {
-            unit_of(rows[0]).capitalize(): cell(group),
-            "What it adds most": cell(
-                [r["concept"] + "*" * _is_clear(r) for r in _of_level(led, "concept")[:NAMED]]
-            ),
-        }
-        for group, led in _added_by(rows).items()
-    ]
-    return {title: lines for title, lines in tables.items() if lines}
+def _joined(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
 
 
-def contributions_table(rows: Sequence[Record]) -> str:
-    first = _overall(rows)[0]
-    gain = f"{first['set_gain']:+.3f} {first['measure']}"
-    heading = f"The gain of {cell(first['set'])} is {gain} an image.\n"
-    more = " --format csv has every pair, and --top more concepts."
-    return page([heading, *grids(contribution_lines(rows))], NOTE + more, rows)
-
-
-def _listing(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def _clear(rows: Sequence[Record], level: str, most: int) -> list[str]:
-    return [cell(row["concept"]) for row in _of_level(rows, level) if _is_clear(row)][:most]
-
-
-def _gallery(group: str, led: Sequence[Record], groups: Sequence[str]) -> Gallery:
-    concepts = _of_level(led, "concept")[:NAMED]
-    if clear := _clear(led, "concept", NAMED):
-        title = f"{cell(group)} adds {_listing(clear)}"
-    elif concepts:
-        names = _listing([cell(row["concept"]) for row in concepts])
-        title = f"{cell(group)} leans to {names}, which may be chance"
-    else:
-        title = f"{cell(group)} adds nothing that stands out"
-    inner = []
-    for row in concepts:
-        rates = ", ".join(f"{cell(side)} {100 * rate:.1f}" for side, rate in row["rates"].items())
-        shown = [group, *(other for other in groups if other != group)]
-        inner.append(
-            Gallery(
-                cell(row["concept"]) + " (may be chance)" * (not _is_clear(row)),
-                [Card(name, image=name, groups=shown) for name in row["examples"]],
-                f"Mentions in 100 captions: {rates}. "
-                f"It adds {estimate(row, 'contribution', '', '+.3f')} an image.",
-                is_open=True,
-            )
+def _gallery(group: str, led: Sequence[ContributionRow], groups: Iterable[str]) -> Gallery:
+    if clear := [row["concept"] for row in led if _is_clear(row)]:
+        title = f"{group} adds {_joined(clear[:NAMED])}"
+    elif led:
+        title = (
+            f"{group} leans to {_joined(r['concept'] for r in led[:NAMED])}, which may be chance"
         )
+    else:
+        title = f"{group} adds nothing that stands out"
+    inner, shown = [], [group, *(other for other in groups if other != group)]
+    for row in led[:NAMED]:
+        rates = ", ".join(f"{side} {100 * rate:.1f}" for side, rate in row["rates"].items())
+        adds = estimate(row, "contribution", "", "+.3f")
+        note = f"Mentions in 100 captions: {rates}. It adds {adds} an image."
+        name = row["concept"] if _is_clear(row) else f"{row['concept']} (may be chance)"
+        cards = [Card(image, image=image, groups=shown) for image in row["examples"]]
+        inner.append(Gallery(name, cards, note, is_open=True))
     return Gallery(title, inner=inner)
 
 
-def _opening(rows: Sequence[Record]) -> list[str]:
-    leads = [row for led in _added_by(rows).values() for row in _of_level(led, "concept")]
+def _headline(
+    overall: Sequence[ContributionRow], leads: Iterable[ContributionRow]
+) -> Iterator[str]:
     clear = sorted(filter(_is_clear, leads), key=lambda row: -row["contribution"])
     parts = [
-        f"{cell(group)} adds {_listing(_clear(led, 'concept', 3))}"
-        for group, led in list(split_by(clear, "more_in").items())[:3]
+        f"{group} adds {_joined(row['concept'] for row in led[:3])}"
+        for group, led in split_by(clear, "more_in").items()
     ]
     if parts:
-        return [f"Most clearly, {'; '.join(parts)}."]
-    return [
-        f"No single concept of any {unit_of(rows[0])} adds clearly to the gain, "
-        f"on {rows[-1]['images']:,} images."
+        yield f"Most clearly, {'; '.join(parts[:3])}."
+    else:
+        unit, images = unit_of(overall[0]), overall[0]["images"]
+        yield f"No single concept of any {unit} adds clearly to the gain, on {images:,} images."
+    shares = [
+        f"{row['concept']} ({row['share']:.0%})"
+        for row in _of_level(overall, "kind")
+        if row["share"] and row["kind"] != OTHER and (row["low"] or 0) > 0
     ]
+    if shares:
+        yield f"The largest clear parts of the gain: {_joined(shares[:3])}."
 
 
-def contributions_section(rows: Sequence[Record]) -> Section:
-    overall, opening = _overall(rows), _opening(rows)
-    kinds = [row for row in _of_level(overall, "kind") if row["share"] and row["kind"] != OTHER]
-    if clear := [row for row in kinds if row["low"] is not None and row["low"] > 0][:3]:
-        shares = [f"{cell(row['concept'])} ({row['share']:.0%})" for row in clear]
-        opening.append(f"The largest clear parts of the gain: {_listing(shares)}.")
-    figures = []
-    for level in ("kind", "concept"):
-        points = [
-            point(
-                row["concept"] + f" ({row['more_in']})" * bool(row["more_in"]), row, "contribution"
-            )
-            for row in _of_level(overall, level)[:MOST_DOTS]
-        ]
-        caption = f"What each {level} adds to the gain, and who mentions it most."
-        figures += figure(f"contributions-{level}", caption, points, "dots", "Gain per image")
+def _chart(rows: Sequence[ContributionRow], level: str) -> Chart:
+    points = [
+        point(
+            f"{r['concept']} ({r['more_in']})" if r["more_in"] else r["concept"], r, "contribution"
+        )
+        for r in _of_level(rows, level)[:MOST_DOTS]
+    ]
+    caption = f"What each {level} adds to the gain, and who mentions it most."
+    return Chart("dots", f"contributions-{level}", caption, points, "Gain per image")
+
+
+def contributions_document(rows: Sequence[ContributionRow]) -> Document:
+    last, unit, added = rows[-1], unit_of(rows[0]), _added_by(rows)
+    overall = [row for row in rows if row["set"] == last["set"]]  # the widest subject comes last
     groups = sorted({group for row in rows for group in row["groups"]})
-    tables = contribution_lines(rows)
-    tables["Each pair's largest concepts"] = [
-        {"Pair": cell(name)} | _line(row)
+    by_group: list[Line] = [
+        {unit.capitalize(): group, "What it adds most": [*map(_starred, led[:NAMED])]}
+        for group, led in added.items()
+    ]
+    by_pair: list[Line] = [
+        {"Pair": name, **_line(row)}
         for name, of_pair in split_by((r for r in rows if len(r["groups"]) == 2), "set").items()
         for row in _of_level(of_pair, "concept")[:3]
     ]
-    return Section(
-        f"Which {unit_of(rows[0])} adds what?",
-        opening,
-        figures,
-        tables,
-        f"{NOTE} A concept can stand out through a translator's choice of word, or because a "
-        "group writes more. Kinds are from WordNet's usual sense of a name.",
-        galleries=[_gallery(group, led, groups) for group, led in _added_by(rows).items()],
-        opening=opening,
+    return Document(
+        f"Which {unit} adds what?",
+        [*_headline(overall, (row for led in added.values() for row in led))],
+        findings=[
+            f"The gain of {last['set']} is {last['set_gain']:+.3f} {last['measure']} an image."
+        ],
+        tables=[
+            Table("The gain, by kind", [*map(_line, _of_level(overall, "kind"))]),
+            Table("Its largest concepts", [*map(_line, _of_level(overall, "concept")[:SHOWN])]),
+            Table("What each group adds", by_group),
+            Table("Each pair's largest concepts", by_pair, is_detail=True),
+        ],
+        notes=[
+            "Adds: to the gain of two mixed captions over two unmixed ones, per image, as written. "
+            "In brackets: 95% intervals that hold for all concepts together, so * marks those that "
+            "chance does not explain. --format csv has every pair, and --top more concepts."
+        ],
+        method="An element that two groups mention with chances p and q adds (p − q)² / 2 to their "
+        "gain, estimated from distinct captions; its t interval is Bonferroni-corrected over all "
+        "concepts.",
+        charts=[_chart(overall, "kind"), _chart(overall, "concept")],
+        examples=[_gallery(group, led, groups) for group, led in added.items()],
+        limits="A concept can stand out through a translator's choice of word, or because a group "
+        "writes more. Kinds are from WordNet's usual sense of a name.",
     )
 
 
-_METHOD = (
-    "An element that two groups mention with chances p and q adds (p − q)² / 2 to their gain, "
-    "estimated from distinct captions; its t interval is Bonferroni-corrected over all concepts."
-)
+_KEY = ["measure", "set", "level", "concept"]
 ANALYSES.add(
-    Analysis(
-        "contributions",
-        2,
-        ContributionRow,
-        contributions_table,
-        contributions_section,
-        method=_METHOD,
-        key=("measure", "set", "level", "concept"),
-    )
+    Analysis("contributions", 2, ContributionRow, document=contributions_document, key=_KEY)
 )

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capvar_cli.analyses import ANALYSES, Analysis
-from capvar_cli.analyses.shared.unions import ContentSettings, signed
+from capvar_cli.analyses import ANALYSES, Analysis, method_of, ranked
+from capvar_cli.analyses.inputs import Bootstrap, most_common, signed, with_counts
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.graphs.store import Image, ImageStore, read_unions
 from capvar_cli.graphs.vocabulary import SYNSET, Vocabulary, is_known_synset
@@ -16,18 +16,25 @@ from capvar_cli.records.fields import image_of
 from capvar_cli.records.kinds import Row
 from capvar_cli.records.record import Record, where
 from capvar_cli.records.signatures import signature
-from capvar_cli.render.cells import INTERVALS, Lines, estimate, grids, page
-from capvar_cli.render.sections import Section, figure, point, ranked
-from capvar_cli.render.tables import cell, paragraph
+from capvar_cli.render.document import (
+    INTERVALS,
+    Chart,
+    Document,
+    Line,
+    Number,
+    Table,
+    estimate,
+    point,
+)
 from capvar_cli.statistics.ratios import Ratios
 
-LISTED = 10
 UNEVEN_CAPTIONS = 1.25
 _COUNTED = ("mentioned", "missing", "reference", "covered")
 
 
 class MissingRow(Row):
     group: str
+    group_field: str
     images: int
     captions: float
     mentioned: float
@@ -49,7 +56,7 @@ def _names(record: Record, field: str) -> set[str]:
     return {name.strip() for name in names} - {""}
 
 
-def _read_reference(records: Iterable[Record]) -> dict[str, Reference]:
+def read_reference(records: Iterable[Record]) -> dict[str, Reference]:
     found: dict[str, Reference] = {}
     for record in records:
         if "objects" not in record and "synsets" not in record:
@@ -114,121 +121,94 @@ def _matched(store: ImageStore, references: dict[str, Reference], closed: bool) 
 
 
 def missing_by_image(
-    records: Iterable[Record],
-    reference: Iterable[Record],
-    group: str = "lang",
-    *,
-    closed: bool = False,
+    records: Iterable[Record], group: str, references: dict[str, Reference], closed: bool
 ) -> Iterator[Record]:
-    references = _read_reference(reference)
     with read_unions(records, group) as store:
-        signed = signature(group=group, categories="closed" if closed else "open")
-        made_by = store.provenance.made_by("missing", signed)
+        text = signature(group=group, categories="closed" if closed else "open")
+        made_by = store.provenance.made_by("missing", text)
         for row in _matched(store, references, closed):
             yield {**row, "group_field": group, "made_by": made_by}
 
 
-def _most_common(counts: Counter[str]) -> dict[str, int]:
-    return dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:LISTED])
-
-
 def summarise_missing(
-    records: Iterable[Record],
-    reference: Iterable[Record],
-    settings: ContentSettings = ContentSettings(),
-    *,
-    closed: bool = False,
-) -> list[Record]:
+    store: ImageStore, references: dict[str, Reference], closed: bool, bootstrap: Bootstrap
+) -> list[MissingRow]:
     """A row for each group, and `all` for every caption together."""
-    references = _read_reference(reference)
     counts: defaultdict[str | None, dict[str, list[int]]] = defaultdict(dict)
     lacking: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     unsaid: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    with read_unions(records, settings.group) as store:
-        for row in _matched(store, references, closed):
-            counts[row["group"]][row["image"]] = [*(len(row[n]) for n in _COUNTED), row["captions"]]
-            lacking[row["group"]].update(row["missing"])
-            unsaid[row["group"]].update(set(row["reference"]) - set(row["covered"]))
+    for row in _matched(store, references, closed):
+        counts[row["group"]][row["image"]] = [*(len(row[n]) for n in _COUNTED), row["captions"]]
+        lacking[row["group"]].update(row["missing"])
+        unsaid[row["group"]].update(set(row["reference"]) - set(row["covered"]))
     rows: list[Record] = []
     for group in sorted(counts, key=lambda name: (name is None, name)):
         table = np.array([numbers for _, numbers in sorted(counts[group].items())])
-        shares = Ratios(table[:, [1, 3]], table[:, [0, 2]], settings.resamples, settings.seed)
+        shares = Ratios(table[:, [1, 3]], table[:, [0, 2]], *bootstrap)
         rows.append(
             {"group": "all" if group is None else group, "images": len(table)}
             | dict(zip((*_COUNTED, "captions"), table.mean(0).tolist(), strict=True))
             | shares.estimate(0).fields("missing_share", "missing_")
             | shares.estimate(1).fields("covered_share", "covered_")
-            | {"most_missing": _most_common(lacking[group])}
-            | {"most_uncovered": _most_common(unsaid[group])}
+            | {"most_missing": most_common(lacking[group])}
+            | {"most_uncovered": most_common(unsaid[group])}
         )
+    categories = "closed" if closed else "open"
+    return signed("missing", rows, store, categories=categories, **bootstrap._asdict())
+
+
+def _line(row: MissingRow) -> Line:
+    return {
+        "Group": row["group"],
+        "Images": row["images"],
+        "Captions": Number(row["captions"], ".1f"),
+        "Objects": Number(row["mentioned"], ".1f"),
+        "Not in the reference": estimate(row, "missing_share", "missing_", ".1%"),
+        "Reference covered": estimate(row, "covered_share", "covered_", ".1%"),
+    }
+
+
+METHOD = (
+    "Objects were matched with the reference through WordNet's synonyms and hypernyms "
+    "({categories} categories)."
+)
+
+
+def missing_document(rows: Sequence[MissingRow]) -> Document:
+    whole, warnings = rows[-1], []
     captions = [row["captions"] for row in rows[:-1]]
     if captions and max(captions) > UNEVEN_CAPTIONS * min(captions):
-        log.warn(
-            "some groups have more captions an image than others, and cover more for that alone. "
-            f"`capvar sample --balance {settings.group}` evens them out."
+        warnings.append(
+            "Some groups have more captions an image than others, and cover more for that alone. "
+            f"`capvar sample --balance {whole['group_field']}` evens them out."
         )
-    return signed("missing", rows, store, settings, categories="closed" if closed else "open")
-
-
-def missing_lines(rows: Sequence[Record]) -> Lines:
-    lines = [
-        {
-            "Group": cell(row["group"]),
-            "Images": f"{row['images']:,}",
-            "Captions": f"{row['captions']:.1f}",
-            "Objects": f"{row['mentioned']:.1f}",
-            "Not in the reference": estimate(row, "missing_share", "missing_", ".1%"),
-            "Reference covered": estimate(row, "covered_share", "covered_", ".1%"),
-        }
-        for row in rows
-    ]
-    return {"Captions against the reference": lines}
-
-
-def missing_sentences(row: Record) -> list[str]:
-    lists = {"most_missing": "not in the reference", "most_uncovered": "in the reference alone"}
-    return [
-        f"Most often {what}: {', '.join(f'{cell(n)} ({c:,})' for n, c in row[field].items())}."
-        for field, what in lists.items()
-        if row[field]
-    ]
-
-
-def missing_table(rows: Sequence[Record]) -> str:
-    blocks = grids(missing_lines(rows))
-    blocks += map(paragraph, missing_sentences(rows[-1]))
-    return page(blocks, f"Captions and objects are means for an image. {INTERVALS}", rows)
-
-
-def missing_section(rows: Sequence[Record]) -> Section:
-    whole = rows[-1]
-    finding = (
+    answer = (
         f"On {whole['images']:,} images, the reference lacks "
         f"{estimate(whole, 'missing_share', 'missing_', '.1%')} of the objects that captions "
         f"mention. The captions cover {estimate(whole, 'covered_share', 'covered_', '.1%')} of it."
     )
+    lists = {"not in the reference": whole["most_missing"]}
+    lists["in the reference alone"] = whole["most_uncovered"]
     names = {"covered": "Reference covered", "missing": "Mentioned, not in the reference"}
     points = [
         point(row["group"], row, f"{name}_share", f"{name}_", series)
         for row in ranked(rows, "covered_share")
         for name, series in names.items()
     ]
-    return Section(
+    return Document(
         "What does the reference miss?",
-        [finding, *missing_sentences(whole)],
-        figure("missing", "Captions against the reference.", points, "dots", "Share", "~%"),
-        missing_lines(rows),
-        "Names are matched through WordNet's usual senses, so some matches are wrong and some are "
-        "missed. What the reference lacks may also be a mistake of a caption or of the parser.",
+        [answer],
+        findings=[f"Most often {what}: {with_counts(of)}." for what, of in lists.items() if of],
+        warnings=warnings,
+        tables=[Table("Captions against the reference", [*map(_line, rows)])],
+        notes=[f"Captions and objects are means for an image. {INTERVALS}"],
+        method=method_of(rows, "missing", METHOD),
+        charts=[
+            Chart("dots", "missing", "Captions against the reference.", points, "Share", form="~%")
+        ],
+        limits="Names are matched through WordNet's usual senses, so some matches are wrong and "
+        "some are missed. What the reference lacks may be a caption's or the parser's mistake.",
     )
 
 
-_METHOD = (
-    "Objects were matched with the reference through WordNet's synonyms and hypernyms "
-    "({categories} categories)."
-)
-ANALYSES.add(
-    Analysis(
-        "missing", 30, MissingRow, missing_table, missing_section, method=_METHOD, key=["group"]
-    )
-)
+ANALYSES.add(Analysis("missing", 30, MissingRow, document=missing_document, key=["group"]))

@@ -7,22 +7,26 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib import import_module
+from itertools import product
 from typing import NotRequired
 
 import numpy as np
 from scipy import sparse
 
-from capvar_cli.analyses import ANALYSES, Analysis
-from capvar_cli.analyses.shared.corpus import Corpus, CorpusSettings, Group, Text, difference_fields
-from capvar_cli.analyses.shared.rows import Difference, Interval
+from capvar_cli.analyses import ANALYSES, MOST_DOTS, Analysis, Difference, Interval, split_by
+from capvar_cli.analyses.inputs import (
+    Bootstrap,
+    Corpus,
+    Group,
+    Text,
+    difference_fields,
+    field_language,
+)
 from capvar_cli.measures.word_classes import function_words
 from capvar_cli.records import log
-from capvar_cli.records.fields import language_of
 from capvar_cli.records.record import Record
 from capvar_cli.records.spool import Spool
-from capvar_cli.render.cells import Lines, estimate, formatted, grids, p_value, page
-from capvar_cli.render.sections import Section, figure, point, split_by
-from capvar_cli.render.tables import cell
+from capvar_cli.render.document import Chart, Document, Line, Number, PValue, Table, estimate, point
 from capvar_cli.statistics.ratios import Ratios
 from capvar_cli.text.languages import primary
 from capvar_cli.text.words import is_word, segments
@@ -91,10 +95,10 @@ def _ranked(
         rankings["distinctive"] = heapq.nsmallest(top, ahead, key=lambda n: (-scores[n][1], n))
     for ranking, chosen in rankings.items():
         for rank, ngram in enumerate(chosen, 1):
-            row = {"ranking": ranking, "rank": rank, "ngram": ngram, "count": counts[ngram]}
-            yield (
-                row if is_alone else row | dict(zip(("log_odds", "z"), scores[ngram], strict=True))
-            )
+            row: Record = {"ranking": ranking, "rank": rank, "ngram": ngram, "count": counts[ngram]}
+            if not is_alone:
+                row["log_odds"], row["z"] = scores[ngram]
+            yield row
 
 
 class _Rates:
@@ -115,9 +119,7 @@ class _Rates:
         by_unit = sparse.csr_array((np.ones(len(owners)), (self._owners, range(len(owners)))))
         self._by_unit = (by_unit @ self._by_text).tocsc()
 
-    def add_to(
-        self, rows: list[Record], group: Group, tests: int, settings: CorpusSettings
-    ) -> None:
+    def add_to(self, rows: list[Record], group: Group, tests: int, bootstrap: Bootstrap) -> None:
         """The n-grams were chosen from all for their size, so all count as tests."""
         columns, texts = [self._columns[row["ngram"]] for row in rows], self._texts_of[group]
         units, inverse, written = np.unique(
@@ -125,7 +127,7 @@ class _Rates:
         )
         counts = np.zeros((len(units), len(rows)))
         np.add.at(counts, inverse, self._by_text[texts][:, columns].toarray())
-        options = settings.resamples, settings.seed, tests
+        options = *bootstrap, tests
         own = Ratios(counts, np.repeat(written[:, None], len(rows), 1), *options)
         bottoms = np.zeros((len(self._texts), 2))
         bottoms[units, 0] = written
@@ -143,28 +145,20 @@ class _Rates:
                 row["p"] = row["p"] and min(1.0, row["p"] * tests)
 
 
-def _stop_words_for(text: Text, settings: CorpusSettings) -> frozenset[str]:
-    is_english = settings.field in (None, "text_en")
-    language = "en" if is_english else primary(language_of(text.record))
+def _stop_words_for(text: Text, field: str | None) -> frozenset[str]:
+    language = primary(field_language(text.record, field or "text_en") or "en")
     if (stop := stop_words(language)) is None:
         log.warn(f"there is no list of stop words for `{language}`, so all its words count.")
     return stop or frozenset()
 
 
-def top_ngrams(
-    records: Iterable[Record],
-    settings: CorpusSettings = CorpusSettings(),
-    *,
-    sizes: Sequence[int] = (2, 3),
-    top: int = 10,
-) -> list[Record]:
-    corpus, sizes = Corpus(records, settings), sorted(set(sizes))
+def top_ngrams(corpus: Corpus, sizes: Sequence[int], top: int) -> list[NgramRow]:
     counts: defaultdict[tuple[Group, int], Counts] = defaultdict(Counter)
     pooled: defaultdict[int, Counts] = defaultdict(Counter)
     seen = set()
     with Spool() as spool:
-        for text in corpus:
-            stop, found = _stop_words_for(text, settings), []
+        for text in corpus.texts():
+            stop, found = _stop_words_for(text, corpus.field), []
             for size in sizes:
                 of_size = list(ngrams_of(text.text, size, stop))
                 counts[text.group, size].update(of_size)
@@ -175,73 +169,53 @@ def top_ngrams(
         units = {unit: at for at, unit in enumerate(sorted(seen))}
         groups, tests = corpus.groups, sum(map(len, pooled.values()))
         totals = {size: pooled[size].total() for size in sizes}
-        rows = [
-            {"group": group, "n": size, **row}
-            for group in groups
-            for size in sizes
-            for row in _ranked(
-                counts.pop((group, size), Counter()),
-                pooled[size],
-                totals[size],
-                top,
-                len(groups) == 1,
-            )
-        ]
+        rows = []
+        for group, size in product(groups, sizes):
+            own = counts.pop((group, size), Counter())
+            for row in _ranked(own, pooled[size], totals[size], top, is_alone=len(groups) == 1):
+                rows.append({"group": group, "n": size, **row})
         if rows:
             rates = _Rates(spool, (row["ngram"] for row in rows), units)
             for group, of_group in split_by(rows, "group").items():
-                rates.add_to(of_group, group, tests, settings)
-    return corpus.rows("ngrams", rows, words="icu", prior=PRIOR_WEIGHT, correction="bonferroni")
+                rates.add_to(of_group, group, tests, corpus.bootstrap)
+    return corpus.signed("ngrams", rows, words="icu", prior=PRIOR_WEIGHT, correction="bonferroni")
 
 
-def ngrams_lines(rows: Sequence[Record]) -> Lines:
-    tables: Lines = {}
+def ngrams_document(rows: Sequence[NgramRow]) -> Document:
+    tables: defaultdict[str, list[Line]] = defaultdict(list)
     for row in rows:
-        title = f"{cell(row['group'])}: most {row['ranking']} {row['n']}-grams"
-        line = {title: cell(row["ngram"]), "Count": formatted(row["count"], ",")}
+        line: Line = {"Phrase": row["ngram"], "Count": row["count"]}
         line["In 1,000 texts"] = estimate(row, "per_1000_texts", "", ".1f")
         if "z" in row:
-            line |= {"z": f"{row['z']:+.1f}", "p": p_value(row["p"])}
-        tables.setdefault(title, []).append(line)
-    return tables
-
-
-def ngrams_table(rows: Sequence[Record]) -> str:
-    note = "In brackets: 95% intervals that hold for all n-grams together."
+            line |= {"z": Number(row["z"], "+.1f"), "p": PValue(row["p"])}
+        tables[f"{row['group']}: most {row['ranking']} {row['n']}-grams"].append(line)
+    notes = ["In brackets: 95% intervals that hold for all n-grams together."]
     if "z" in rows[0]:
-        note += " z: log-odds against the other texts, over its error. p is corrected likewise."
-    return page(grids(ngrams_lines(rows)), note, rows)
-
-
-def ngrams_section(rows: Sequence[Record]) -> Section:
-    ranking = "distinctive" if "distinctive" in split_by(rows, "ranking") else "frequent"
-    by_group = split_by((row for row in rows if row["ranking"] == ranking), "group")
+        notes.append(
+            "z: log-odds against the other texts, over its error. p is corrected likewise."
+        )
+    shown = split_by(rows, "ranking").get("distinctive", rows)
+    ranking, by_group, charts = shown[0]["ranking"], split_by(shown, "group"), []
     findings = [
-        f"The most {ranking} phrases of {cell(group)}: {cell([r['ngram'] for r in of_group[:4]])}."
+        f"The most {ranking} phrases of {group}: {', '.join(r['ngram'] for r in of_group[:4])}."
         for group, of_group in by_group.items()
     ]
-    figures = []
-    for size, of_size in split_by((row for row in rows if row["ranking"] == ranking), "n").items():
-        points = [
-            point(f"{row['group']}: {row['ngram']}", row, "per_1000_texts")
-            for row in of_size
-            if row["rank"] <= max(1, 20 // len(by_group))
-        ]
+    for size, of_size in split_by(shown, "n").items():
+        first = (row for row in of_size if row["rank"] <= max(1, MOST_DOTS // len(by_group)))
+        points = [point(f"{row['group']}: {row['ngram']}", row, "per_1000_texts") for row in first]
         caption = f"Each group's most {ranking} {size}-grams."
-        figures += figure(f"{size}-grams", caption, points, "dots", "In 1,000 texts")
-    limits = "Stop words are taken out first. One prolific writer can make a phrase frequent."
-    return Section("Which phrases?", findings, figures, ngrams_lines(rows), limits)
-
-
-_METHOD = "Distinctive n-grams were ranked by log-odds with an informative Dirichlet prior."
-ANALYSES.add(
-    Analysis(
-        "ngrams",
-        52,
-        NgramRow,
-        ngrams_table,
-        ngrams_section,
-        method=_METHOD,
-        key=("group", "n", "ranking", "rank"),
+        charts.append(Chart("dots", f"{size}-grams", caption, points, "In 1,000 texts"))
+    return Document(
+        "Which phrases?",
+        findings[:1],
+        findings=findings[1:],
+        tables=[Table(title, lines) for title, lines in tables.items()],
+        notes=notes,
+        method="Distinctive n-grams were ranked by log-odds with an informative Dirichlet prior.",
+        charts=charts,
+        limits="Stop words are taken out first. One prolific writer can make a phrase frequent.",
     )
-)
+
+
+_KEY = ["group", "n", "ranking", "rank"]
+ANALYSES.add(Analysis("ngrams", 52, NgramRow, document=ngrams_document, key=_KEY))

@@ -1,44 +1,47 @@
 """`overlap`: how much of their graphs two groups share, at equal numbers of captions."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations, islice
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations, islice, permutations
 from math import comb
 
 import numpy as np
 
 from capvar_cli import defaults, limits
-from capvar_cli.analyses import ANALYSES, Analysis
-from capvar_cli.analyses.shared.rows import Difference, Interval
-from capvar_cli.analyses.shared.unions import ContentSettings, require_two_groups, signed, unit_of
+from capvar_cli.analyses import (
+    ANALYSES,
+    MOST_DOTS,
+    Analysis,
+    Difference,
+    Interval,
+    ends,
+    method_of,
+    ranked,
+    split_by,
+)
+from capvar_cli.analyses.inputs import Bootstrap, require_two_groups, signed, unit_of
 from capvar_cli.errors import CapvarError
 from capvar_cli.graphs.graph import PARTS
-from capvar_cli.graphs.store import Image, ImageStore, read_unions
+from capvar_cli.graphs.store import Image, ImageStore
 from capvar_cli.measures.coverage import LARGEST_DEFAULT_SIZE
 from capvar_cli.measures.draws import Drawer, GroupSet
 from capvar_cli.records import log
 from capvar_cli.records.kinds import Row
-from capvar_cli.records.record import Record
-from capvar_cli.render.cells import INTERVALS, Lines, estimate, formatted, grids, p_value, page
-from capvar_cli.render.sections import (
-    MOST_DOTS,
+from capvar_cli.records.record import AnyRecord, Record
+from capvar_cli.render.document import (
+    INTERVALS,
+    Chart,
+    Document,
+    Line,
+    Number,
     Point,
-    Section,
-    ends,
-    figure,
+    PValue,
+    Table,
+    estimate,
     point,
-    ranked,
-    split_by,
 )
-from capvar_cli.render.tables import cell
-from capvar_cli.statistics.inference import (
-    Array,
-    Correction,
-    correct_rows,
-    difference_rows,
-    divide,
-    mean_rows,
-    present_mean,
-)
+from capvar_cli.statistics import inference
+from capvar_cli.statistics.inference import Array, Correction, divide
 
 Pair = tuple[str, str]
 TESTS_PER_BLOCK = 500
@@ -103,206 +106,177 @@ def _against_the_rest(shared: Array) -> Array:
 
 
 def _pair_rows(
-    pairs: Sequence[Pair], values: Array, correction: Correction, settings: ContentSettings
+    pairs: Sequence[Pair], values: Array, correction: Correction, bootstrap: Bootstrap
 ) -> list[Record]:
-    (shared, union), bootstrap = values, (settings.resamples, settings.seed)
-    rows = []
-    for pair, found, whole in zip(pairs, mean_rows(shared, *bootstrap), union.T, strict=True):
-        mean, size = found.pop("mean"), present_mean(whole)
+    shared, union = values
+    rows, means = [], inference.mean_rows(shared, *bootstrap)
+    for pair, found, whole in zip(pairs, means, union.T, strict=True):
+        mean, size = found.pop("mean"), inference.present_mean(whole)
         row = {"groups": list(pair), "shared": mean, **found, "union": size}
         row["jaccard"] = mean / size if size else None
         rows.append(row if found["images"] else row | {"reason": "no image fills both sides"})
     mixed = [at for at, (first, second) in enumerate(pairs) if first != second]
     if len(mixed) > 1:
-        tests = difference_rows(_against_the_rest(shared[:, mixed]), "difference", *bootstrap)
-        correct_rows(tests, correction)
+        tests = inference.difference_rows(
+            _against_the_rest(shared[:, mixed]), "difference", *bootstrap
+        )
+        inference.correct_rows(tests, correction)
         for at, test in zip(mixed, tests, strict=True):
             rows[at].update(test)
     return rows
 
 
-def _test_rows(pairs: Sequence[Pair], shared: Array, settings: ContentSettings) -> Iterator[Record]:
+def _test_rows(pairs: Sequence[Pair], shared: Array, bootstrap: Bootstrap) -> Iterator[Record]:
     tested = combinations(range(len(pairs)), 2)
     while block := list(islice(tested, TESTS_PER_BLOCK)):
         differences = np.column_stack([shared[:, a] - shared[:, b] for a, b in block])
-        tests = difference_rows(differences, "difference", settings.resamples, settings.seed)
+        tests = inference.difference_rows(differences, "difference", *bootstrap)
         for (a, b), per_image, test in zip(block, differences.T, tests, strict=True):
             images = int((~np.isnan(per_image)).sum())
             yield {"groups": list(pairs[a]), "other": list(pairs[b]), "images": images, **test}
 
 
 def measure_overlap(
-    records: Iterable[Record],
-    settings: ContentSettings = ContentSettings(),
-    *,
-    size: int | None = None,
-    against: str | None = None,
-    tests: bool = False,
-    correction: Correction = "holm",
-) -> list[Record]:
+    store: ImageStore,
+    size: int | None,
+    against: str | None,
+    tests: bool,
+    correction: Correction,
+    bootstrap: Bootstrap,
+) -> list[OverlapRow]:
     """A row for each measure and pair of groups, or with `tests` for each two such pairs."""
-    with read_unions(records, settings.group) as store:
-        if not store.ids:
-            return []
-        require_two_groups(store)
-        sides, pairs = _sides(store, size, against)
-        if tests and not 0 < comb(len(pairs), 2) <= limits.SETS_PER_IMAGE:
-            raise CapvarError(
-                f"{len(pairs):,} pairs make {comb(len(pairs), 2):,} tests, over the limit of "
-                f"{limits.SETS_PER_IMAGE:,}. Hold one side fixed with --against."
-            )
-        most = defaults.MAX_DRAWS // len(sides)
-        drawers = [Drawer(groups, most, settings.seed) for groups in sides.values()]
-        first, second = np.array([[list(sides).index(name) for name in pair] for pair in pairs]).T
-        places = {image: at for at, image in enumerate(sorted(store.ids))}
-        values = np.empty((len(PARTS), 2, len(places), len(pairs)))
-        for image in log.progress(store, unit="images"):
-            measured, is_sample = _shared_and_union(image, drawers)
-            values[:, :, places[image.id]] = measured[..., first, second].swapaxes(0, 1)
-            log.count("from sampled draws", is_sample)
+    require_two_groups(store)
+    sides, pairs = _sides(store, size, against)
+    if tests and not 0 < comb(len(pairs), 2) <= limits.SETS_PER_IMAGE:
+        raise CapvarError(
+            f"{len(pairs):,} pairs make {comb(len(pairs), 2):,} tests, over the limit of "
+            f"{limits.SETS_PER_IMAGE:,}. Hold one side fixed with --against."
+        )
+    most = defaults.MAX_DRAWS // len(sides)
+    drawers = [Drawer(groups, most, bootstrap.seed) for groups in sides.values()]
+    first, second = np.array([[list(sides).index(name) for name in pair] for pair in pairs]).T
+    places = {image: at for at, image in enumerate(sorted(store.ids))}
+    values = np.empty((len(PARTS), 2, len(places), len(pairs)))
+    for image in log.progress(store, unit="images"):
+        measured, is_sample = _shared_and_union(image, drawers)
+        values[:, :, places[image.id]] = measured[..., first, second].swapaxes(0, 1)
+        log.count("from sampled draws", is_sample)
     # A group's overlap with itself takes twice the captions, which few images may have.
     is_common = (~np.isnan(values[0, 0])).mean(0) > 0.5
     kept = [at for at, (a, b) in enumerate(pairs) if a != b or is_common[at]]
     pairs, size, rows = [pairs[at] for at in kept], len(drawers[0].groups), []
     for part, measured in zip(PARTS, values[..., kept], strict=True):
         if tests:
-            found = list(_test_rows(pairs, measured[0], settings))
-            correct_rows(found, correction)
+            found = list(_test_rows(pairs, measured[0], bootstrap))
+            inference.correct_rows(found, correction)
         else:
-            found = _pair_rows(pairs, measured, correction, settings)
+            found = _pair_rows(pairs, measured, correction, bootstrap)
         rows += [{"measure": part, **row, "size": size} for row in found]
     if not rows:
         log.warn("two groups make one pair, so there is no other to test it against.")
-    return signed(
-        "overlap-tests" if tests else "overlap",
-        rows,
-        store,
-        settings,
-        "overlap",
-        size=size,
-        against=against,
-        correction=correction,
-    )
+    settings = {"size": size, "against": against, "correction": correction, **bootstrap._asdict()}
+    return signed("overlap-tests" if tests else "overlap", rows, store, "overlap", **settings)
 
 
-def pair_name(groups: Sequence[str]) -> str:
-    return " & ".join(map(cell, groups))
+def _line(row: AnyRecord) -> Line:
+    line: Line = {"Pair": " & ".join(row["groups"])}
+    if "other" in row:
+        line["Minus"] = " & ".join(row["other"])
+    line["Images"] = row["images"]
+    if "shared" in row:
+        line["Shared"] = estimate(row, "shared", "", ".2f")
+        line["Of the union"] = Number(row["jaccard"], ".1%")
+    if "p" in row:
+        line["Difference"] = estimate(row, "difference", "difference_", "+.2f")
+        line["p"] = PValue(row["p"])
+    return line
 
 
-def overlap_lines(rows: Sequence[Record]) -> Lines:
-    tables: Lines = {}
-    is_tested = any("p" in row for row in rows)
-    for row in rows:
-        title = f"Shared {row['measure']}"
-        line = {title: pair_name(row["groups"])}
-        if "other" in row:
-            line["Minus"] = pair_name(row["other"])
-        line["Images"] = f"{row['images']:,}"
-        if "shared" in row:
-            line["Shared"] = estimate(row, "shared", "", ".2f")
-            line["Of the union"] = formatted(row["jaccard"], ".1%")
-        if is_tested:
-            has_test = "p" in row
-            line["Difference"] = (
-                estimate(row, "difference", "difference_", "+.2f") if has_test else ""
-            )
-            line["p"] = p_value(row["p"]) if has_test else ""
-        tables.setdefault(title, []).append(line)
-    return tables
-
-
-def overlap_table(rows: Sequence[Record]) -> str:
-    note = f"Each side is {rows[0]['size']} of an image's captions. {INTERVALS}"
-    if "shared" in rows[0] and any("p" in row for row in rows):
-        note += " Difference: from the mean of the other pairs; --tests compares them one by one."
-    if rows[0]["size"] > 1 and all(len(set(row["groups"])) > 1 for row in rows):
-        note += " A smaller --size adds each group's overlap with itself, which is the baseline."
-    return page(grids(overlap_lines(rows)), note, rows)
-
-
-OVERLAP_LIMITS = (
+METHOD = (
+    "Overlap is M(A) + M(B) − M(A ∪ B), with {size} of an image's captions on each side; "
+    "pairs were compared by paired t-tests (correction: {correction})."
+)
+LIMITS = (
     "Longer captions share more, and so do captions that use the same words: a synonym that was "
     "not merged counts as a difference. Two captions of one group do not overlap fully either; "
     "that is the baseline, where there are enough captions to show it."
 )
 
 
-def overlap_section(rows: Sequence[Record]) -> Section:
-    findings, figures = [], []
+def _with_tables(title: str, headline: Sequence[str], rows: Sequence[AnyRecord]) -> Document:
+    """What the documents of both kinds of row have."""
+    by_measure = split_by(rows, "measure")
+    return Document(
+        title,
+        headline,
+        tables=[Table(f"Shared {name}", [*map(_line, of)]) for name, of in by_measure.items()],
+        notes=[f"Each side is {rows[0]['size']} of an image's captions. {INTERVALS}"],
+        method=method_of(rows, "overlap", METHOD),
+        limits=LIMITS,
+    )
+
+
+def _finding(pairs: Sequence[OverlapRow], selves: Sequence[OverlapRow]) -> str:
+    most, least = (
+        f"{' & '.join(row['groups'])} share {estimate(row, 'shared', '', '.2f')}"
+        for row in (pairs[0], pairs[-1])
+    )
+    sentence = f"{most} {pairs[0]['measure']} an image"
+    sentence += f", the most of any pair; {least}, the fewest." if pairs[1:] else "."
+    if selves:
+        usual = sum(row["shared"] or 0 for row in selves) / len(selves)
+        sentence += f" Captions within one {unit_of(pairs[0])} share {usual:.2f} on average."
+    return sentence
+
+
+def overlap_document(rows: Sequence[OverlapRow]) -> Document:
+    findings, charts = [], []
     for measure, of_measure in split_by(rows, "measure").items():
         pairs = ranked((row for row in of_measure if len(set(row["groups"])) > 1), "shared")
         selves = ranked((row for row in of_measure if len(set(row["groups"])) == 1), "shared")
-        if pairs:
-            most, least = (
-                f"{pair_name(row['groups'])} share {estimate(row, 'shared', '', '.2f')}"
-                for row in (pairs[0], pairs[-1])
-            )
-            sentence = f"{most} {measure} an image"
-            sentence += f", the most of any pair; {least}, the fewest." if pairs[1:] else "."
-            if selves:
-                usual = sum(row["shared"] for row in selves) / len(selves)
-                sentence += (
-                    f" Captions within one {unit_of(of_measure[0])} share {usual:.2f} on average."
-                )
-            findings.append(sentence)
-        title = f"Shared {measure} per image"
-        caption = f"{title}, with {of_measure[0]['size']} of its captions on each side."
+        findings += [_finding(pairs, selves)] if pairs else []
+        name, title = f"overlap-{measure}", f"Shared {measure} per image"
+        caption = f"{title}, with {rows[0]['size']} of its captions on each side."
         if len({row["groups"][0] for row in of_measure}) > 1 and len(pairs) > 3:
-            cells = {
-                (a, b): row["shared"]
-                for row in of_measure
-                for a, b in (row["groups"], row["groups"][::-1])
-            }
+            cells = {(a, b): r["shared"] for r in of_measure for a, b in permutations(r["groups"])}
             points = [Point(a, value, series=b) for (a, b), value in cells.items()]
-            figures += figure(f"overlap-{measure}", caption, points, "matrix", "", "", ".2f")
+            charts.append(Chart("matrix", name, caption, points, form=".2f"))
         else:
-            points = [point(pair_name(r["groups"]), r, "shared") for r in pairs + selves]
-            figures += figure(f"overlap-{measure}", caption, points, "dots", title)
-    title = f"What do two {unit_of(rows[0])}s share?"
-    return Section(title, findings, figures, overlap_lines(rows), OVERLAP_LIMITS)
+            points = [point(" & ".join(row["groups"]), row, "shared") for row in pairs + selves]
+            charts.append(Chart("dots", name, caption, points, title))
+    document = _with_tables(f"What do two {unit_of(rows[0])}s share?", findings[:1], rows)
+    notes = [*document.notes]
+    if any("p" in row for row in rows):
+        notes.append(
+            "Difference: from the mean of the other pairs; --tests compares them one by one."
+        )
+    if rows[0]["size"] > 1 and all(len(set(row["groups"])) > 1 for row in rows):
+        notes.append(
+            "A smaller --size adds each group's overlap with itself, which is the baseline."
+        )
+    return replace(document, findings=findings[1:], notes=notes, charts=charts)
 
 
-def overlap_tests_section(rows: Sequence[Record]) -> Section:
-    first = ranked(next(iter(split_by(rows, "measure").values())), "difference")
-    clear = sum(row["p"] is not None and row["p"] < 0.05 for row in rows)
+def tests_document(rows: Sequence[OverlapTestRow]) -> Document:
+    first = ranked(split_by(rows, "measure")[rows[0]["measure"]], "difference")
     points = [
-        point(name, row, "difference", "difference_")
-        for row in ends(first, MOST_DOTS)
-        for name in [f"({pair_name(row['groups'])}) − ({pair_name(row['other'])})"]
+        point(
+            f"({' & '.join(r['groups'])}) − ({' & '.join(r['other'])})",
+            r,
+            "difference",
+            "difference_",
+        )
+        for r in ends(first, MOST_DOTS)
     ]
     caption = f"The largest differences between pairs, in shared {rows[0]['measure']}."
-    return Section(
-        "Do some pairs share more than others?",
-        [f"{clear:,} of {len(rows):,} differences between pairs have a corrected p under 0.05."],
-        figure("overlap-differences", caption, points, "dots", "Difference per image"),
-        overlap_lines(rows),
-        OVERLAP_LIMITS,
+    chart = Chart("dots", "overlap-differences", caption, points, "Difference per image")
+    clear = sum(row["p"] is not None and row["p"] < 0.05 for row in rows)
+    answer = f"{clear:,} of {len(rows):,} differences between pairs have a corrected p under 0.05."
+    return replace(
+        _with_tables("Do some pairs share more than others?", [answer], rows), charts=[chart]
     )
 
 
-_METHOD = (
-    "Overlap is M(A) + M(B) − M(A ∪ B), with {size} of an image's captions on each side; "
-    "pairs were compared by paired t-tests (correction: {correction})."
-)
-ANALYSES.add(
-    Analysis(
-        "overlap",
-        10,
-        OverlapRow,
-        overlap_table,
-        overlap_section,
-        method=_METHOD,
-        key=("measure", "groups"),
-    )
-)
-
-ANALYSES.add(
-    Analysis(
-        "overlap-tests",
-        11,
-        OverlapTestRow,
-        overlap_table,
-        overlap_tests_section,
-        key=("measure", "groups", "other"),
-    )
-)
+_KEY = ["measure", "groups", "other"]
+ANALYSES.add(Analysis("overlap", 10, OverlapRow, document=overlap_document, key=_KEY))
+ANALYSES.add(Analysis("overlap-tests", 11, OverlapTestRow, document=tests_document, key=_KEY))

@@ -2,33 +2,46 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
-from typing import Any, Literal, get_args
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from capvar_cli.analyses import ANALYSES, Analysis
-from capvar_cli.analyses.shared.corpus import Corpus, CorpusSettings, Tally, difference_fields
-from capvar_cli.analyses.shared.rows import Difference, Interval
-from capvar_cli.engine.engines import LOCAL, Engine
-from capvar_cli.engine.stage import Stage, run_on
-from capvar_cli.errors import BadRecordError, CapvarError, check_choice
+from capvar_cli.analyses import (
+    ANALYSES,
+    Analysis,
+    Difference,
+    Interval,
+    method_of,
+    ranked,
+    split_by,
+)
+from capvar_cli.analyses.inputs import Corpus, Tally, difference_fields, field_language
+from capvar_cli.engine.stage import Stage
+from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.measures.word_classes import function_words
-from capvar_cli.models.names import check_model_name
+from capvar_cli.models.hub import check_model_name
 from capvar_cli.models.tagger import fetch_tagger
 from capvar_cli.records import log
-from capvar_cli.records.fields import english_text, stated_language, string_field, text_of
+from capvar_cli.records.fields import english_text, string_field
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import signature
-from capvar_cli.render.cells import INTERVALS, Lines, estimate, grids, p_value, page
-from capvar_cli.render.sections import Section, figure, point, ranked, split_by
-from capvar_cli.render.tables import cell
+from capvar_cli.render.document import (
+    INTERVALS,
+    Chart,
+    Document,
+    Line,
+    PValue,
+    Table,
+    estimate,
+    point,
+)
 from capvar_cli.statistics.inference import correct_rows
 from capvar_cli.statistics.ratios import Ratios
+from capvar_cli.text.detection import detect_language, other_language
+from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import primary
-
-Tagset = Literal["universal", "penn"]
 
 UNIVERSAL = "NOUN PROPN ADJ VERB AUX ADV PRON DET ADP NUM CCONJ SCONJ PART INTJ SYM X".split()
 # Concadia's groups. A superlative adjective counts in two of them.
@@ -41,7 +54,9 @@ PENN_GROUPS = {
     "superlative": {"JJS", "RBS"},
     "determiner": {"DT"},
 }
+TAGS = {"universal": UNIVERSAL, "penn": list(PENN_GROUPS)}
 TITLE_WORDS = 4
+MOST_SERIES, MOST_TAGS = 4, 12  # in a chart
 # No tag depends on these. The parser stays: universal tags such as AUX are mapped from its output.
 UNUSED_COMPONENTS = ["ner", "lemmatizer", "trainable_lemmatizer", "senter", "textcat"]
 
@@ -67,14 +82,10 @@ class PosStage(Stage[str]):
     name = "pos"
     batch_size = 1024
 
-    def __init__(
-        self, tagset: Tagset = "universal", model: str | None = None, field: str | None = None
-    ) -> None:
-        check_choice(tagset, get_args(Tagset), "--tagset")
+    def __init__(self, tagset: str, model: str | None, field: str | None) -> None:
         if model:
             check_model_name(model)
         self._tagset, self._model, self._field = tagset, model, field
-        self.tags = UNIVERSAL if tagset == "universal" else list(PENN_GROUPS)
 
     @cached_property
     def _nlp(self) -> Any:
@@ -97,19 +108,38 @@ class PosStage(Stage[str]):
         name = f"{meta['lang']}_{meta['name']}@{meta['version']}"
         return signature(model=name, tagset=self._tagset, text=self._field)
 
-    def task(self, record: Record) -> str:
-        if self._field:
-            text = string_field(record, self._field)
-        elif not self._model or self._nlp.lang == "en":
-            text = english_text(record)
+    def _text(self, record: Record) -> str:
+        """One in the tagger's language, since any tagger gives tags for any text."""
+        wanted = self._nlp.lang
+        if wanted == "en" and not self._field:
+            return english_text(record)
+        field = self._field or "text"
+        text, stated = string_field(record, field), field_language(record, field)
+        if wanted == "xx" or not text.strip():
+            return text
+        language = stated and {"no": "nb"}.get(primary(stated), primary(stated))
+        # `lang` is that of `text`, but a field of the user's own may hold a translation.
+        if field != "text" and language not in (None, wanted) and detect_language(text) == wanted:
+            language = None
+        if language not in (None, wanted):
+            fault = f"is in `{language}`"
+        elif wanted == "en" and is_foreign(text, said_to_be_english=bool(language)):
+            fault = "does not look English"
+        elif (
+            wanted != "en"
+            and not language
+            and other_language(text, wanted, detect_language(text) or "en")
+        ):
+            fault = "seems to be in another language"
         else:
-            text, language = text_of(record), stated_language(record)
-            if language and self._nlp.lang not in ("xx", primary(language)):
-                raise BadRecordError(
-                    f"the text is in `{language}`, and {self._model} tags `{self._nlp.lang}`. "
-                    "Tag each language with its own pipeline, or force it with --field text."
-                )
-        text = " ".join(text.split())
+            return text
+        raise BadRecordError(
+            f"`{field}` {fault}, and {self._model or 'the tagger'} tags `{wanted}`. Check its "
+            "`lang`. Give --model a pipeline for that language, or run `capvar translate` first."
+        )
+
+    def task(self, record: Record) -> str:
+        text = " ".join(self._text(record).split())
         if self._nlp.lang == "en" and is_title_case(text):
             log.count("in title case or capitals")
             log.warn(
@@ -133,36 +163,10 @@ class PosStage(Stage[str]):
             yield text, {"pos": dict(sorted(counts.items())), "pos_words": len(words)}
 
 
-def tag_texts(
-    records: Iterable[Record],
-    *,
-    tagset: Tagset = "universal",
-    model: str | None = None,
-    field: str | None = None,
-    engine: Engine = LOCAL,
-) -> Iterator[Record]:
-    return run_on(engine, partial(PosStage, tagset, model, field), records)
-
-
-def tag_shares(
-    records: Iterable[Record],
-    settings: CorpusSettings,
-    *,
-    tagset: Tagset = "universal",
-    model: str | None = None,
-    engine: Engine = LOCAL,
-) -> list[Record]:
-    """One row for each group and tag."""
-    make = partial(PosStage, tagset, model, settings.field)
-    return shares_of(run_on(engine, make, records), make().tags, settings)
-
-
-def shares_of(
-    tagged: Iterable[Record], tags: Sequence[str], settings: CorpusSettings
-) -> list[Record]:
-    corpus = Corpus(tagged, settings, read=lambda record: str(record["pos"]))
+def tag_shares(corpus: Corpus, tags: Sequence[str]) -> list[TagRow]:
+    """One row for each group and tag, from records that are tagged."""
     tally = Tally(len(tags) + 1)
-    for text in corpus:
+    for text in corpus.texts(read=lambda record: str(record["pos"])):
         counts = text.record["pos"]
         tally.add(
             text.group, text.unit, [*(counts.get(tag, 0) for tag in tags), text.record["pos_words"]]
@@ -170,7 +174,7 @@ def shares_of(
     rows: list[Record] = []
     for groups, table in tally.tables(corpus.groups):
         counts, words = table[..., :-1], np.repeat(table[..., -1], len(tags), axis=1)
-        ratios = Ratios(counts.reshape(len(table), -1), words, settings.resamples, settings.seed)
+        ratios = Ratios(counts.reshape(len(table), -1), words, *corpus.bootstrap)
         for at, group in enumerate(groups):
             of_group = []
             for offset, tag in enumerate(tags):
@@ -179,8 +183,8 @@ def shares_of(
                     "group": group,
                     "tag": tag,
                     "count": int(counts[:, at, offset].sum()),
-                    "images": int(np.count_nonzero(table[:, at, -1])),
                 }
+                row["images"] = int(np.count_nonzero(table[:, at, -1]))
                 row.update(ratios.estimate(column).fields("share"))
                 if len(groups) == 2:
                     row.update(difference_fields(ratios.difference(column, other)))
@@ -188,59 +192,45 @@ def shares_of(
             if len(groups) == 2:
                 correct_rows(of_group, "holm")
             rows += of_group
-    return corpus.rows("pos", rows, "pos-shares", correction="holm")
+    return corpus.signed("pos", rows, "pos-shares", correction="holm")
 
 
-def pos_lines(rows: Sequence[Record]) -> Lines:
-    groups = list(dict.fromkeys(row["group"] for row in rows))
-    tables: Lines = {}
-    for start in range(0, len(groups), 3):
-        lines: dict[str, dict[str, str]] = {}
-        for row in (row for row in rows if row["group"] in groups[start : start + 3]):
-            line = lines.setdefault(row["tag"], {"Share of words": row["tag"]})
-            line[f"{cell(row['group'])} "] = estimate(row, "share", "", ".1%")
-            if "p" in row and row["group"] == groups[1]:
-                line["Second - first"] = estimate(row, "difference", "difference_", "+.1%")
-                line["p"] = p_value(row["p"])
-        tables[f"Shares of words in {cell(groups[start : start + 3])}"] = list(lines.values())
-    return tables
+def _line(of_tag: Sequence[TagRow]) -> Line:
+    line: Line = {"Tag": of_tag[0]["tag"]}
+    line |= {f"In {row['group']}": estimate(row, "share", "", ".1%") for row in of_tag}
+    if "p" in (last := of_tag[-1]):
+        line["Second - first"] = estimate(last, "difference", "difference_", "+.1%")
+        line["p"] = PValue(last["p"])
+    return line
 
 
-def pos_table(rows: Sequence[Record]) -> str:
-    note = INTERVALS + " p is Holm-corrected over the tags." * ("p" in rows[0])
-    return page(grids(pos_lines(rows)), note, rows)
+def _finding(of_tag: Sequence[TagRow]) -> str:
+    most, least = (estimate(row, "share", "", ".1%") for row in (of_tag[0], of_tag[-1]))
+    sentence = f"{of_tag[0]['tag']} makes up {most} of the words in {of_tag[0]['group']}"
+    return f"{sentence}, and {least} in {of_tag[-1]['group']}." if of_tag[1:] else f"{sentence}."
 
 
-MOST_SERIES = 4
-MOST_TAGS = 12
-
-
-def pos_section(rows: Sequence[Record]) -> Section:
-    by_tag = [
-        of_tag for of_tag in (ranked(o, "share") for o in split_by(rows, "tag").values()) if of_tag
-    ]
-    widest = sorted(by_tag, key=lambda of_tag: of_tag[-1]["share"] - of_tag[0]["share"])
-    findings = [
-        f"{of_tag[0]['tag']} makes up {estimate(of_tag[0], 'share', '', '.1%')} of the words in "
-        f"{cell(of_tag[0]['group'])}"
-        + f", and {estimate(of_tag[-1], 'share', '', '.1%')} in {cell(of_tag[-1]['group'])}"
-        * bool(of_tag[1:])
-        + "."
-        for of_tag in widest[:3]
-    ]
-    common = sorted(by_tag, key=lambda of_tag: -of_tag[0]["share"])[:MOST_TAGS]
-    shown = [row for of_tag in common for row in sorted(of_tag, key=lambda row: row["group"])]
+def pos_document(rows: Sequence[TagRow]) -> Document:
+    by_tag = split_by(rows, "tag")
+    known = split_by(ranked(rows, "share"), "tag")  # the most common tag comes first
+    widest = sorted(known.values(), key=lambda of: (of[-1]["share"] or 0) - (of[0]["share"] or 0))
+    shown = [row for tag in list(known)[:MOST_TAGS] for row in by_tag[tag]]
     points = [point(row["tag"], row, "share", series=row["group"]) for row in shown]
     caption = "The most common parts of speech, as shares of all words."
     if len(split_by(rows, "group")) > MOST_SERIES:
-        figures = figure("tag-shares", caption, points, "matrix", "", "", ".0%")
+        chart = Chart("matrix", "tag-shares", caption, points, form=".0%")
     else:
-        figures = figure("tag-shares", caption, points, "dots", "Share of words", "~%")
-    limits = "Tags come from a model. On translated text, they also show the translator's grammar."
-    return Section("Which parts of speech?", findings, figures, pos_lines(rows), limits)
+        chart = Chart("dots", "tag-shares", caption, points, "Share of words", form="~%")
+    return Document(
+        "Which parts of speech?",
+        [*map(_finding, widest[:1])],
+        findings=[*map(_finding, widest[1:3])],
+        tables=[Table("Shares of words", [*map(_line, by_tag.values())])],
+        notes=[f"{INTERVALS} p is Holm-corrected over the tags." if "p" in rows[0] else INTERVALS],
+        method=method_of(rows, "pos", "Parts of speech ({tagset} tags) are from spaCy's {model}."),
+        charts=[chart],
+        limits="Tags come from a model. In a translation, they also show the translator's grammar.",
+    )
 
 
-_METHOD = "Parts of speech ({tagset} tags) are from spaCy's {model}."
-ANALYSES.add(
-    Analysis("pos", 51, TagRow, pos_table, pos_section, method=_METHOD, key=("group", "tag"))
-)
+ANALYSES.add(Analysis("pos", 51, TagRow, document=pos_document, key=["group", "tag"]))

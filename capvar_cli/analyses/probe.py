@@ -1,21 +1,27 @@
 """`probe`: can a linear model tell a text's group from its embedding?"""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
 
-from capvar_cli import defaults
-from capvar_cli.analyses import ANALYSES, Analysis
-from capvar_cli.analyses.shared.corpus import Corpus, CorpusSettings, group_name, require_groups
-from capvar_cli.analyses.shared.rows import Interval
+from capvar_cli.analyses import ANALYSES, Analysis, Interval, method_of
+from capvar_cli.analyses.inputs import Bootstrap, Corpus, group_name
 from capvar_cli.errors import CapvarError
 from capvar_cli.models.embedders import embed_all, load_embedder
-from capvar_cli.models.names import check_model_name
+from capvar_cli.models.hub import check_model_name
 from capvar_cli.records.record import Record
-from capvar_cli.render.cells import INTERVALS, Lines, estimate, grids, p_value, page
-from capvar_cli.render.sections import Point, Section, figure
-from capvar_cli.render.tables import cell, paragraph
+from capvar_cli.render.document import (
+    INTERVALS,
+    Chart,
+    Document,
+    Line,
+    Number,
+    Point,
+    PValue,
+    Table,
+    estimate,
+)
 from capvar_cli.statistics.inference import FEWEST_IMAGES, Array, t_margin, too_few
 from capvar_cli.statistics.ratios import Ratios
 
@@ -34,14 +40,12 @@ class ProbeRow(Interval):
     confusion: dict[str, dict[str, int]]
 
 
-def _against_chance(
-    truth: Array, guesses: Array, images: Array, settings: CorpusSettings
-) -> Record:
+def _against_chance(truth: Array, guesses: Array, images: Array, bootstrap: Bootstrap) -> Record:
     """Balanced accuracy is the mean of the groups' recalls. The guesses are held fixed."""
     right, total = np.zeros((2, images.max() + 1, truth.max() + 1))
     np.add.at(right, (images, truth), truth == guesses)
     np.add.at(total, (images, truth), 1)
-    recalls = Ratios(right, total, settings.resamples, settings.seed)
+    recalls = Ratios(right, total, *bootstrap)
     accuracy, chance = float(recalls.values.mean()), 1 / total.shape[1]
     row = {"balanced_accuracy": accuracy, "low": None, "high": None, "chance": chance, "p": None}
     fewest = int(np.count_nonzero(total, axis=0).min())
@@ -52,35 +56,23 @@ def _against_chance(
     least = np.sqrt((shrunk * (1 - shrunk) / (total.sum(0) + 4)).sum()) * chance
     error = DEPENDENCE * float(max(np.nanstd(recalls.resampled.mean(1), ddof=1), least))
     margin, p = t_margin(error, fewest - 1), special.stdtr(fewest - 1, (chance - accuracy) / error)
-    return row | {
-        "low": max(0.0, accuracy - margin),
-        "high": min(1.0, accuracy + margin),
-        "p": float(p),
-    }
+    low, high = max(0.0, accuracy - margin), min(1.0, accuracy + margin)
+    return row | {"low": low, "high": high, "p": float(p)}
 
 
-def probe_groups(
-    records: Iterable[Record],
-    settings: CorpusSettings = CorpusSettings(by=["lang"]),
-    *,
-    folds: int = 5,
-    model: str = defaults.ENGLISH_ENCODER,
-    device: str = "auto",
-) -> list[Record]:
+def probe_groups(corpus: Corpus, folds: int, model: str, device: str) -> list[ProbeRow]:
     """One row, with `confusion[true group][guessed group]` as counts."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.metrics import confusion_matrix
     from sklearn.model_selection import GroupKFold, cross_val_predict
 
-    require_groups(settings)
     check_model_name(model)
-    corpus, by = Corpus(records, settings), ",".join(settings.by)
-    if not (examples := sorted((t.unit, group_name(t.group), t.text) for t in corpus)):
+    by = ",".join(corpus.by)
+    if not (examples := sorted((t.unit, group_name(t.group), t.text) for t in corpus.texts())):
         return []
     units, groups, texts = zip(*examples, strict=True)
-    (names, truth), (_, images) = (
-        np.unique(labelled, return_inverse=True) for labelled in (groups, units)
-    )
+    names, truth = np.unique(groups, return_inverse=True)
+    _, images = np.unique(units, return_inverse=True)
     if len(names) < 2:
         raise CapvarError(f"all texts have the same `{by}`, {names[0]}. Choose another with --by.")
     for number, name in enumerate(names):
@@ -95,71 +87,50 @@ def probe_groups(
         embed_all(embedder, texts),
         truth,
         groups=images,
-        cv=GroupKFold(folds, shuffle=True, random_state=settings.seed % 2**32),
+        cv=GroupKFold(folds, shuffle=True, random_state=corpus.bootstrap.seed % 2**32),
     )
     labels, counts = names.tolist(), confusion_matrix(truth, guesses).tolist()
     row = {"by": by, "groups": labels, "texts": len(texts), "images": int(images.max()) + 1}
-    row.update(_against_chance(truth, guesses, images, settings))
+    row.update(_against_chance(truth, guesses, images, corpus.bootstrap))
     row["confusion"] = {
         name: dict(zip(labels, guessed, strict=True))
         for name, guessed in zip(labels, counts, strict=True)
     }
-    return corpus.rows("probe", [row], encoder=embedder.name, folds=folds)
+    return corpus.signed("probe", [row], encoder=embedder.name, folds=folds)
 
 
-PROBE_LIMIT = (
-    "The probe finds any difference: of content, of style, or traces of translation. "
-    "Only parallel text separates them."
-)
-
-
-def probe_sentence(row: Record) -> str:
-    return (
-        f"`{cell(row['by'])}` is told from the text with a balanced accuracy of "
-        f"{estimate(row, 'balanced_accuracy', '', '.1%')}. Chance is {row['chance']:.1%} "
-        f"(p {p_value(row['p'])}; {row['texts']:,} texts, {row['images']:,} images)."
-    )
-
-
-def probe_lines(row: Record) -> Lines:
-    return {
-        f"Guesses, from {cell(row['groups'][at])} on": [
-            {"True, guessed as": cell(name)}
-            | {
-                cell(g): f"{guesses[g] / sum(guesses.values()):.0%}"
-                for g in row["groups"][at : at + 14]
-            }
-            for name, guesses in row["confusion"].items()
-        ]
-        for at in range(0, len(row["groups"]), 14)
-    }
-
-
-def probe_table(rows: Sequence[Record]) -> str:
-    blocks = [paragraph(probe_sentence(rows[0])), *grids(probe_lines(rows[0]))]
-    return page(blocks, f"{INTERVALS} {PROBE_LIMIT}", rows)
-
-
-def probe_section(rows: Sequence[Record]) -> Section:
-    points = [
-        Point(guess, count / sum(guesses.values()), series=true)
-        for true, guesses in rows[0]["confusion"].items()
-        for guess, count in guesses.items()
-    ]
-    caption = "What the texts of each group were taken for."
-    return Section(
-        "Can the groups be told apart?",
-        [probe_sentence(rows[0])],
-        figure("probe", caption, points, "matrix", "Guessed", "True", ".0%"),
-        probe_lines(rows[0]),
-        PROBE_LIMIT,
-    )
-
-
-_METHOD = (
+METHOD = (
     "The probe is a logistic regression on {encoder} embeddings, in {folds} folds that "
     "keep an image on one side."
 )
-ANALYSES.add(
-    Analysis("probe", 54, ProbeRow, probe_table, probe_section, method=_METHOD, key=("by",))
-)
+
+
+def probe_document(rows: Sequence[ProbeRow]) -> Document:
+    row, lines, points = rows[0], list[Line](), []
+    for group, guesses in row["confusion"].items():
+        shares = {guess: count / sum(guesses.values()) for guess, count in guesses.items()}
+        lines.append(
+            {"True, guessed as": group, **{g: Number(s, ".0%") for g, s in shares.items()}}
+        )
+        points += [Point(guess, share, series=group) for guess, share in shares.items()]
+    answer = (
+        f"`{row['by']}` is told from the text with a balanced accuracy of "
+        f"{estimate(row, 'balanced_accuracy', '', '.1%')}. Chance is {row['chance']:.1%} "
+        f"(p {PValue(row['p'])}; {row['texts']:,} texts, {row['images']:,} images)."
+    )
+    note = (
+        "The probe finds any difference: of content, of style, or traces of translation. "
+        "Only parallel text separates them."
+    )
+    title = "What the texts of each group were taken for"
+    return Document(
+        "Can the groups be told apart?",
+        [answer],
+        tables=[Table(title, lines)],
+        notes=[INTERVALS, note],
+        method=method_of(rows, "probe", METHOD),
+        charts=[Chart("matrix", "probe", f"{title}.", points, "Guessed", "True", form=".0%")],
+    )
+
+
+ANALYSES.add(Analysis("probe", 54, ProbeRow, document=probe_document, key=["by"]))

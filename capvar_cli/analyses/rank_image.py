@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from capvar_cli.graphs.ground import support_of
 from capvar_cli.graphs.names import NO_THINGS, object_lemma
 from capvar_cli.graphs.store import Image
-from capvar_cli.graphs.support import support_of
 from capvar_cli.records.fields import is_translated, lookup
 from capvar_cli.records.record import Record
 from capvar_cli.statistics.inference import Array, divide
@@ -191,7 +191,8 @@ class Habits:
                 totals[name] += weight * value
         for row, worth in zip(np.array(scene.members[group])[counts], worths[counts], strict=True):
             for mention in scene.mentions[row]:
-                self._missed[mention.lemma] += weight * (worth[mention.thing] == 0) / counts.sum()
+                if worth[mention.thing] == 0:
+                    self._missed[mention.lemma] += weight / counts.sum()
 
     def _chances_to_miss(self, name: str) -> float:
         return max(self._images - self._right.get(name, 0), self._missed[name])

@@ -1,33 +1,33 @@
 """`similarity`: how alike two groups' texts for one image are, against those for different ones."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations, product
 from statistics import fmean
 
 import numpy as np
 
-from capvar_cli import defaults, limits
-from capvar_cli.analyses import ANALYSES, Analysis
-from capvar_cli.analyses.shared.corpus import (
-    Corpus,
-    CorpusSettings,
-    difference_fields,
-    group_name,
-    optional_id,
-    require_groups,
-)
-from capvar_cli.analyses.shared.rows import Difference
+from capvar_cli import limits
+from capvar_cli.analyses import ANALYSES, Analysis, Difference, ends, method_of, ranked, split_by
+from capvar_cli.analyses.inputs import Bootstrap, Corpus, difference_fields, group_name, optional_id
 from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.models.embedders import embed_all, load_embedder
-from capvar_cli.models.names import check_model_name
+from capvar_cli.models.hub import check_model_name
 from capvar_cli.records import log
 from capvar_cli.records.fields import resolve_group
 from capvar_cli.records.kinds import Row
 from capvar_cli.records.record import Record
-from capvar_cli.render.cells import INTERVALS, Lines, estimate, formatted, grids, p_value, page
-from capvar_cli.render.sections import Point, Section, ends, figure, ranked, split_by
-from capvar_cli.render.tables import cell
+from capvar_cli.render.document import (
+    INTERVALS,
+    Chart,
+    Document,
+    Line,
+    Number,
+    Point,
+    PValue,
+    Table,
+    estimate,
+)
 from capvar_cli.statistics.inference import Array, too_few
 from capvar_cli.statistics.ratios import Ratios
 from capvar_cli.text.words import words_of
@@ -64,23 +64,16 @@ def _strangers(uses: Sequence[Use], seed: int) -> list[int]:
     return partners
 
 
-def _ks_p(distance: float, images: int) -> float:
-    """As `ks_2samp` has it, but an image that recurs in several pairs counts once."""
-    from scipy.stats import kstwo
-
-    return float(kstwo.sf(distance, round(images / 2)))
-
-
-def _summary(
-    matched: Array, random: Array, uses: Sequence[Use], settings: CorpusSettings
-) -> Record:
-    from scipy.stats import ks_2samp
+def _summary(matched: Array, random: Array, uses: Sequence[Use], bootstrap: Bootstrap) -> Record:
+    from scipy.stats import ks_2samp, kstwo
 
     _, image_numbers = np.unique([image for image, _ in uses], return_inverse=True)
     sums = np.column_stack([np.bincount(image_numbers, values) for values in (matched, random)])
     counts = np.repeat(np.bincount(image_numbers)[:, None], 2, axis=1)
-    ratios = Ratios(sums, counts, settings.resamples, settings.seed)
+    ratios = Ratios(sums, counts, *bootstrap)
     test = ks_2samp(matched, random, method="asymp")
+    # As `ks_2samp` has it, but an image that recurs in several pairs counts once.
+    p = None if too_few(len(sums)) else float(kstwo.sf(test.statistic, round(len(sums) / 2)))
     return {
         "images": len(sums),
         "pairs": len(uses),
@@ -88,7 +81,7 @@ def _summary(
         **ratios.estimate(1).fields("random", "random_"),
         **difference_fields(ratios.difference(0, 1)),
         "ks": float(test.statistic),
-        "p": None if too_few(len(sums)) else _ks_p(test.statistic, len(sums)),
+        "p": p,
         "histogram": {
             name: np.histogram(np.clip(values, -1, 1), HISTOGRAM_EDGES)[0].tolist()
             for name, values in (("matched", matched), ("random", random))
@@ -98,16 +91,12 @@ def _summary(
 
 def _measures(texts: Sequence[str], vectors: Array) -> dict[str, Measure]:
     """Each is the mean over all pairs of a text from one side and a text from the other."""
-    rows, words = (
-        {text: row for row, text in enumerate(texts)},
-        {t: set(words_of(t)) for t in texts},
-    )
+    rows = {text: row for row, text in enumerate(texts)}
+    words = {text: set(words_of(text)) for text in texts}
 
     def cosine(first: list[str], second: list[str]) -> float:
-        mean_vector, other = (
-            vectors[[rows[text] for text in side]].mean(0) for side in (first, second)
-        )
-        return float(mean_vector @ other)
+        one, other = (vectors[[rows[text] for text in side]].mean(0) for side in (first, second))
+        return float(one @ other)
 
     def jaccard(first: list[str], second: list[str]) -> float:
         pairs = ((words[a], words[b]) for a, b in product(first, second))
@@ -118,7 +107,7 @@ def _measures(texts: Sequence[str], vectors: Array) -> dict[str, Measure]:
 
 def _read(corpus: Corpus) -> dict[str, dict[Use, list[str]]]:
     sides: defaultdict[str, defaultdict[Use, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for group, unit, text, record in corpus:
+    for group, unit, text, record in corpus.texts():
         pair = str(record.get("pair") or "")
         image = optional_id(record, "image") or pair
         if not image:
@@ -136,19 +125,13 @@ def _read(corpus: Corpus) -> dict[str, dict[Use, list[str]]]:
 
 
 def text_similarity(
-    records: Iterable[Record],
-    settings: CorpusSettings = CorpusSettings(by=["kind"]),
-    *,
-    groups: Sequence[str] = (),
-    model: str = defaults.ENGLISH_ENCODER,
-    device: str = "auto",
-) -> list[Record]:
+    corpus: Corpus, groups: Sequence[str], model: str, device: str
+) -> list[SimilarityRow]:
     """A row for each pair of groups and each measure."""
-    require_groups(settings)
     check_model_name(model)
     if len(set(groups)) == 1:
         raise UsageError("--groups takes two or more, such as en,de.")
-    corpus, by = Corpus(records, settings), ",".join(settings.by)
+    by = ",".join(corpus.by)
     if not (sides := _read(corpus)):
         return []
     names = sorted({resolve_group(name, sides, by, "--groups") for name in groups} or sides)
@@ -172,82 +155,68 @@ def text_similarity(
     rows = []
     for pair, uses in usable.items():
         side, other = ([sides[name][use] for use in uses] for name in pair)
-        strangers = [other[index] for index in _strangers(uses, settings.seed)]
+        strangers = [other[index] for index in _strangers(uses, corpus.bootstrap.seed)]
         log.count("without a partner", sum(len(sides[name]) - len(uses) for name in pair))
         for name, measure in measures.items():
             matched, random = (np.array(list(map(measure, side, s))) for s in (other, strangers))
-            summary = _summary(matched, random, uses, settings)
+            summary = _summary(matched, random, uses, corpus.bootstrap)
             rows.append({"groups": list(pair), "measure": name, **summary})
-    return corpus.rows("similarity", rows, encoder=embedder.name, words="icu", test="ks")
+    return corpus.signed("similarity", rows, encoder=embedder.name, words="icu", test="ks")
 
 
-def similarity_lines(rows: Sequence[Record]) -> Lines:
-    lines = [
-        {
-            "Groups": cell(row["groups"]),
-            "Measure": row["measure"],
-            "Pairs": formatted(row["pairs"], ","),
-            "Same image": estimate(row, "matched", "matched_", ".3f"),
-            "Other image": estimate(row, "random", "random_", ".3f"),
-            "KS": f"{row['ks']:.2f}",
-            "p": p_value(row["p"]),
-        }
-        for row in rows
-    ]
-    return {"Similarity": lines}
+def _line(row: SimilarityRow) -> Line:
+    return {
+        "Groups": row["groups"],
+        "Pairs": row["pairs"],
+        "Same image": estimate(row, "matched", "matched_", ".3f"),
+        "Other image": estimate(row, "random", "random_", ".3f"),
+        "KS": Number(row["ks"], ".2f"),
+        "p": PValue(row["p"]),
+    }
 
 
-def similarity_table(rows: Sequence[Record]) -> str:
-    note = " KS: the Kolmogorov-Smirnov distance between the two distributions, which p tests."
-    return page(grids(similarity_lines(rows)), INTERVALS + note, rows)
-
-
-MOST_CHARTS = 4
-
-
-def _histogram(row: Record) -> list[Point]:
-    sides = {"matched": "Same image", "random": "Other image"}
-    counts = row["histogram"]
-    bins = len(counts["matched"])
-    first = min(
-        at for side_counts in counts.values() for at, count in enumerate(side_counts) if count
-    )
+def _histogram(row: SimilarityRow) -> list[Point]:
+    counts, bins = row["histogram"], len(row["histogram"]["matched"])
+    first = min(at for of_side in counts.values() for at, count in enumerate(of_side) if count)
     return [
         Point(round((2 * at + 1) / bins - 1, 3), counts[side][at] / row["pairs"], series=series)
-        for side, series in sides.items()
+        for side, series in {"matched": "Same image", "random": "Other image"}.items()
         for at in range(max(0, first - 1), bins)
     ]
 
 
-def similarity_section(rows: Sequence[Record]) -> Section:
-    findings, figures = [], []
+METHOD = (
+    "Similarity is the cosine of {encoder} embeddings, or the Jaccard index of words; "
+    "distributions were compared by the Kolmogorov–Smirnov test."
+)
+
+
+def similarity_document(rows: Sequence[SimilarityRow]) -> Document:
+    findings, tables, charts = [], [], []
     for measure, of_measure in split_by(rows, "measure").items():
-        for row in ends(ranked(of_measure, "matched"), MOST_CHARTS // 2):
-            pair = " and ".join(map(cell, row["groups"]))
+        title = f"{measure.capitalize()} similarity"
+        tables.append(Table(title, [*map(_line, of_measure)]))
+        for row in ends(ranked(of_measure, "matched"), 2):
+            pair = " and ".join(row["groups"])
             findings.append(
                 f"Texts in {pair} have a {measure} similarity of "
                 f"{estimate(row, 'matched', 'matched_', '.2f')} for the same image, and "
                 f"{estimate(row, 'random', 'random_', '.2f')} for different ones."
             )
             caption = f"The {measure} similarity of texts in {pair}."
-            title = f"{measure.capitalize()} similarity"
-            figures += figure("similarity", caption, _histogram(row), "distributions", title)
-    limits = "A cosine depends on the encoder, so compare it only with others from the same one."
-    return Section("How alike are they?", findings, figures, similarity_lines(rows), limits)
-
-
-_METHOD = (
-    "Similarity is the cosine of {encoder} embeddings, or the Jaccard index of words; "
-    "distributions were compared by the Kolmogorov–Smirnov test."
-)
-ANALYSES.add(
-    Analysis(
-        "similarity",
-        53,
-        SimilarityRow,
-        similarity_table,
-        similarity_section,
-        method=_METHOD,
-        key=("groups", "measure"),
+            charts.append(Chart("distributions", "similarity", caption, _histogram(row), title))
+    note = "KS: the Kolmogorov-Smirnov distance between the two distributions, which p tests."
+    return Document(
+        "How alike are they?",
+        findings[:1],
+        findings=findings[1:],
+        tables=tables,
+        notes=[INTERVALS, note],
+        method=method_of(rows, "similarity", METHOD),
+        charts=charts,
+        limits="A cosine depends on the encoder, so compare it only with others from the same one.",
     )
-)
+
+
+_KEY = ["groups", "measure"]
+ANALYSES.add(Analysis("similarity", 53, SimilarityRow, document=similarity_document, key=_KEY))

@@ -1,18 +1,10 @@
 """`stats`: the size of a corpus and the length of its texts (Concadia's Table 1)."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 from capvar_cli.analyses import ANALYSES, Analysis, ends, ranked
-from capvar_cli.analyses.shared.corpus import (
-    Corpus,
-    CorpusSettings,
-    Group,
-    Tally,
-    difference_fields,
-    optional_id,
-)
+from capvar_cli.analyses.inputs import Corpus, Group, Tally, difference_fields, optional_id
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import log
 from capvar_cli.records.kinds import Row
@@ -44,15 +36,12 @@ class StatsRow(Row):
     mean_word_length: float | None
 
 
-def corpus_stats(
-    records: Iterable[Record], settings: CorpusSettings = CorpusSettings()
-) -> list[Record]:
+def corpus_stats(corpus: Corpus) -> list[StatsRow]:
     """One row a group: by default for each split and kind, as far as the records have those."""
-    is_default = not settings.by
-    settings = replace(settings, by=settings.by or USUAL_GROUPS, field=settings.field or "text")
-    corpus, tally = Corpus(records, settings, optional_fields=is_default), Tally(3)
+    needs_by, tally = bool(corpus.by), Tally(3)
+    corpus.by = corpus.by or USUAL_GROUPS
     distinct: defaultdict[tuple[Group, str], set[str | None]] = defaultdict(set)
-    for group, unit, text, record in corpus:
+    for group, unit, text, record in corpus.texts(needs_by=needs_by):
         words = words_of(text)
         tally.add(group, unit, [1, len(words), sum(map(len, words))])
         distinct[group, "vocabulary"].update(words)
@@ -64,19 +53,19 @@ def corpus_stats(
     rows = []
     for groups, table in tally.tables(corpus.groups):
         tops, bottoms = (table[..., part].reshape(len(table), -1) for part in ([1, 2], [0, 1]))
-        ratios = Ratios(tops, bottoms, settings.resamples, settings.seed)
+        ratios = Ratios(tops, bottoms, *corpus.bootstrap)
         for at, group in enumerate(groups):
             row: Record = {"group": group, "texts": int(table[:, at, 0].sum())}
             for name in ("images", "articles"):
                 row[name] = len(distinct[group, name] - {None}) or None
             row["vocabulary"] = len(distinct[group, "vocabulary"])
-            for offset, name in enumerate(("mean_words", "mean_word_length")):
+            for offset, name in enumerate(MEANS):
                 row.update(ratios.estimate(2 * at + offset).fields(name, f"{name}_"))
                 if len(groups) == 2:
                     difference = ratios.difference(2 * at + offset, 2 * (1 - at) + offset)
                     row.update(difference_fields(difference, f"{name}_"))
             rows.append(row)
-    return corpus.rows("stats", rows, words="icu")
+    return corpus.signed("stats", rows, words="icu")
 
 
 def stats_document(rows: Sequence[StatsRow]) -> Document:

@@ -1,11 +1,8 @@
 """Compare what groups of captions say: languages, models or any others."""
 
-from collections.abc import Iterable
-from typing import (
-    Annotated,
-    Literal,
-    Unpack,
-)
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, Unpack
 
 from capvar_cli import defaults, limits
 from capvar_cli.api.command import Run, command
@@ -24,7 +21,31 @@ from capvar_cli.api.options import (
     pairs,
 )
 from capvar_cli.errors import UsageError
-from capvar_cli.records.record import Record
+from capvar_cli.records.record import AnyRecord, Record
+
+if TYPE_CHECKING:
+    from capvar_cli.analyses.compare import CompareRow
+    from capvar_cli.analyses.concepts import ConceptRow
+    from capvar_cli.analyses.contributions import ContributionRow
+    from capvar_cli.analyses.missing import MissingRow
+    from capvar_cli.analyses.overlap import OverlapRow
+    from capvar_cli.analyses.plan import BudgetRow, GrowthRow
+    from capvar_cli.analyses.rank import RankRow
+    from capvar_cli.graphs.store import ImageStore
+
+Row = TypeVar("Row", bound=AnyRecord)
+Part = Literal["objects", "attributes", "relations"]
+_MOST = limits.CAPTIONS_PER_SET
+
+
+def _of_unions(
+    run: Run, records: Sequence[Input], group: str, analysis: "Callable[[ImageStore], list[Row]]"
+) -> list[Row]:
+    from capvar_cli.graphs.store import read_unions
+
+    with read_unions(run.read(records), group) as store:
+        store.provenance.require_uniform()
+        return run.summary(analysis(store) if store.ids else [])
 
 
 @command
@@ -41,7 +62,7 @@ def compare(
     resamples: Resamples = defaults.RESAMPLES,
     seed: Seed = 0,
     **_: Unpack[SummaryOptions],
-) -> Iterable[Record]:
+) -> "Iterable[CompareRow]":
     """Test whether mixed sets of captions cover more than unmixed ones.
 
     Reads the output of coverage, and writes a row for each set and measure. The gain of de+fr is
@@ -52,11 +73,13 @@ def compare(
     Example:
       capvar coverage unions.jsonl | capvar compare --baseline en
     """
+    from capvar_cli.analyses.compare import compare_sets
+    from capvar_cli.analyses.inputs import Bootstrap
 
-    from capvar_cli.analyses.compare import CompareSettings, compare_sets
-
-    settings = CompareSettings(baseline, correction, listed(measure), resamples, seed)
-    return run.summary(compare_sets(run.read(records), settings))
+    bootstrap = Bootstrap(resamples, seed)
+    return run.summary(
+        compare_sets(run.read(records), baseline, listed(measure), correction, bootstrap)
+    )
 
 
 @command
@@ -67,10 +90,7 @@ def overlap(
     size: Annotated[
         int | None,
         Help(
-            "Captions on each side. By default the most that fits, up to 3.",
-            "K",
-            min=1,
-            max=limits.CAPTIONS_PER_SET,
+            "Captions on each side. By default the most that fits, up to 3.", "K", min=1, max=_MOST
         ),
     ] = None,
     against: Annotated[
@@ -82,8 +102,7 @@ def overlap(
         bool, Help("Split each pair's gain into concepts and broad kinds.")
     ] = False,
     measure: Annotated[
-        Literal["objects", "attributes", "relations"] | None,
-        Help("What --contributions splits; by default objects."),
+        Part | None, Help("What --contributions splits; by default objects.")
     ] = None,
     fdr: Annotated[float, Help("The false discovery rate of --concepts.", min=0, max=0.5)] = 0.05,
     top: Annotated[
@@ -93,7 +112,7 @@ def overlap(
     resamples: Resamples = defaults.RESAMPLES,
     seed: Seed = 0,
     **_: Unpack[SummaryOptions],
-) -> Iterable[Record]:
+) -> "Iterable[OverlapRow | ConceptRow | ContributionRow]":
     """Measure how much two groups' graphs share, or list what sets a group apart.
 
     Reads the output of union. For each pair of groups, `shared` is the mean number of objects,
@@ -104,25 +123,18 @@ def overlap(
       capvar overlap unions.jsonl --concepts --top 5
       capvar overlap unions.jsonl --contributions
     """
+    from capvar_cli.analyses.concepts import distinctive_concepts
+    from capvar_cli.analyses.contributions import TOP, split_gains
+    from capvar_cli.analyses.inputs import Bootstrap
+    from capvar_cli.analyses.overlap import measure_overlap
 
-    from capvar_cli.analyses.shared.unions import ContentSettings
-
-    settings = ContentSettings(group, resamples, seed)
     if contributions:
         if concepts or tests or size not in (None, 2):
             raise UsageError(
                 "--contributions is for sets of two. Leave out --concepts, --tests and --size."
             )
-        from capvar_cli.analyses.contributions import TOP, split_gains
-
-        rows = split_gains(
-            run.read(records),
-            settings,
-            measure=measure or "objects",
-            against=against,
-            top=top or TOP,
-        )
-        return run.summary(rows)
+        part, most = measure or "objects", top or TOP
+        return _of_unions(run, records, group, lambda u: split_gains(u, part, against, most, seed))
     if measure:
         raise UsageError("--measure is for splitting a gain. Add --contributions.")
     if concepts and (size or against or tests):
@@ -130,16 +142,9 @@ def overlap(
     if top and not concepts:
         raise UsageError("--top is for the list of concepts. Add --concepts or --contributions.")
     if concepts:
-        from capvar_cli.analyses.concepts import distinctive_concepts
-
-        rows = distinctive_concepts(run.read(records), group, fdr=fdr, top=top)
-        return run.summary(rows)
-    from capvar_cli.analyses.overlap import measure_overlap
-
-    rows = measure_overlap(
-        run.read(records), settings, size=size, against=against, tests=tests, correction=correction
-    )
-    return run.summary(rows)
+        return _of_unions(run, records, group, lambda u: distinctive_concepts(u, fdr, top))
+    options = size, against, tests, correction, Bootstrap(resamples, seed)
+    return _of_unions(run, records, group, lambda unions: measure_overlap(unions, *options))
 
 
 def _prices(given: Pairs | None) -> dict[str, float]:
@@ -157,12 +162,8 @@ def plan(
     *records: Records,
     group: Group = "lang",
     order: Annotated[Names, Help("Only these groups, in this order, as en,de,ja.", "GROUPS")] = "",
-    size: Annotated[
-        int, Help("Captions that each group adds.", "K", min=1, max=limits.CAPTIONS_PER_SET)
-    ] = 1,
-    measure: Annotated[
-        Literal["objects", "attributes", "relations"], Help("What to get the most of.")
-    ] = "objects",
+    size: Annotated[int, Help("Captions that each group adds.", "K", min=1, max=_MOST)] = 1,
+    measure: Annotated[Part, Help("What to get the most of.")] = "objects",
     budget: Annotated[
         float | None, Help("Recommend captions for this much an image; each costs 1.", "N")
     ] = None,
@@ -175,7 +176,7 @@ def plan(
     resamples: Resamples = defaults.RESAMPLES,
     seed: Seed = 0,
     **_: Unpack[SummaryOptions],
-) -> Iterable[Record]:
+) -> "Iterable[GrowthRow | BudgetRow]":
     """Show what each further language adds, or which captions to collect.
 
     Reads the output of union. Writes the growth of the union as the best next group is added, and
@@ -186,23 +187,23 @@ def plan(
       capvar plan unions.jsonl
       capvar plan unions.jsonl --budget 4 --cost ja=2
     """
+    from capvar_cli.analyses.inputs import Bootstrap
+    from capvar_cli.analyses.plan import growth_curves, recommend_captions
 
-    from capvar_cli.analyses.budget import Budget, recommend_captions
-    from capvar_cli.analyses.growth import growth_curves
-    from capvar_cli.analyses.shared.unions import ContentSettings
-
-    settings, groups = ContentSettings(group, resamples, seed), listed(order)
-    unions = run.read(records)
+    groups, bootstrap = listed(order), Bootstrap(resamples, seed)
     if budget is None:
         if cost or word_cost:
             raise UsageError("--cost and --word-cost are for a recommendation. Add --budget.")
-        rows = growth_curves(unions, settings, order=groups, size=size, measure=measure)
-        return run.summary(rows)
+        return _of_unions(
+            run, records, group, lambda u: growth_curves(u, groups, size, measure, bootstrap)
+        )
     if size > 1:
         raise UsageError("--budget chooses how many captions of each group. Leave out --size.")
-    means = Budget(budget, _prices(cost), word_cost)
-    rows = recommend_captions(unions, means, settings, groups=groups, measure=measure)
-    return run.summary(rows)
+    prices = _prices(cost)
+    if not all(0 < value < math.inf for value in (budget, *prices.values())):
+        raise UsageError("--budget and each --cost take a number above zero.")
+    options = groups, measure, budget, prices, word_cost, bootstrap
+    return _of_unions(run, records, group, lambda unions: recommend_captions(unions, *options))
 
 
 @command
@@ -216,7 +217,7 @@ def missing(
     resamples: Resamples = defaults.RESAMPLES,
     seed: Seed = 0,
     **_: Unpack[SummaryOptions],
-) -> Iterable[Record]:
+) -> "Iterable[MissingRow | Record]":
     """Find objects that captions mention and a reference lacks, and the reverse.
 
     Reads the output of union. The reference lists names or WordNet synsets for each image, as
@@ -226,17 +227,15 @@ def missing(
     Example:
       capvar missing unions.jsonl --reference objects.jsonl --closed
     """
+    from capvar_cli.analyses.inputs import Bootstrap
+    from capvar_cli.analyses.missing import missing_by_image, read_reference, summarise_missing
 
-    from capvar_cli.analyses.missing import missing_by_image, summarise_missing
-    from capvar_cli.analyses.shared.unions import ContentSettings
-
-    inputs = (run.read(records), run.read_option(reference))
+    listings = read_reference(run.read_option(reference))
     if per_image:
         run.refuse_format("Leave out --per-image for a summary.")
-        return missing_by_image(*inputs, group, closed=closed)
-    settings = ContentSettings(group, resamples, seed)
-    rows = summarise_missing(*inputs, settings, closed=closed)
-    return run.summary(rows)
+        return missing_by_image(run.read(records), group, listings, closed)
+    options = listings, closed, Bootstrap(resamples, seed)
+    return _of_unions(run, records, group, lambda unions: summarise_missing(unions, *options))
 
 
 @command
@@ -254,7 +253,7 @@ def rank(
     resamples: Resamples = defaults.RESAMPLES,
     seed: Seed = 0,
     **_: Unpack[SummaryOptions],
-) -> Iterable[Record]:
+) -> "Iterable[RankRow]":
     """Rank captioners by how much they say, and show how much of it is borne out.
 
     Reads the output of union; one text an image is enough. Writes a row for each group, with its
@@ -264,8 +263,8 @@ def rank(
     Example:
       capvar parse-sg runs.jsonl | capvar ground --images photos | capvar union | capvar rank
     """
+    from capvar_cli.analyses.inputs import Bootstrap
+    from capvar_cli.analyses.rank import rank_groups
 
-    from capvar_cli.analyses.rank import RankSettings, rank_groups
-
-    settings = RankSettings(group, resamples, seed, reference, min_support)
-    return run.summary(rank_groups(run.read(records), settings))
+    options = reference, min_support, Bootstrap(resamples, seed)
+    return _of_unions(run, records, group, lambda unions: rank_groups(unions, *options))

@@ -1,11 +1,7 @@
 """Show results, and look after what capvar keeps."""
 
 from collections.abc import Iterable
-from typing import (
-    Annotated,
-    Literal,
-    Unpack,
-)
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
 from capvar_cli.api.command import Run, command
 from capvar_cli.api.options import (
@@ -24,6 +20,9 @@ from capvar_cli.api.options import (
 )
 from capvar_cli.errors import UsageError
 from capvar_cli.records.record import Record
+
+if TYPE_CHECKING:
+    from capvar_cli.analyses.resources import ResourceRow
 
 
 @command
@@ -57,18 +56,9 @@ def report(
         raise UsageError("the report is an HTML page. Add -o report.html.")
 
     from capvar_cli.analyses.report import make_report
-    from capvar_cli.records.reader import RecordReader
 
-    return make_report(
-        RecordReader(inputs := run.inputs(records)),
-        title=title,
-        group=group,
-        images=as_path(images),
-        browsed=browse,
-        figures=as_path(figures),
-        analyse=analyse,
-        inputs=inputs,
-    )
+    inputs = run.inputs(records)
+    return make_report(inputs, title, group, as_path(images), browse, as_path(figures), analyse)
 
 
 @command
@@ -101,8 +91,8 @@ def draw(
     """
     from capvar_cli.graphs.draw import choose_form, draw_files, draw_together
 
-    ending = run.output.suffix.lower().removeprefix(".") if run.output and not out else ""
-    chosen = choose_form(format, ending, run.is_seen and not out)
+    suffix = run.output.suffix.lower().removeprefix(".") if run.output and not out else ""
+    chosen = choose_form(format, suffix, run.is_seen and not out)
     options = (list(map(str, each(image))), group, chosen, union_only)
     if out:
         return draw_files(run.read(records), as_path(out), *options)
@@ -116,7 +106,7 @@ def resources(
     fetch: Annotated[bool, Help("Download what is missing, ahead of an offline run.")] = False,
     clear_cache: Annotated[bool, Help("Delete the cached results and features.")] = False,
     **_: Unpack[SummaryOptions],
-) -> Iterable[Record]:
+) -> "Iterable[ResourceRow]":
     """List the models and data that capvar needs, or fetch them.
 
     Downloads are kept in your cache folder, or in $CAPVAR_CACHE if that is set.
@@ -124,7 +114,6 @@ def resources(
     Example:
       capvar resources --fetch encoder
     """
-
     from capvar_cli.analyses.resources import list_resources, resources_document
     from capvar_cli.engine.cache import clear_results
 

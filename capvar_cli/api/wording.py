@@ -1,11 +1,8 @@
 """Compare how groups of texts are worded."""
 
 from collections.abc import Iterable, Sequence
-from typing import (
-    Annotated,
-    Literal,
-    Unpack,
-)
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
 from capvar_cli import defaults
 from capvar_cli.api.command import Run, command
@@ -25,11 +22,33 @@ from capvar_cli.api.options import (
     each,
     listed,
 )
+from capvar_cli.errors import UsageError
 from capvar_cli.records.record import Record
+
+if TYPE_CHECKING:
+    from capvar_cli.analyses.inputs import Corpus
+    from capvar_cli.analyses.ngrams import NgramRow
+    from capvar_cli.analyses.pos import TagRow
+    from capvar_cli.analyses.probe import ProbeRow
+    from capvar_cli.analyses.similarity import SimilarityRow
+    from capvar_cli.analyses.stats import StatsRow
 
 
 class PosOptions(SummaryOptions, ScaleOptions, total=False):
     pass
+
+
+def _corpus(
+    texts: Iterable[Record], by: Names, field: str | None, keep_flagged: bool, *bootstrap: int
+) -> "Corpus":
+    from capvar_cli.analyses.inputs import Bootstrap, Corpus
+
+    return Corpus(texts, listed(by), field, keep_flagged, Bootstrap(*bootstrap))
+
+
+def _require(by: Names) -> None:
+    if not listed(by):
+        raise UsageError("--by needs a field, such as kind or lang.")
 
 
 @command
@@ -49,29 +68,28 @@ def pos(
     resamples: Resamples = defaults.RESAMPLES,
     seed: Seed = 0,
     **_: Unpack[PosOptions],
-) -> Iterable[Record]:
+) -> "Iterable[TagRow | Record]":
     """Count parts of speech in each text, or compare their shares between groups.
 
     Without --by it adds `pos` and `pos_words` to each record. With --by it writes a row for each
     group and tag, and with two groups it tests the difference. Punctuation is left out. A pipeline
-    for another language than English reads `text`.
+    for another language than English reads `text`. A text in another language than the
+    pipeline's is an error.
 
     Example:
       capvar pos pairs.jsonl --by kind --tagset penn
     """
+    from capvar_cli.analyses.pos import TAGS, PosStage, tag_shares
+    from capvar_cli.engine.stage import run_on
 
-    from capvar_cli.analyses.pos import tag_shares, tag_texts
-    from capvar_cli.analyses.shared.corpus import CorpusSettings
-
-    settings = CorpusSettings(listed(by), field, keep_flagged, resamples, seed)
-    texts = run.read_distinct(records) if settings.by else run.read(records, passes_on=True)
-    texts = run.shard.of(texts)
-    engine = run.engine
-    if settings.by:
-        rows = tag_shares(texts, settings, tagset=tagset, model=model, engine=engine)
-        return run.summary(rows)
-    run.refuse_format("Add --by for a summary.")
-    return tag_texts(texts, tagset=tagset, model=model, field=field, engine=engine)
+    if not listed(by):
+        run.refuse_format("Add --by for a summary.")
+    texts = run.read_distinct(records) if listed(by) else run.read(records, passes_on=True)
+    tagged = run_on(run.engine, partial(PosStage, tagset, model, field), run.shard.of(texts))
+    if not listed(by):
+        return tagged
+    corpus = _corpus(tagged, by, field, keep_flagged, resamples, seed)
+    return run.summary(tag_shares(corpus, TAGS[tagset]))
 
 
 @command
@@ -84,7 +102,7 @@ def stats(
     resamples: Resamples = defaults.RESAMPLES,
     seed: Seed = 0,
     **_: Unpack[SummaryOptions],
-) -> Iterable[Record]:
+) -> "Iterable[StatsRow]":
     """Count texts, images, articles and words, and measure lengths.
 
     Writes a row for each group; without --by, for each split and kind that the records have. With
@@ -93,12 +111,10 @@ def stats(
     Example:
       capvar stats captions.jsonl --by lang
     """
-
-    from capvar_cli.analyses.shared.corpus import CorpusSettings
     from capvar_cli.analyses.stats import corpus_stats
 
-    settings = CorpusSettings(listed(by), field, keep_flagged, resamples, seed)
-    return run.summary(corpus_stats(run.read_distinct(records), settings))
+    corpus = _corpus(run.read_distinct(records), by, field or "text", keep_flagged, resamples, seed)
+    return run.summary(corpus_stats(corpus))
 
 
 @command
@@ -118,7 +134,7 @@ def ngrams(
     resamples: Resamples = defaults.RESAMPLES,
     seed: Seed = 0,
     **_: Unpack[SummaryOptions],
-) -> Iterable[Record]:
+) -> "Iterable[NgramRow]":
     """List each group's most frequent and most distinctive phrases.
 
     Stop words are left out. A phrase is distinctive by its log-odds against the other groups'
@@ -127,13 +143,10 @@ def ngrams(
     Example:
       capvar ngrams pairs.jsonl --by kind --top 5
     """
-
     from capvar_cli.analyses.ngrams import top_ngrams
-    from capvar_cli.analyses.shared.corpus import CorpusSettings
 
-    settings = CorpusSettings(listed(by), field, keep_flagged, resamples, seed)
-    rows = top_ngrams(run.read_distinct(records), settings, sizes=each(size) or (2, 3), top=top)
-    return run.summary(rows)
+    corpus = _corpus(run.read_distinct(records), by, field, keep_flagged, resamples, seed)
+    return run.summary(top_ngrams(corpus, sorted(set(each(size) or (2, 3))), top))
 
 
 @command
@@ -149,7 +162,7 @@ def similarity(
     seed: Seed = 0,
     device: Device = "auto",
     **_: Unpack[SummaryOptions],
-) -> Iterable[Record]:
+) -> "Iterable[SimilarityRow]":
     """Measure how alike two groups' texts for the same image are.
 
     Gives the cosine of their embeddings and the Jaccard overlap of their words, beside the same
@@ -158,15 +171,11 @@ def similarity(
     Example:
       capvar similarity pairs.jsonl --by kind
     """
-
-    from capvar_cli.analyses.shared.corpus import CorpusSettings
     from capvar_cli.analyses.similarity import text_similarity
 
-    settings = CorpusSettings(listed(by), field, keep_flagged, resamples, seed)
-    rows = text_similarity(
-        run.read_distinct(records), settings, groups=listed(groups), model=model, device=device
-    )
-    return run.summary(rows)
+    _require(by)
+    corpus = _corpus(run.read_distinct(records), by, field, keep_flagged, resamples, seed)
+    return run.summary(text_similarity(corpus, listed(groups), model, device))
 
 
 @command
@@ -182,7 +191,7 @@ def probe(
     seed: Seed = 0,
     device: Device = "auto",
     **_: Unpack[SummaryOptions],
-) -> Iterable[Record]:
+) -> "Iterable[ProbeRow]":
     """Test whether a text's group can be told from its English text.
 
     Fits a logistic regression on embeddings, with each image's texts in one fold. Gives the
@@ -192,12 +201,8 @@ def probe(
     Example:
       capvar probe captions.jsonl --by lang
     """
-
     from capvar_cli.analyses.probe import probe_groups
-    from capvar_cli.analyses.shared.corpus import CorpusSettings
 
-    settings = CorpusSettings(listed(by), field, keep_flagged, resamples, seed)
-    rows = probe_groups(
-        run.read_distinct(records), settings, folds=folds, model=model, device=device
-    )
-    return run.summary(rows)
+    _require(by)
+    corpus = _corpus(run.read_distinct(records), by, field, keep_flagged, resamples, seed)
+    return run.summary(probe_groups(corpus, folds, model, device))

@@ -1,12 +1,9 @@
 """Which records count in a figure. Each check reports what it leaves out."""
 
-from collections import Counter, defaultdict
-from statistics import median_low
-
 from capvar_cli.records import log
 from capvar_cli.records.fields import flags_of, lookup
 from capvar_cli.records.log import EARLIER_ERRORS
-from capvar_cli.records.record import AnyRecord, where
+from capvar_cli.records.record import AnyRecord
 
 # Texts with these flags stay out of figures, unless the user asks for them.
 EXCLUDING_FLAGS = frozenset(
@@ -16,9 +13,6 @@ FLAGGED = "left out for their flags"
 # Texts without flags may never have been checked. From this length, one loop can decide a figure.
 LONG_TEXT = 600
 _LOOP_WINDOW, _LOOP_REPEATS = 30, 4
-OVERLONG = "overlong-text"
-# A text is overlong at so many times its group's median, and so many characters.
-OVERLONG_TIMES, OVERLONG_CHARACTERS = 10, 600
 
 
 def _counted(applies: bool, what: str) -> bool:
@@ -67,37 +61,3 @@ def is_long_loop(record: AnyRecord) -> bool:
                 log.count("left out for looping")
                 return True
     return False
-
-
-def text_length(record: AnyRecord) -> int:
-    return (
-        len(text) if isinstance(text := record.get("text_en") or lookup(record, "text"), str) else 0
-    )
-
-
-class LengthWatch:
-    """One text that loops for pages can reverse a comparison. It counts, with a warning."""
-
-    def __init__(self) -> None:
-        self._lengths: defaultdict[str, Counter[int]] = defaultdict(Counter)
-        self._longest: dict[str, tuple[int, str]] = {}
-
-    def add(self, group: str, record: AnyRecord) -> None:
-        self._lengths[group][length := text_length(record)] += 1
-        if length > self._longest.get(group, (-1,))[0]:
-            self._longest[group] = length, where(record)
-
-    def bounds(self) -> dict[str, int]:
-        """For each group with an overlong text, the length that makes one."""
-        found = {}
-        for group, (longest, place) in sorted(self._longest.items()):
-            if longest < OVERLONG_CHARACTERS:
-                continue
-            usual = median_low(self._lengths[group].elements())
-            if usual and longest >= (bound := max(OVERLONG_TIMES * usual, OVERLONG_CHARACTERS)):
-                found[group] = bound
-                log.warn(
-                    f"{place}: a text of {group} has {longest:,} characters, far longer than the "
-                    f"group's usual {usual:,}. `capvar check` finds texts that loop."
-                )
-        return found

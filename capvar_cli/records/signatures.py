@@ -1,18 +1,26 @@
 """What made a result: a stage's model and settings, written as `key:value|...|version:x`."""
 
+import re
 from collections import UserDict
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import combinations
+from typing import Any
 
 from capvar_cli import __version__
+from capvar_cli.errors import CapvarError
 from capvar_cli.records.kinds import marked
 from capvar_cli.records.record import AnyRecord, Record
 
 _STAGES = ("caption", "translate", "sample", "split", "parse-sg", "ground", "union", "coverage")
 _SEPARATOR = " ; "
-MIXED_SETTINGS = "mixed-settings"
 # Figures compare only if these ran in one way. Languages may well have their own translators.
 _UNIFORM_STAGES = ("parse-sg", "ground", "union", "coverage")
+# Where and on what a stage ran, which is no setting.
+_CIRCUMSTANCES = frozenset({"version", "cpu", "langs", "sources", "plan"})
+# Parts of capvar, which differ between its versions without the user's doing.
+_BUILT_IN = frozenset({"rules", "linker", "scale"})
+_BUILD_OF_A_MODEL = re.compile(r"(-int8)?(@[^,]*)?(?=,|$)")
 
 
 class Signature(UserDict[str, str]):
@@ -29,6 +37,22 @@ class Signature(UserDict[str, str]):
 
     def listed(self, key: str) -> list[str]:
         return self[key].split(",") if key in self else []
+
+    def conflicts(self, other: "Signature") -> list[str]:
+        """The settings that differ. A version or a machine can have its own build of a model."""
+        keys = {*self, *other} - _CIRCUMSTANCES
+        differing = sorted(key for key in keys if self.get(key) != other.get(key))
+        if self._edition() == other._edition():
+            return differing
+        return [
+            key for key in differing if key not in _BUILT_IN and self._bare(key) != other._bare(key)
+        ]
+
+    def _edition(self) -> tuple[str | None, str | None, bool]:
+        return self.get("version"), self.get("cpu"), "-int8" in str(self)
+
+    def _bare(self, key: str) -> str:
+        return _BUILD_OF_A_MODEL.sub("", self.get(key, ""))
 
     def __str__(self) -> str:
         return "|".join(f"{key}:{value}" for key, value in self.items())
@@ -61,10 +85,17 @@ class Provenance:
         found = (s.get(key) for stage in stages or self.stages() for s in self.signatures(stage))
         return list(dict.fromkeys(filter(None, found)))
 
-    def varies(self, stage: str) -> bool:
-        """Shards and streams may have seen different languages, which is no other setting."""
-        settings = [{**seen, "langs": "", "sources": ""} for seen in self.signatures(stage)]
-        return any(other != settings[0] for other in settings)
+    def require_uniform(self) -> None:
+        """Graphs that were made in different ways differ for that alone."""
+        for stage in _UNIFORM_STAGES:
+            for first, second in combinations(self.signatures(stage), 2):
+                for key in first.conflicts(second):
+                    raise CapvarError(
+                        f"the input was made with different models or settings: `{stage}` had "
+                        f"{key} {first.get(key, 'unset')} for some of it, and "
+                        f"{second.get(key, 'unset')} for the rest. That alone can make a "
+                        f"difference. Run `capvar {stage}` on all of it in one way."
+                    )
 
     def stages(self) -> dict[str, str]:
         # In the pipeline's order, whichever record happened to come first.
@@ -74,8 +105,8 @@ class Provenance:
     def made_by(self, stage: str, text: str) -> dict[str, str]:
         return {**self.stages(), stage: text}
 
-    def marked(self, kind: str, rows: Iterable[Record], stage: str, text: str) -> list[Record]:
+    def marked(self, kind: str, rows: Iterable[Record], stage: str, text: str) -> list[Any]:
         """Rows with their kind, their signatures, and the flags of their input, if it has any."""
-        if flags := self.flags | set([MIXED_SETTINGS] * any(map(self.varies, _UNIFORM_STAGES))):
-            rows = ({**row, "flags": sorted({*flags, *row.get("flags", ())})} for row in rows)
+        if self.flags:
+            rows = ({**row, "flags": sorted({*self.flags, *row.get("flags", ())})} for row in rows)
         return marked(kind, rows, self.made_by(stage, text))

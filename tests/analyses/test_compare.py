@@ -9,10 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from capvar_cli.analyses.compare import CompareSettings, compare_sets
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.union import union_graphs
-from capvar_cli.measures.coverage import CoverageSettings, measure_coverage
+import capvar_cli as api
 from capvar_cli.statistics.inference import corrected
 
 SETS = {"de+de": 6, "en+en": 4, "fr+fr": 5, "de+en": 5.3, "de+fr": 5.5, "en+fr": 4.7}
@@ -36,9 +33,8 @@ def values():
     return values
 
 
-def findings(values, *options):
-    rows = capvar("compare", "--measure", "objects", *options, stdin=make_rows(values)).records
-    return keyed(rows, "set")
+def findings(values, **options):
+    return keyed(api.compare(make_rows(values), measure="objects", **options), "set")
 
 
 def test_gains_agree_with_scipy(values):
@@ -65,7 +61,7 @@ def test_mixed_uses_the_images_in_common(values):
 
 
 def test_both_baselines(values):
-    row, english = findings(values)["de+fr"], findings(values, "--baseline", "English")["de+fr"]
+    row, english = findings(values)["de+fr"], findings(values, baseline="English")["de+fr"]
     assert english["gain"] == pytest.approx((values["de+fr"] - values["en+en"]).mean())
     assert (row["english_gain"], row["english_p"]) == (english["gain"], english["p"])
     result = capvar("compare", "--baseline", "sw", stdin=make_rows(values), status=1)
@@ -74,8 +70,8 @@ def test_both_baselines(values):
 
 def test_corrections(values):
     assert corrected([0.01, None, 0.04, 0.03], "holm") == pytest.approx([0.03, None, 0.06, 0.06])
-    for options, factor in (([], 2), (["--correction", "bonferroni"], 3)):
-        rows = findings(values, *options)
+    for options, factor in (({}, 2), ({"correction": "bonferroni"}, 3)):
+        rows = findings(values, **options)
         middle = sorted((rows[name] for name in list(SETS)[3:]), key=lambda row: row["p"])[1]
         assert middle["p"] == pytest.approx(factor * middle["p_uncorrected"])
 
@@ -145,9 +141,9 @@ def gain_interval(rng, preference):
             weights = [1 + preference * (thing in numbers) for thing in range(8)]
             things = set(rng.choices(range(8), weights, k=rng.randint(2, 5)))
             records.append(parsed(str(image), lang, [f"thing{n}" for n in things]))
-    unions = union_graphs(records, MergeSettings("exact"))
-    rows = measure_coverage(unions, CoverageSettings(measures=["objects"]))
-    found = compare_sets(rows, CompareSettings(measures=["objects"], resamples=500))
+    unions = api.union(records, merge="exact")
+    rows = api.coverage(unions, measure="objects")
+    found = api.compare(rows, measure="objects", resamples=500)
     return found[-1]["gain_low"], found[-1]["gain_high"]
 
 

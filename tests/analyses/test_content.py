@@ -10,22 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from capvar_cli.analyses.budget import Budget, recommend_captions
-from capvar_cli.analyses.concepts import distinctive_concepts, upper_tail
-from capvar_cli.analyses.growth import growth_curves
-from capvar_cli.analyses.overlap import measure_overlap
-from capvar_cli.analyses.shared.unions import ContentSettings
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.parse import parse_graphs
-from capvar_cli.graphs.union import union_graphs
+import capvar_cli as api
+from capvar_cli.analyses.concepts import upper_tail
 from capvar_cli.graphs.vocabulary import Vocabulary
 
 NAMES = "hen cow bus cup pen hat sky car".split()
-QUICK = ContentSettings(resamples=100)
 
 
 def unions(captions):
-    return list(union_graphs(captions, MergeSettings("exact")))
+    return api.union(captions, merge="exact")
 
 
 def world(seed, images=4, counts=(2, 4), langs=("de", "en", "fr")):
@@ -67,7 +60,7 @@ def test_overlap_and_growth_equal_brute_force(seed, k, with_copies):
         return size(draw[:k]) + size(draw[k:]) - size(draw)
 
     rows = [
-        r for r in measure_overlap(unions(captions), QUICK, size=k) if r["measure"] == "objects"
+        r for r in api.overlap(unions(captions), resamples=100, size=k) if r["measure"] == "objects"
     ]
     # A group is paired with itself where more than half of the images have the captions for that.
     counts = Counter((caption["lang"], caption["image"]) for caption in captions)
@@ -79,7 +72,9 @@ def test_overlap_and_growth_equal_brute_force(seed, k, with_copies):
         groups = [group for group in row["groups"] for _ in range(k)]
         assert row["shared"] == pytest.approx(brute_force(captions, groups, shared))
         assert row["union"] == pytest.approx(brute_force(captions, groups, size))
-    rows = [r for r in growth_curves(unions(captions), QUICK, size=k) if r["measure"] == "objects"]
+    rows = [
+        r for r in api.plan(unions(captions), resamples=100, size=k) if r["measure"] == "objects"
+    ]
     assert [row["captions"] for row in rows[:3]] == [k, 2 * k, 3 * k]
     for row in (row for row in rows if row["images"] == 4):
         assert row["mean"] == pytest.approx(brute_force(captions, row["set"].split("+"), size))
@@ -119,7 +114,9 @@ def test_the_exact_test_equals_listing_every_draw():
 
 def test_a_planted_concept_is_found_with_its_images_and_repeated_captions_make_none():
     captions = world(2, images=120, counts=(1, 1))
-    assert not distinctive_concepts(unions(captions * 4))
+    assert not api.overlap(
+        unions(c | {"id": f"{c['id']}-{n}"} for c in captions for n in range(4)), concepts=True
+    )
     for caption in captions:
         if caption["lang"] == "de" and caption["image"] % 5 == 0:
             caption["graph"]["objects"].append("moss")
@@ -131,34 +128,34 @@ def test_a_planted_concept_is_found_with_its_images_and_repeated_captions_make_n
 @pytest.mark.realdata
 @pytest.mark.slow
 def test_shuffled_labels_give_next_to_no_concepts(xm3600):
-    real, rng = unions(parse_graphs(xm3600("en", "de", "zh", every=12))), random.Random(0)
-    assert len(distinctive_concepts(real)) >= 10
+    real, rng = unions(api.parse_sg(xm3600("en", "de", "zh", every=12))), random.Random(0)
+    assert len(api.overlap(real, concepts=True)) >= 10
     for union in real:
         labels = [caption["lang"] for caption in union["captions"]]
         for caption, label in zip(union["captions"], rng.sample(labels, len(labels)), strict=True):
             caption["lang"] = label
-    assert len(distinctive_concepts(real)) <= 1
+    assert len(api.overlap(real, concepts=True)) <= 1
 
 
 def test_the_budget_buys_what_adds_most_for_its_price():
     said = {"de": ["hen", "cow", "bus"], "en": ["hen"], "fr": ["cup", "pen"]}
     records = unions(
-        [parsed(n, lang, sayings) for n in range(11) for lang, sayings in said.items()] * 2
+        [parsed(n, lang, names) for n in range(11) for lang, names in [*said.items()] * 2]
     )
     (row,) = capvar("plan", "--budget", 2, stdin=records).records
     assert (row["collect"], row["mean"], row["baseline_set"]) == ({"de": 1, "fr": 1}, 5, "de+de")
     assert (row["gain"], row["chosen_on"], row["images"]) == (2, 5, 6)
     assert row["typical_baseline"] == pytest.approx(fmean([3, 3, 5, 1, 3, 2]))
-    assert recommend_captions(records, Budget(2, {"de": 1.5}))[0]["mean"] == 3
-    assert recommend_captions(records, Budget(4, word_cost=1))[0]["set"] == "en+fr"
-    (row,) = recommend_captions(records, Budget(3))
+    assert api.plan(records, budget=2, cost={"de": 1.5})[0]["mean"] == 3
+    assert api.plan(records, budget=4, word_cost=1)[0]["set"] == "en+fr"
+    (row,) = api.plan(records, budget=3)
     assert row["gain"] is None and "no single group" in row["reason"]
 
 
 def test_a_choice_among_equal_groups_gains_nothing_on_the_other_half():
     langs = "ar cs de en es fi fr ja ko sw".split()
     rows = [
-        recommend_captions(unions(world(s, 20, (1, 1), langs)), Budget(1), QUICK) for s in range(30)
+        api.plan(unions(world(s, 20, (1, 1), langs)), budget=1, resamples=100) for s in range(30)
     ]
     assert abs(fmean(row["typical_gain"] for (row,) in rows)) < 0.2  # on its own half, about 0.7
 
@@ -208,4 +205,8 @@ def test_input_of_the_wrong_kind_names_the_command_that_makes_the_right_one(
     command, example_graphs
 ):
     assert "capvar union" in capvar(command, stdin=example_graphs, status=1).stderr
-    assert capvar(command).stdout == "" or command == "report"  # whose page says so
+
+
+@pytest.mark.parametrize("command", ["overlap", "plan", "draw"])
+def test_no_input_gives_no_output(command):
+    assert capvar(command).stdout == ""

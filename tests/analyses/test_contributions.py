@@ -4,15 +4,14 @@ from collections import Counter
 import pytest
 from helpers import capvar, keyed, parsed
 
-from capvar_cli.analyses.compare import compare_sets
-from capvar_cli.analyses.contributions import split_gains
-from capvar_cli.errors import CapvarError
+import capvar_cli as api
 from capvar_cli.graphs.kinds import broad_kind
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.union import union_graphs
-from capvar_cli.measures.coverage import CoverageSettings, measure_coverage
 
 THINGS = "dog man pizza tree car chair river cup church hat".split()
+
+
+def split_gains(unions, **options):
+    return api.overlap(unions, contributions=True, **options)
 
 
 def unions(seed, images=14, habits=None):
@@ -28,13 +27,13 @@ def unions(seed, images=14, habits=None):
                 records.append(
                     parsed(f"i{image}", lang, names, [], relations, id=len(records) + 1, **copy)
                 )
-    return list(union_graphs(records, MergeSettings("exact")))
+    return api.union(records, merge="exact")
 
 
 @pytest.mark.parametrize(("seed", "measure"), [(0, "objects"), (1, "objects"), (2, "relations")])
 def test_concepts_and_kinds_each_add_up_to_the_gain(seed, measure):
     made = unions(seed)
-    found = compare_sets(measure_coverage(made, CoverageSettings(size=2, measures=[measure])))
+    found = api.compare(api.coverage(made, size=2, measure=measure))
     gains = {
         row["set"]: row["gain"] for row in found if row["measure"] == measure and "gain" in row
     }
@@ -69,17 +68,15 @@ def test_equal_groups_are_not_said_to_lose_by_mixing():
             for things in [rng.sample(THINGS, 5)]
             for lang in ["de"] * 2 + ["en"] * 6
         ]
-        rows = split_gains(union_graphs(records, MergeSettings("exact")), top=2)
+        rows = split_gains(api.union(records, merge="exact"), top=2)
         alarms += any(row["high"] is not None and row["high"] < 0 for row in rows)
         assert keyed(rows, "concept")["(the rest)"]["high"] is None
     assert alarms <= 3  # at the 5% level, more would be rare
 
 
 def test_one_caption_a_group_is_refused_with_a_remedy():
-    made = union_graphs(
-        [parsed("a", lang, ["dog"]) for lang in ("de", "en")], MergeSettings("exact")
-    )
-    with pytest.raises(CapvarError, match="--concepts"):
+    made = api.union([parsed("a", lang, ["dog"]) for lang in ("de", "en")], merge="exact")
+    with pytest.raises(api.CapvarError, match="--concepts"):
         split_gains(made)
 
 

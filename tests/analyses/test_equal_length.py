@@ -7,11 +7,7 @@ import pytest
 from helpers import capvar, keyed, parsed
 from scipy import stats
 
-from capvar_cli.analyses.compare import compare_sets
-from capvar_cli.analyses.compare_table import comparison_table
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.union import union_graphs
-from capvar_cli.measures.coverage import CoverageSettings, measure_coverage
+import capvar_cli as api
 
 
 def captions(images=120, sizes=None, own_thing=False):
@@ -30,12 +26,16 @@ def captions(images=120, sizes=None, own_thing=False):
 
 
 def coverage(records, size=2):
-    unions = union_graphs(records, MergeSettings("exact"))
-    return list(measure_coverage(unions, CoverageSettings(size=size, measures=["objects"])))
+    unions = api.union(records, merge="exact")
+    return api.coverage(unions, size=size, measure="objects")
+
+
+def shown(rows):
+    return " ".join(api.compare(rows, format="table").split())
 
 
 def mixed(rows):
-    return keyed(compare_sets(rows), "set", "measure")["mixed", "objects"]
+    return keyed(api.compare(rows), "set", "measure")["mixed", "objects"]
 
 
 def test_a_gain_from_length_alone_vanishes_and_the_verdict_says_so():
@@ -43,13 +43,13 @@ def test_a_gain_from_length_alone_vanishes_and_the_verdict_says_so():
     row = mixed(rows)
     assert row["gain_low"] > 0.1 and row["adjusted_gain_low"] < 0 < row["adjusted_gain_high"]
     assert abs(row["adjusted_gain"]) < row["gain"] / 5
-    assert "no clear difference" in comparison_table(compare_sets(rows))
+    assert "no clear difference" in shown(rows)
 
 
 def test_a_difference_in_content_survives():
     rows = coverage(captions(own_thing=True))
     assert mixed(rows)["adjusted_gain_low"] > 0.1 and mixed(rows)["adjusted_p"] < 0.001
-    assert "mixing gives more" in comparison_table(compare_sets(rows))
+    assert "mixing gives more" in shown(rows)
 
 
 def test_it_is_the_intercept_of_least_squares_with_a_jackknife_interval():
@@ -93,7 +93,7 @@ def test_the_spread_of_a_larger_set_is_the_mean_over_its_pairs():
 def test_lengths_that_never_overlap_are_extrapolated():
     rows = coverage(captions(sizes={"de": (8, 10), "fr": (1, 2)}))
     assert "extrapolated" in mixed(rows)["flags"]
-    assert "is extrapolated" in " ".join(comparison_table(compare_sets(rows)).split())
+    assert "is extrapolated" in shown(rows)
 
 
 def test_rows_without_a_spread_get_null_and_a_reason():

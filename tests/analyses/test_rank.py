@@ -8,9 +8,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import capvar_cli as api
-from capvar_cli.analyses.rank import RankSettings, rank_groups
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.union import union_graphs
 
 WORDS = (
     "hen dog boat tree bench kite lamp horse apple bridge piano rope tent cake wall duck fence "
@@ -26,11 +23,11 @@ def unions(images):
         for number, texts in enumerate(images)
         for source, objects in (texts.items() if isinstance(texts, dict) else texts)
     ]
-    return list(union_graphs(records, MergeSettings("exact")))
+    return api.union(records, merge="exact")
 
 
 def rank(images, **options):
-    return keyed(rank_groups(unions(images), RankSettings(resamples=100, **options)), "group")
+    return keyed(api.rank(unions(images), resamples=100, **options), "group")
 
 
 def writers(count, seed=0, **chances):
@@ -86,7 +83,7 @@ def test_a_group_does_not_rank_lower_for_having_more_texts():
 
 
 @pytest.mark.parametrize("lengths", [(6, 3), (6, 4, 2)])
-def test_saying_all_that_the_others_say_and_more_ranks_first_with_a_doubt(lengths):
+def test_saying_all_that_the_others_say_and_more_ranks_first_with_a_warning(lengths):
     images = [{f"n{n}": image["all"][:n] for n in lengths} for image in writers(40, all=1)]
     rows = list(rank(images).values())
     assert [(row["group"], row["rank"]) for row in rows] == [
@@ -150,9 +147,9 @@ scenes = st.lists(st.tuples(st.sampled_from("abc"), names), max_size=4)
 @given(st.lists(scenes, max_size=11), st.sampled_from([None, "a"]))
 def test_figures_are_shares_and_ignore_the_order_of_the_input(images, reference):
     found = unions([*images, {"a": ["hen"], "b": ["hen"]}])
-    options = RankSettings(resamples=100, reference=reference)
-    rows = rank_groups(found, options)
-    for row, again in zip(rows, rank_groups(found[::-1], options), strict=True):
+    options = {"resamples": 100, "reference": reference}
+    rows = api.rank(found, **options)
+    for row, again in zip(rows, api.rank(found[::-1], **options), strict=True):
         for name, value in row.items():
             assert again[name] == (pytest.approx(value) if isinstance(value, float) else value)
         if row["recall"] is not None:

@@ -10,27 +10,7 @@ from browsing import NARROW, assert_accessible, chromium
 from helpers import capvar, jsonl, parsed, shell
 from PIL import Image
 
-from capvar_cli.alttext.audit import audit_images
-from capvar_cli.analyses.budget import Budget, recommend_captions
-from capvar_cli.analyses.compare import compare_sets
-from capvar_cli.analyses.concepts import distinctive_concepts
-from capvar_cli.analyses.growth import growth_curves
-from capvar_cli.analyses.missing import summarise_missing
-from capvar_cli.analyses.ngrams import top_ngrams
-from capvar_cli.analyses.overlap import measure_overlap
-from capvar_cli.analyses.pos import tag_shares
-from capvar_cli.analyses.probe import probe_groups
-from capvar_cli.analyses.report import make_report
-from capvar_cli.analyses.score import score_systems
-from capvar_cli.analyses.shared.corpus import CorpusSettings
-from capvar_cli.analyses.shared.unions import ContentSettings
-from capvar_cli.analyses.similarity import text_similarity
-from capvar_cli.analyses.stats import corpus_stats
-from capvar_cli.errors import CapvarError
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.union import union_graphs
-from capvar_cli.measures.score import ScoreSettings
-from capvar_cli.studies.analysis import AnalysisSettings, analyse_responses
+import capvar_cli as api
 
 NASTY = '<script>x("a&b")</script> \\n\\g \'שלום\\'
 GROUP = '<b>"&\\N שלום'
@@ -44,7 +24,7 @@ def nasty_unions():
 
     pairs = [(GROUP, NASTY), ("constructor", "cow")]
     captions = [caption(f"{NASTY}{n}", *pair) for n in range(14) for pair in pairs]
-    return list(union_graphs(captions, MergeSettings("exact")))
+    return api.union(captions, merge="exact")
 
 
 def texts_in(svg):
@@ -67,7 +47,6 @@ def test_users_text_stays_text_in_drawings_and_latex(nasty_unions, tmp_path):
 
 
 def every_analysis(graphs, unions, coverage):
-    by_language = CorpusSettings(["lang"], resamples=100)
     reference = [{"image": union["image"], "objects": ["boat", "sky"]} for union in unions]
     texts = [
         {**record, "source": record["lang"], "references": ["A blue boat"]}
@@ -76,21 +55,21 @@ def every_analysis(graphs, unions, coverage):
     ratings = [{"participant": n % 5, "item": n % 7, "stars": n % 3} for n in range(35)]
     trained = {"loss": 2.0, "cider_d": 0.3, "model": "small", "made_by": {"train-desc": "a:b"}}
     return [
-        *compare_sets(coverage),
-        *measure_overlap(unions, size=1),
-        *measure_overlap(unions, tests=True),
-        *growth_curves(unions),
-        *recommend_captions(unions, Budget(2)),
-        *summarise_missing(unions, reference),
+        *api.compare(coverage),
+        *api.overlap(unions, size=1),
+        *api.overlap(unions, tests=True),
+        *api.plan(unions),
+        *api.plan(unions, budget=2),
+        *api.missing(unions, reference=reference),
         *(
             row
-            for analyse in (corpus_stats, tag_shares, top_ngrams, text_similarity, probe_groups)
-            for row in analyse(graphs, by_language)
+            for analyse in (api.stats, api.pos, api.ngrams, api.similarity, api.probe)
+            for row in analyse(graphs, by="lang", resamples=100)
         ),
-        *score_systems(texts, ScoreSettings(metrics=["bleu"], by=["source"])),
+        *api.score(texts, metric="bleu", by="source"),
         *({**trained, "epoch": epoch} for epoch in (1, 2)),
-        *audit_images([{"image": NASTY, "caption": NASTY}]),
-        *analyse_responses(ratings, AnalysisSettings(["stars"])),
+        *api.audit([{"image": NASTY, "caption": NASTY}]),
+        *api.study("analyze", ratings, rating="stars"),
     ]
 
 
@@ -126,9 +105,9 @@ def test_every_analysis_gets_a_chart_on_an_accessible_offline_page(
 
 
 def test_users_text_stays_text_in_the_report(nasty_unions):
-    rows = measure_overlap(nasty_unions, ContentSettings("source"))
-    rows += distinctive_concepts(nasty_unions, "source")
-    html = make_report([*rows, *nasty_unions], title=NASTY, browsed=1)
+    rows = api.overlap(nasty_unions, group="source")
+    rows += api.overlap(nasty_unions, group="source", concepts=True)
+    html = api.report([*rows, *nasty_unions], title=NASTY, browse=1)
     svgs = [base64.b64decode(encoded) for encoded in re.findall(r'svg\+xml;base64,([^"]+)', html)]
     assert all(any(GROUP in text for text in texts_in(svg)) for svg in svgs) and len(svgs) == 9
     with chromium() as page:
@@ -139,10 +118,10 @@ def test_users_text_stays_text_in_the_report(nasty_unions):
 
 def test_rows_that_are_no_findings_are_refused(example_rows):
     assert "capvar compare" in capvar("report", stdin=example_rows, status=1).stderr
-    rows = [json.loads(line) for line in jsonl(compare_sets(example_rows)).splitlines()]
+    rows = [json.loads(line) for line in jsonl(api.compare(example_rows)).splitlines()]
     del rows[0]["low"]
-    with pytest.raises(CapvarError, match="this row of `compare` lacks low"):
-        make_report(rows)
+    with pytest.raises(api.CapvarError, match="this row of `compare` lacks low"):
+        api.report(rows)
 
 
 def test_a_report_straight_from_unions_answers_first(example_unions, tmp_path):
@@ -182,13 +161,13 @@ def test_an_analysis_that_found_nothing_says_so(tmp_path):
         "There are no rows in concepts.jsonl"
         in capvar("report", tmp_path / "concepts.jsonl").stdout
     )
-    assert "found nothing" in make_report([])
+    assert "found nothing" in api.report([])
     assert "--analyse needs unions" in capvar("report", "--analyse", status=1).stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not limit address space")
 def test_two_runs_are_shown_apart_and_little_memory_costs_only_the_charts(example_graphs):
-    runs = corpus_stats(example_graphs[:90]) + corpus_stats(example_graphs[90:])
+    runs = api.stats(example_graphs[:90]) + api.stats(example_graphs[90:])
     result = shell("ulimit -v 3000000; capvar report", runs)
     assert result.stdout.count("<h2>How long are the texts? (run ") == 2
     assert "no charts" in result.stderr and "It could not be drawn" in result.stdout

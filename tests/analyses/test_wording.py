@@ -7,6 +7,7 @@ import pytest
 from helpers import EXAMPLES, capvar, keyed
 from scipy import stats
 
+import capvar_cli as api
 from capvar_cli.models.tagger import fetch_tagger
 from capvar_cli.statistics.ratios import Ratios
 
@@ -71,6 +72,35 @@ def test_another_pipeline_tags_untranslated_text(tmp_path):
     records = [{"lang": lang, "text": "ein Hund", "text_en": "a dog"} for lang in ("de", "fr")]
     german, french = capvar("pos", "--model", tmp_path, stdin=records, status=3).records
     assert german["pos"] == {"NOUN": 1, "X": 1} and "tags `de`" in french["error"]
+
+
+GERMAN, ENGLISH = (
+    "Eine gelbe Straßenbahn fährt über die Brücke.",
+    "A yellow tram crosses the bridge.",
+)
+
+
+def test_no_text_is_tagged_as_another_language(tmp_path):
+    import spacy
+
+    def is_tagged(records, **options):
+        return ["pos" in record and "error" not in record for record in api.pos(records, **options)]
+
+    texts = [{"text": GERMAN, "lang": "de"}, {"text": GERMAN}, {"text": ENGLISH}]
+    assert is_tagged(texts) == is_tagged(texts, field="text") == [False, False, True]
+    own = [
+        {"note": text, "lang": lang} for text in (GERMAN, ENGLISH) for lang in ("de", "en", None)
+    ]
+    assert is_tagged(own, field="note") == [False] * 3 + [True] * 3
+    both = [{"lang": "fr", "text": "Un tramway.", "text_en": ENGLISH, "text_de": GERMAN}]
+    assert is_tagged(both, field="text_en") + is_tagged(both, field="text_de") == [True, False]
+    nlp = spacy.blank("de")
+    nlp.add_pipe("attribute_ruler").add([[{"IS_TITLE": True}]], {"POS": "NOUN"})
+    nlp.to_disk(tmp_path)
+    texts.append({"text": "Punainen raitiovaunu ylittää sillan illalla."})
+    assert is_tagged(texts, model=tmp_path, field="text") == [True, True, False, False]
+    assert is_tagged(both, model=tmp_path, field="text_de") == [True]
+    assert is_tagged(both, model=tmp_path, field="text_en") == [False]
 
 
 def test_stats():

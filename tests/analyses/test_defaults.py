@@ -1,23 +1,17 @@
-"""No finding from nothing, and no figure without its doubts."""
+"""No finding from nothing, and no figure from input that would make it wrong."""
 
 import csv
 import io
 import shutil
 import subprocess
+from functools import partial
 
 import false_alarms
 import pytest
-from helpers import capvar, jsonl, keyed, listening, parsed
+from helpers import capvar, jsonl, keyed, parsed
 from scipy import stats
 
-from capvar_cli.analyses.budget import Budget, recommend_captions
-from capvar_cli.analyses.growth import growth_curves
-from capvar_cli.analyses.overlap import measure_overlap
-from capvar_cli.analyses.pos import is_title_case
-from capvar_cli.analyses.stats import corpus_stats
-from capvar_cli.graphs.links import MergeSettings
-from capvar_cli.graphs.union import union_graphs
-from capvar_cli.records.duplicates import without_duplicates
+import capvar_cli as api
 
 RUNS = 25
 
@@ -70,41 +64,96 @@ def test_a_small_file_given_twice_counts_once(tmp_path):
     assert capvar("stats", tmp_path / "a", tmp_path / "a").records[0]["texts"] == 1
 
 
-def test_other_repeats_count_unless_their_id_repeats_too():
-    reporter, records = listening(), two_writers()
-    paired = [record for record in records for _ in range(2)]
-    assert list(without_duplicates(paired)) == paired
-    assert "48 of 96 records are exactly like another" in str(reporter.held)
+def test_other_repeats_count_unless_their_id_repeats_too(capsys):
+    records = two_writers()
+    assert api.stats([record for record in records for _ in range(2)])[0]["texts"] == 96
+    assert "48 of 96 records are exactly like another" in capsys.readouterr().err
     numbered = [record | {"id": at} for at, record in enumerate(records)]
-    assert list(without_duplicates([*numbered, numbered[7], numbered[3]])) == numbered
+    assert api.stats([*numbered, numbered[7], numbered[3]]) == api.stats(numbered)
 
 
 def exact(records):
-    return list(union_graphs(records, MergeSettings("exact")))
+    return api.union(records, merge="exact")
 
 
-def test_mixed_settings_are_flagged_and_warned_of():
+def test_input_made_with_different_settings_is_refused():
     records = two_writers()
-    unions = exact(records[:24]) + list(union_graphs(records[24:], MergeSettings("wordnet")))
-    assert {tuple(row["flags"]) for row in growth_curves(unions)} == {("mixed-settings",)}
-    assert "different models or settings" in capvar("overlap", stdin=unions).stderr
-    assert "flags" not in measure_overlap(exact(records))[0]
+    halves = exact(records[:24]), api.union(records[24:], merge="wordnet")
+    rows = [row for half in halves for row in api.coverage(half, measure="objects")]
+    for analyse, given in (
+        *((command, halves[0] + halves[1]) for command in (api.plan, api.overlap)),
+        (partial(api.rank, group="lang"), halves[0] + halves[1]),
+        (partial(api.report, analyse=True), halves[0] + halves[1]),
+        (api.compare, rows),
+    ):
+        with pytest.raises(api.CapvarError, match=r"`union` had merge exact .* wordnet"):
+            analyse(given)
 
 
-def test_every_summary_leads_with_a_fallback_translator():
-    records = two_writers(flags=["fallback-model"])
-    for command, given in (("overlap", exact(records)), ("stats", records)):
-        table = capvar(command, "--format", "table", stdin=given).stdout
-        assert table.startswith("Caution: Some texts were translated by a fallback model")
+@pytest.mark.parametrize(
+    ("other", "goes_together"),
+    [
+        ("model:small@aa|rules:3|cpu:avx2|version:0.1.0", True),
+        ("model:small@aa|rules:3|cpu:vnni|version:0.2.0", True),
+        ("model:small-int8@bb|rules:2|cpu:avx2|version:0.1.0", True),
+        ("model:small@bb|rules:3|cpu:avx2|version:0.2.0", False),
+        ("model:large@aa|rules:3|cpu:vnni|version:0.1.0", False),
+        ("model:small@aa|rules:3|beams:4|cpu:avx2|version:0.1.0", False),
+    ],
+)
+def test_another_version_or_cpu_is_no_other_setting(other, goes_together):
+    usual = "model:small@aa|rules:3|cpu:avx2|version:0.2.0"
+    records = [
+        record | {"made_by": {"parse-sg": usual if at < 24 else other}}
+        for at, record in enumerate(two_writers())
+    ]
+    assert "flags" not in api.stats(records)[0]  # which reads no graph
+    if goes_together:
+        assert "flags" not in api.overlap(exact(records))[0]
+    else:
+        with pytest.raises(api.CapvarError, match="different models or settings"):
+            api.overlap(exact(records))
 
 
-def test_a_text_far_longer_than_its_groups_others_is_warned_of():
+def figures(rows):
+    return [{k: v for k, v in row.items() if k not in ("flags", "made_by")} for row in rows]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        *(
+            {"flags": [flag]}
+            for flag in ("loop", "chatter", "cut-off", "refusal", "fallback-model")
+        ),
+        {"text": "a kite and " * 300},
+    ],
+)
+def test_loops_and_flagged_texts_stay_out_of_figures_and_are_counted(fault, capsys):
     records = two_writers()
-    records[6] |= {"text": "a dog and " * 300}
-    for analyse, given in ((corpus_stats, records), (measure_overlap, exact(records))):
-        reporter = listening()
-        assert analyse(given)[0]["flags"] == ["overlong-text"]
-        assert "3,000 characters" in str(reporter.held)
+    faulty = [*records, parsed("i0", "en", ["kite", "hill"]) | fault]
+    for analyse in (api.stats, api.ngrams):
+        assert analyse(faulty, by="lang") == analyse(records, by="lang")
+        assert "1 left out for" in capsys.readouterr().err
+    assert api.stats(faulty, keep_flagged=True)[0]["texts"] == 49
+    # As stored by a release that kept such texts in its unions.
+    unions = exact([*records, parsed("i0", "en", ["kite", "hill"])])
+    next(c for c in unions[0]["captions"] if "kite" in c["text"]).update(fault)
+    for analyse in (api.overlap, api.plan, partial(api.rank, group="lang")):
+        assert figures(analyse(unions)) == figures(analyse(exact(records)))
+        assert "1 left out for" in capsys.readouterr().err
+
+
+def test_a_long_text_that_does_not_loop_counts():
+    text = " ".join(f"a dog with {number} spots," for number in range(100))
+    assert api.stats([*two_writers(), {"text": text}])[0]["texts"] == 49
+
+
+def test_a_summary_leads_with_the_flags_of_its_input():
+    records = two_writers(flags=["blurry"])
+    for analyse, given in ((api.overlap, exact(records)), (api.stats, records)):
+        table = analyse(given, format="table")
+        assert table.startswith("Caution: Some figures rest on flagged input: blurry.")
 
 
 def test_plans_are_compared_at_equal_cost():
@@ -116,7 +165,7 @@ def test_plans_are_compared_at_equal_cost():
         for writer in range(4)
         for names in [[f"{lang}{writer}x{word}" for word in range(words)]]
     ]
-    (row,) = recommend_captions(exact(records), Budget(10, word_cost=1))
+    (row,) = api.plan(exact(records), budget=10, word_cost=1)
     assert (row["cost"], row["mean"], row["baseline"]) == pytest.approx((10, 10, 10))
     assert (row["gain"], row["typical_gain"]) == pytest.approx((0, 0), abs=1e-6)
 
@@ -126,10 +175,13 @@ def test_title_case_is_tagged_as_lower_case():
     result = capvar("pos", stdin=[{"text": form} for form in (text, text.upper(), text.lower())])
     assert len({str(record["pos"]) for record in result.records}) == 1
     assert "PROPN" not in result.records[0]["pos"] and "title case" in result.stderr
-    assert is_title_case("A Red Barn Stands behind an Old Fence")
-    assert not any(
-        map(is_title_case, ["Church of St Mary in York", "Golden Gate Bridge, San Francisco"])
-    )
+    texts = [
+        "A Red Barn Stands behind an Old Fence",
+        "Church of St Mary in York",
+        "Golden Gate Bridge, San Francisco",
+    ]
+    tagged = api.pos([{"text": text} for text in texts])
+    assert ["PROPN" in record["pos"] for record in tagged] == [False, True, True]
 
 
 def test_control_characters_do_not_reach_a_spreadsheet():

@@ -1,0 +1,415 @@
+"""`plan`: how the union grows with more captions, and which ones to collect for a budget."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import islice
+from typing import NotRequired
+
+import numpy as np
+
+from capvar_cli import limits
+from capvar_cli.analyses import (
+    ANALYSES,
+    Analysis,
+    Gain,
+    Interval,
+    ends,
+    method_of,
+    ranked,
+    split_by,
+)
+from capvar_cli.analyses.inputs import Bootstrap, Mentions, signed, unit_of
+from capvar_cli.errors import BadRecordError, CapvarError
+from capvar_cli.graphs.graph import PARTS, Part
+from capvar_cli.graphs.store import ImageStore
+from capvar_cli.measures.draws import GroupSet, set_name
+from capvar_cli.records import log
+from capvar_cli.records.fields import english_text, is_translated, string_field
+from capvar_cli.records.record import AnyRecord, Record, where
+from capvar_cli.render.document import (
+    INTERVALS,
+    Chart,
+    Document,
+    Line,
+    Number,
+    Point,
+    Table,
+    estimate,
+    point,
+)
+from capvar_cli.statistics.inference import Array, difference_rows, mean_rows, present_mean
+
+# With more affordable sets than this, a greedy choice and random ones are tried.
+MOST_TRIED = 3000
+RANDOM_SETS = 200
+FEWEST_IMAGES = 4
+
+
+class GrowthRow(Interval, Gain):
+    curve: str
+    measure: str
+    added: str
+    set: str
+    step: int
+    captions: int
+    images: int
+    mean: float | None
+
+
+class BudgetRow(Interval, Gain):
+    measure: str
+    set: str
+    collect: dict[str, int]
+    budget: float
+    cost: float
+    chosen_on: int
+    images: int
+    mean: float | None
+    typical_gain: float | None
+    baseline_set: NotRequired[str | None]
+    reason: NotRequired[str]
+
+
+def _mentions(
+    store: ImageStore, groups: Sequence[str], parts: Sequence[Part], seed: int
+) -> list[Mentions]:
+    """For each part, of the images that have all the groups."""
+    groups, remedy = sorted(set(groups or store.groups)), "Name fewer groups with --order."
+    if not any(all(image.sizes(groups)) for image in store):
+        raise CapvarError(f"no image has captions in all of {', '.join(groups)}. {remedy}")
+    found = [Mentions((i for i in store if all(i.sizes(groups))), groups, p, seed) for p in parts]
+    log.count("left out for lacking a group", len(store.ids) - len(found[0].ids))
+    if 2 * len(found[0].ids) < len(store.ids):
+        log.warn(f"only {len(found[0].ids):,} images have captions in every group. {remedy}")
+    return found
+
+
+def _best_order(mentions: Mentions, size: int) -> list[str]:
+    order: list[str] = []
+    is_used = mentions.fills(tuple(mentions.groups) * size)
+
+    def with_group(group: str) -> float:
+        sizes = mentions.union_sizes((*order, group) * size)
+        return round(present_mean(sizes[is_used]) or 0, 9)
+
+    while rest := [group for group in mentions.groups if group not in order]:
+        order.append(max(rest, key=with_group))
+    return order
+
+
+def _curve(
+    steps: Sequence[GroupSet], mentions: Mentions, bootstrap: Bootstrap, choices: int
+) -> Iterator[Record]:
+    """Every point is from the images that fill the last one.
+
+    A step that was picked as the best of several `choices` gets an interval that holds for all.
+    """
+    values = np.column_stack([mentions.union_sizes(groups) for groups in steps])
+    values[np.isnan(values).any(1)] = np.nan
+    gains = np.diff(values, axis=1, prepend=0)
+    found = mean_rows(np.hstack([values, gains]), *bootstrap, choices)
+    for at, groups in enumerate(steps):
+        gain = found[len(steps) + at]
+        row = {
+            "step": at + 1,
+            "added": groups[-1],
+            "set": set_name(groups),
+            "captions": len(groups),
+        }
+        yield (
+            row
+            | found[at]
+            | {"gain": gain["mean"], "gain_low": gain["low"], "gain_high": gain["high"]}
+        )
+
+
+def growth_curves(
+    store: ImageStore, order: Sequence[str], size: int, measure: Part, bootstrap: Bootstrap
+) -> list[GrowthRow]:
+    """A row for each point of the `mixed` curve, and of each group's `single` one."""
+    order = [store.resolve(name, "--order") for name in order]
+    parts = [measure, *(part for part in PARTS if part != measure)]
+    first, *_ = by_part = _mentions(store, order, parts, bootstrap.seed)
+    if not first.fills(tuple(order or first.groups) * size).any():
+        raise CapvarError("no image has that many captions in every group. Lower --size.")
+    captions = tuple(group for group in order or _best_order(first, size) for _ in range(size))
+    steps = [captions[:end] for end in range(size, len(captions) + 1, size)]
+    curves = [("mixed", steps, 1 if order else len(first.groups))]
+    for group in first.groups:
+        most = min(first.usual_count(group), limits.CAPTIONS_PER_SET)
+        curves.append(("single", [(group,) * count for count in range(1, most + 1)], 1))
+    rows = (
+        {"curve": curve, "measure": part, **row}
+        for part, mentions in zip(parts, by_part, strict=True)
+        for curve, steps, choices in curves
+        for row in _curve(steps, mentions, bootstrap, choices)
+    )
+    chosen = "given" if order else f"best-for-{measure}"
+    return signed("growth", rows, store, "plan", order=chosen, size=size, **bootstrap._asdict())
+
+
+def _growth_chart(rows: Sequence[GrowthRow]) -> Chart:
+    """Of one measure."""
+    measure, mixed = rows[0]["measure"], [row for row in rows if row["curve"] == "mixed"]
+    curves = split_by((row for row in rows if row["curve"] == "single"), "added")
+    ordered = ranked((curve[-1] for curve in curves.values()), "mean")
+    caption = f"{measure.capitalize()} in the union, as captions are added."
+    if len(ordered) > 4:
+        ordered = ends(ordered, 2)
+        caption += " The richest and the sparest single groups are shown."
+    points = [point(r["captions"], r, "mean", series=f"Adding {unit_of(r)}s") for r in mixed]
+    for row in (row for last in ordered for row in curves[last["added"]]):
+        points.append(point(row["captions"], row, "mean", series=f"Only {row['added']}"))
+    labels = [Point(row["captions"], row["mean"], series=row["added"]) for row in mixed[:18]]
+    titles = "Captions", f"{measure.capitalize()} per image"
+    return Chart("lines", f"growth-{measure}", caption, points, *titles, labels=labels)
+
+
+def _growth_line(row: GrowthRow) -> Line:
+    return {
+        "Group": row["added"],
+        "Captions": row["captions"],
+        "Images": row["images"],
+        row["measure"].capitalize(): estimate(row, "mean", "", ".2f"),
+        "This step adds": estimate(row, "gain", "gain_", "+.2f"),
+    }
+
+
+def growth_document(rows: Sequence[GrowthRow]) -> Document:
+    by_measure, unit = split_by(rows, "measure"), unit_of(rows[0])
+    curves = split_by(by_measure[rows[0]["measure"]], "curve")
+    first, last = curves["mixed"][0], curves["mixed"][-1]
+    answer = (
+        f"Together, captions hold {Number(first['mean'], '.1f')} {first['measure']} an image with "
+        f"{first['added']} alone, and {Number(last['mean'], '.1f')} with {last['step']} {unit}s. "
+        f"The last, {last['added']}, adds {estimate(last, 'gain', 'gain_', '.2f')}."
+    )
+    titles = {"mixed": "Adding the group", "single": "Staying in the group"}
+    method = "Growth curves give the mean size of the union over all draws (order: {order})."
+    return Document(
+        f"How much does each further {unit} add?",
+        [answer],
+        tables=[Table(titles[name], [*map(_growth_line, curve)]) for name, curve in curves.items()],
+        notes=[INTERVALS, "More captions add more in any group: compare at equal numbers of them."],
+        method=method_of(rows, "plan", method),
+        charts=[*map(_growth_chart, by_measure.values())],
+        limits="The single-group curves end where the data does. An order that was picked as the "
+        "best favours groups with long captions, and is judged on the images it was picked on.",
+    )
+
+
+def _costs(
+    store: ImageStore, groups: Sequence[str], prices: Mapping[str, float], word_cost: float
+) -> dict[str, float]:
+    """A caption costs its group's price, plus `word_cost` for each word."""
+    prices = {store.resolve(name, "--cost"): price for name, price in prices.items()}
+    lengths: dict[str, list[int]] = {group: [] for group in groups}
+    for image in store if word_cost else ():
+        for group in groups:
+            for caption in (image.captions[index] for index in image.members.get(group, ())):
+                try:
+                    text = string_field(caption, "text_en") if is_translated(caption) else None
+                    lengths[group].append(len((text or english_text(caption)).split()))
+                except BadRecordError as error:
+                    raise CapvarError(f"{where(caption)}: {error}") from None
+    usual = 0 if word_cost else 1
+    return {
+        group: prices.get(group, usual) + word_cost * sum(counts) / max(len(counts), 1)
+        for group, counts in lengths.items()
+    }
+
+
+class _Budget:
+    """The sets that the budget buys, as far as most images have the captions to judge them."""
+
+    def __init__(self, mentions: Mentions, costs: dict[str, float], amount: float) -> None:
+        self._costs, self._amount = costs, amount * (1 + 1e-9)
+        self.stock = {
+            group: int(min(mentions.usual_count(group), self._amount / max(cost, 1e-9)))
+            for group, cost in costs.items()
+        }
+        while mentions.fills(self.everything()).mean() < 0.5:
+            scarcest = min(
+                costs, key=lambda group: mentions.fills((group,) * self.stock[group]).sum()
+            )
+            self.stock[scarcest] -= 1
+
+    def everything(self) -> GroupSet:
+        return tuple(group for group, count in self.stock.items() for _ in range(count))
+
+    def cost(self, groups: GroupSet) -> float:
+        return sum(self._costs[group] for group in groups)
+
+    def is_spent(self, groups: GroupSet) -> bool:
+        return self.cost(groups) + min(map(self._costs.__getitem__, groups)) > self._amount
+
+    def extensions(self, groups: GroupSet) -> list[str]:
+        left = self._amount - self.cost(groups) if len(groups) < limits.CAPTIONS_PER_SET else -1
+        return [g for g, n in self.stock.items() if groups.count(g) < n and self._costs[g] <= left]
+
+    def all_sets(self, start: GroupSet = ()) -> Iterator[GroupSet]:
+        for group in self.extensions(start):
+            if not start or group >= start[-1]:
+                yield (*start, group)
+                yield from self.all_sets((*start, group))
+
+    def at_cost(self, order: Sequence[str], cost: float) -> list[tuple[GroupSet, float]]:
+        """Two sets that start `order`, with the shares of images that make their mean cost `cost`.
+
+        Empty where all of `order` costs less.
+        """
+        for count in range(1, len(order) + 1):
+            fewer, more = (tuple(sorted(order[:end])) for end in (count - 1, count))
+            if (excess := self.cost(more) - cost) > -1e-9 * cost:
+                share = round(excess / (self.cost(more) - self.cost(fewer)), 9)
+                rest = [(fewer, share)] if fewer and share > 0 else []
+                return [(more, 1 - share), *rest]
+        return []
+
+    def filled(self, choose: Callable[[GroupSet, list[str]], str]) -> GroupSet:
+        groups: GroupSet = ()
+        while options := self.extensions(groups):
+            groups = tuple(sorted((*groups, choose(groups, options))))
+        return groups
+
+
+def _search(
+    budget: _Budget, worth: Callable[[GroupSet], float], seed: int
+) -> tuple[GroupSet, list[GroupSet], str]:
+    """The best set, the sets that one might have chosen blindly, and how it was found."""
+    affordable = list(islice(budget.all_sets(), MOST_TRIED + 1))
+    if len(affordable) <= MOST_TRIED:
+        full = [groups for groups in affordable if not budget.extensions(groups)]
+        return max(full, key=worth), full, "exhaustive"
+
+    def best_value(groups: GroupSet, options: list[str]) -> str:
+        so_far = worth(groups) if groups else 0
+        return max(
+            options, key=lambda g: (worth((*groups, g)) - so_far) / (budget.cost((g,)) or 1e-9)
+        )
+
+    rng = random.Random(seed)
+    blind = [budget.filled(lambda _, options: rng.choice(options)) for _ in range(RANDOM_SETS)]
+    return max([budget.filled(best_value), *blind], key=worth), blind, "greedy"
+
+
+def _gain(values: Array, baseline: Array, prefix: str, bootstrap: Bootstrap) -> Record:
+    differences = (values - baseline)[:, None]
+    (gain,) = difference_rows(differences, "gain", *bootstrap)
+    level = present_mean(baseline)
+    percent = 100 * gain["gain"] / level if level and gain["gain"] is not None else None
+    return {prefix + k: v for k, v in {"baseline": level, **gain, "gain_percent": percent}.items()}
+
+
+def recommend_captions(
+    store: ImageStore,
+    groups: Sequence[str],
+    measure: Part,
+    amount: float,
+    prices: Mapping[str, float],
+    word_cost: float,
+    bootstrap: Bootstrap,
+) -> list[BudgetRow]:
+    """One row: the set, and its gains over the best single group and over a typical choice."""
+    groups = [store.resolve(name, "--order") for name in groups]
+    (mentions,) = _mentions(store, groups, [measure], bootstrap.seed)
+    costs = _costs(store, mentions.groups, prices, word_cost)
+    budget = _Budget(mentions, costs, amount)
+    if not budget.everything():
+        raise CapvarError(f"the cheapest caption costs {min(costs.values()):g}. Raise --budget.")
+    usable = np.flatnonzero(mentions.fills(budget.everything()))
+    if len(usable) < FEWEST_IMAGES:
+        raise CapvarError(
+            f"{len(usable)} images cannot be halved. Give it {FEWEST_IMAGES} or more."
+        )
+    judging, choosing = np.array_split(np.random.default_rng(bootstrap.seed).permutation(usable), 2)
+
+    @cache
+    def worth(chosen: GroupSet) -> float:
+        return round(present_mean(mentions.union_sizes(chosen)[choosing]) or 0, 9)
+
+    def judged(mix: list[tuple[GroupSet, float]]) -> Array:
+        nothing = np.full(len(judging), 0 if mix else np.nan)
+        return sum(
+            (mentions.union_sizes(chosen)[judging] * share for chosen, share in mix), nothing
+        )
+
+    best, blind, search = _search(budget, worth, bootstrap.seed)
+    values = judged([(best, 1)])
+    row: Record = {"measure": measure, "set": set_name(best), "budget": amount}
+    row["collect"] = {group: best.count(group) for group in best}
+    row.update(cost=budget.cost(best), chosen_on=len(choosing))
+    row.update(mean_rows(values[:, None], *bootstrap)[0])
+    # Plans that leave different parts of the budget unspent would differ for that alone.
+    singles = {
+        g: budget.at_cost((g,) * mentions.usual_count(g), row["cost"]) for g in mentions.groups
+    }
+    single = max(singles.values(), key=lambda mix: sum(worth(s) * share for s, share in mix))
+    row["baseline_set"] = set_name(single[0][0]) if single else None
+    row["baseline_captions"] = sum(len(s) * share for s, share in single) or None
+    row.update(_gain(values, judged(single), "", bootstrap))
+    if not single:
+        row["reason"] = "no single group has enough captions to spend the budget"
+    rng = random.Random(bootstrap.seed)
+    stock = Counter({group: mentions.usual_count(group) for group in mentions.groups})
+
+    def shuffled(groups: Iterable[str]) -> list[str]:
+        return sorted(groups, key=lambda _: rng.random())
+
+    orders = ([*shuffled(own), *shuffled((stock - Counter(own)).elements())] for own in blind)
+    typical = np.mean([judged(budget.at_cost(order, row["cost"])) for order in orders], 0)
+    row.update(_gain(values, typical, "typical_", bootstrap))
+    if not budget.is_spent(best):
+        log.warn(f"the data has captions for only {row['cost']:g} of the budget.")
+    listed = ",".join(f"{group}={cost:.4g}" for group, cost in costs.items() if cost != 1) or None
+    settings = {"amount": amount, "costs": listed, "search": search, **bootstrap._asdict()}
+    return signed("budget", [row], store, "budget", **settings)
+
+
+def _budget_findings(row: AnyRecord) -> Iterator[str]:
+    single = f"the best single group ({row.get('baseline_set')})"
+    for prefix, name in {"": single, "typical_": "a typical choice"}.items():
+        if row[f"{prefix}gain"] is not None:
+            gain = estimate(row, f"{prefix}gain", f"{prefix}gain_", "+.2f")
+            percent = Number(row[f"{prefix}gain_percent"], "+.1f")
+            yield f"Against {name} at the same cost, that is {gain}, or {percent}%."
+    if "reason" in row:
+        yield f"There is no comparison with one group: {row['reason']}."
+    chosen, judged = row["chosen_on"], row["images"]
+    yield f"The set was chosen on {chosen:,} images, and these figures are from {judged:,} others."
+
+
+def budget_document(rows: Sequence[BudgetRow]) -> Document:
+    row = rows[0]
+    wanted = ", ".join(f"{count} in {group}" for group, count in row["collect"].items())
+    answer = (
+        f"For a budget of {row['budget']:g} an image, collect these captions: {wanted}. They cost "
+        f"{row['cost']:.4g}, and hold {estimate(row, 'mean', '', '.2f')} {row['measure']}."
+    )
+    points = [
+        point("Against the best single group", row, "gain", "gain_"),
+        point("Against a typical choice", row, "typical_gain", "typical_gain_"),
+    ]
+    caption = f"The gain of {row['set']}, on the images that it was not chosen on."
+    method = (
+        "Captions for a budget of {amount} were chosen by {search} search on a random half of "
+        "the images, and judged on the other half."
+    )
+    return Document(
+        "Which captions should be collected?",
+        [answer],
+        findings=[*_budget_findings(row)],
+        notes=[INTERVALS],
+        method=method_of(rows, "budget", method),
+        charts=[Chart("dots", "budget", caption, points, f"Gain in {row['measure']} per image")],
+        limits="The choice holds for writers and instructions like those in the data. Where every "
+        "caption costs the same, it favours the groups that write the most.",
+    )
+
+
+ANALYSES.add(
+    Analysis("growth", 20, GrowthRow, document=growth_document, key=["measure", "curve", "set"])
+)
+ANALYSES.add(Analysis("budget", 21, BudgetRow, document=budget_document, key=["measure"]))
