@@ -16,13 +16,14 @@ from capvar_cli.measures.metrics.ngrams import ORDERS, bleu
 from capvar_cli.records import fields, log
 from capvar_cli.records.inclusion import is_included, is_usable
 from capvar_cli.records.kinds import TextRecord
-from capvar_cli.records.record import Record, updated, where
+from capvar_cli.records.record import Located, Record, updated, where
 from capvar_cli.records.signatures import signature
 from capvar_cli.text.languages import primary
 from capvar_cli.text.treebank import TOKENISERS
 
 # Texts by the group of references that they belong to; "" where there is only one.
 Grouped = dict[str, tuple[str, ...]]
+Captions = Mapping[Any, Any]  # by image, as pycocoevalcap has them
 
 
 def chosen_metrics(names: list[str], has_images: bool) -> list[str]:
@@ -32,12 +33,6 @@ def chosen_metrics(names: list[str], has_images: bool) -> list[str]:
     if has_images and not any(METRICS[name].needs_image for name in names):
         return [*names, "siglip", "grounded"] if "semantic" in names else [*names, "siglip"]
     return names or ["cider_d"]
-
-
-def _image_file(record: Record, folder: Path | None) -> str:
-    from capvar_cli.models.images import image_file
-
-    return str(image_file(record, folder))
 
 
 def _own_references(record: Record) -> Grouped:
@@ -85,10 +80,8 @@ class ReferenceFile:
     def report_unused(self) -> None:
         if unused := sorted(self._by_image.keys() - self._used):
             log.count("images with references but no candidate", len(unused))
-            more = f" and {len(unused) - 5:,} more" if unused[5:] else ""
-            log.warn(
-                f"these images have references but no candidate: {', '.join(unused[:5])}{more}."
-            )
+            named = ", ".join([*unused[:5], "..."] if unused[5:] else unused)
+            log.warn(f"these images have references but no candidate: {named}.")
 
 
 def _text_in(reference: Record, language: str) -> str:
@@ -131,14 +124,21 @@ class Corpora:
         text = fields.string_field(record, self.text_field)
         system = tuple(fields.group_of(record, name) for name in self.by)
         language = "en" if self.text_field == "text_en" else primary(fields.language_of(record))
-        if language != "en" and (english := [m for m in self.scorer.metrics.values() if m.needs]):
+        english = [metric for metric in self.scorer.metrics.values() if metric.needs == "english"]
+        if english and language != "en":
             raise BadRecordError(
                 f"{english[0].label} reads English, and this text is in `{language}`. Run "
                 "`capvar translate` on it and on its references, and add --field text_en."
             )
+        if english and self.text_field != "text_en":  # text without `lang` has to look English
+            fields.english_text({"text": text, "lang": record.get("lang")})
         fields.made_by_of(record)
         image = None if fields.lookup(record, "image") is None else fields.image_of(record)
-        path = _image_file(record, self.images) if self.scorer.needs_image else ""
+        path = ""
+        if self.scorer.needs_image:
+            from capvar_cli.models.images import image_file
+
+            path = str(image_file(record, self.images))
         if self.references:
             grouped = self.references.find(record, language)
         else:
@@ -177,9 +177,9 @@ def score_records(records: Iterable[Record], corpora: Corpora) -> Iterator[TextR
         yield cast(TextRecord, record)
 
 
-def _texts(captions: Any) -> list[str]:
+def _texts(captions: Any) -> list[Any]:
     listed = captions if isinstance(captions, list | tuple) else [captions]
-    return [fields.text_of(one if isinstance(one, dict) else {"text": one}) for one in listed]
+    return [fields.lookup(one, "text") if isinstance(one, dict) else one for one in listed]
 
 
 class CocoScorer:
@@ -202,37 +202,25 @@ class CocoScorer:
     ) -> None:
         check_choice(metric, METRICS, "the metric")
         check_choice(tokenize, TOKENISERS, "tokenize")
-        self._metric, self._images = metric, images
-        self._log = log.RunLog("score", quiet)
+        self._metric, self._log = metric, log.RunLog("score", quiet, on_error="stop")
+        self._files = images if isinstance(images, Mapping) else None
+        self._folder = Path(images) if images and not isinstance(images, Mapping) else None
         with log.using(self._log):
             self._scorer = Scorer([metric], tokenize, model, device, image_model)
 
     def method(self) -> str:
         return METRICS[self._metric].label
 
-    def _file(self, image: Hashable) -> str:
-        if isinstance(self._images, Mapping):
-            return _image_file({"path": str(self._images.get(image, image))}, None)
-        return _image_file({"image": str(image)}, Path(self._images) if self._images else None)
+    def _record(self, image: Hashable, references: Any, candidates: Any) -> Record:
+        place, texts = f"the image {image!r}", _texts(candidates)
+        if len(texts) != 1:
+            raise CapvarError(f"{place}: `res` has {len(texts)} texts. Give it exactly one.")
+        record = {"image": str(image), "text": texts[0], "references": _texts(references)}
+        if self._files is not None:
+            record["path"] = str(self._files.get(image, image))
+        return Located(record, place)
 
-    def _case(self, image: Hashable, references: Any, candidates: Any) -> Case:
-        try:
-            texts = _texts(candidates)
-            if len(texts) != 1:
-                raise BadRecordError(f"`res` has {len(texts)} texts. Give it exactly one.")
-            others = _texts(references) if self._scorer.needs_references else []
-            others = sorted(filter(str.strip, others))
-            if self._scorer.needs_references and not others:
-                raise BadRecordError("`gts` has no text. Give it at least one.")
-            path = self._file(image) if self._scorer.needs_image else ""
-            self._scorer.check(case := Case(repr(image), texts[0], tuple(others), path))
-        except BadRecordError as error:
-            raise CapvarError(f"the image {image!r}: {error}") from None
-        return case
-
-    def compute_score(
-        self, gts: Mapping[Any, Any] | None, res: Mapping[Any, Any]
-    ) -> tuple[Any, Any]:
+    def compute_score(self, gts: Captions | None, res: Captions) -> tuple[Any, Any]:
         """The corpus's score, and an array with each image's, in the order of `gts`.
 
         For `bleu`, each is a list of those for n from 1 to 4.
@@ -243,10 +231,11 @@ class CocoScorer:
             raise CapvarError(f"only `{side}` has the image {odd[0]!r}. Give both the same ids.")
         if not res:
             raise CapvarError("`res` is empty, so there is nothing to score.")
-        cases = [self._case(image, references, res[image]) for image, references in gts.items()]
         self._scorer.forget()
+        corpora = Corpora(self._scorer, None, "text", [], self._folder, keep_flagged=True)
         with log.using(self._log):
-            counts = self._scorer.counts(cases)[self._metric]
+            corpora.read(self._record(image, gts[image], res[image]) for image in gts)
+            counts = self._scorer.counts(list(corpora.cases["", ()].values()))[self._metric]
         total = counts.sum(0, keepdims=True)
         if self._metric == "bleu":
             orders = range(1, ORDERS + 1)

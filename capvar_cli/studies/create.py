@@ -20,6 +20,7 @@ from capvar_cli.records.kinds import require_kind
 from capvar_cli.records.record import Record, where
 from capvar_cli.studies.designs import CHECK, CONDITIONS, load_texts
 from capvar_cli.studies.folder import IMAGES, Item, Store, Study, assign, load_study
+from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import language_option, primary
 from capvar_cli.text.typography import untokenised
 from capvar_cli.text.words import words_of
@@ -59,6 +60,10 @@ def _item(record: Record, design: str, language: str) -> Item | None:
     condition = f"{'generated' if is_generated else 'original'}-{record['kind']}"
     if language != "en" and primary(fields.stated_language(record) or language) != language:
         raise BadRecordError(f"the text is not in `{language}`. Leave it out, or change --lang.")
+    is_unlabelled = not fields.stated_language(record) and not fields.is_translated(record)
+    if language == "en" and is_unlabelled and is_foreign(fields.text_of(record)):
+        log.count("left out as not English")  # as a caption that is a work's French title
+        return None
     text = fields.english_text(record) if language == "en" else fields.text_of(record)
     if not (text := untokenised(text).translate(_STRAIGHT)):
         raise BadRecordError("the text is empty. Remove the record.")

@@ -93,9 +93,8 @@ def _of_design(texts: dict[str, dict[str, Texts]], design: str, language: str) -
 
 def completed(design: str, wording: Texts) -> Texts:
     shipped = _read_texts(SHIPPED_TEXTS)
-    return (
-        _of_design(shipped, design, "en") | _of_design(shipped, design, wording["lang"]) | wording
-    )
+    english, own = (_of_design(shipped, design, tag) for tag in ("en", wording["lang"]))
+    return english | own | wording
 
 
 def load_texts(design: str, language: str, file: Path | None) -> Texts:

@@ -229,7 +229,7 @@ def test_the_end_of_a_long_text_counts():
     records = [
         {"image": "1", "text": start + end * 40} for end in ("A zebra grazes. ", "A jet lands. ")
     ]
-    assert capvar("coverage", stdin=records).records[0]["embedding"] > 0.05
+    assert api.coverage(records, keep_flagged=True)[0]["embedding"] > 0.05
 
 
 def test_two_unions_of_one_image_are_refused(example_unions):

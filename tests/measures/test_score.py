@@ -89,6 +89,14 @@ def test_a_long_description_is_scored_to_its_last_sentence():
     assert records[11]["soft_spice"] > records[10]["soft_spice"]
 
 
+def test_a_metric_for_english_refuses_other_texts_and_references():
+    german = "Eine gelbe Straßenbahn fährt über die Brücke."
+    pairs = [(german, "A tram"), ("A tram", german), ("A tram", "A tram")]
+    records = [{"text": text, "references": [reference]} for text, reference in pairs]
+    *refused, scored = api.score(records, metric="spice")
+    assert all("capvar translate" in record["error"] for record in refused) and scored["spice"] == 1
+
+
 def test_spice_is_the_f_score_of_tuples():
     candidate, references = map(
         from_factual,

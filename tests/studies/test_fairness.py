@@ -60,6 +60,13 @@ def test_one_text_in_two_conditions_is_never_silent(photos, tmp_path, capsys):
     assert "generated-description and original-caption" in capsys.readouterr().err
 
 
+def test_a_foreign_title_is_left_out_of_an_english_study(photos, tmp_path, capsys):
+    records = pairs(8)
+    records[2]["text"] = "La vasque de l'abbaye et les jardins du cloître"
+    plan = created("purpose", records, tmp_path / "study", images=photos, trials=4)
+    assert "vasque" not in str(plan) and "1 left out as not English" in capsys.readouterr().err
+
+
 def test_a_models_habits_are_evened_out(photos, tmp_path):
     forms = {"human": "Rex\u2019s {} (left)", "a-model": "a dog 's {} ( right ) ."}
     records = [{**r, "text": forms[r["source"]].format(r["kind"])} for r in pairs(8)]

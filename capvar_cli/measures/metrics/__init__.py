@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from capvar_cli import defaults
+from capvar_cli.errors import BadRecordError
 from capvar_cli.registry import Registry
 from capvar_cli.statistics.inference import Array, divide
+from capvar_cli.text.english import is_foreign
 
 MOST_REMEMBERED = 200_000
 
@@ -93,6 +95,9 @@ class Scorer:
 
     def check(self, case: Case) -> None:
         for metric in self.metrics.values():
+            for text in (case.text, *case.references) if metric.needs == "english" else ():
+                if is_foreign(text, said_to_be_english=True):
+                    raise BadRecordError(f"{text[:40]!r} is not English. Run `capvar translate`.")
             metric.check(case)
 
     def signature(self) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """The metrics that need a model: of a text's graph, of its embedding, and of its image."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from capvar_cli.text.treebank import treebank_tokens
 
 # Captions of other images stay below this likeness. Length and style matter only above it.
 RELEVANT = 0.4
+_FUNCTION_WORDS = {word for name in [*FUNCTION_CLASSES, "adverb"] for word in own_classes()[name]}
 IMAGE_WEIGHT = 1 / 3
 # The default model's cosines at which it stands where `semantic` is 0 and 1.
 UNRELATED, FITTING = -0.06, 0.22
@@ -73,16 +74,6 @@ def phrases(graph: Graph) -> list[str]:
     return [" ".join(names[::-1] if len(names) == 2 else names) for names in graph_tuples(graph)]
 
 
-def soft_spice(candidate: Graph, references: Graph, vectors: Mapping[str, Array]) -> float:
-    """The mean, over the candidate's phrases, of the cosine with the closest reference phrase."""
-    if not candidate["objects"] or not references["objects"]:
-        return 0.0
-    own, others = (
-        np.array([vectors[text] for text in phrases(g)]) for g in (candidate, references)
-    )
-    return float((own @ others.T).max(1).mean())
-
-
 @METRICS.add
 class Spice(Metric):
     """A candidate's graph against the union of its references' graphs."""
@@ -114,14 +105,16 @@ class Spice(Metric):
 
 @METRICS.add
 class SoftSpice(Spice):
+    """The mean, over the candidate's phrases, of the cosine with the closest reference phrase."""
+
     name, label, order = "soft_spice", "SoftSPICE", 11
 
     @property
     def _embedder(self) -> Embedder:
-        run = self.context
-        if "embedder" not in run.shared:
-            run.shared["embedder"] = load_embedder(defaults.ENGLISH_ENCODER, run.device)
-        return run.shared["embedder"]  # type: ignore[no-any-return]
+        shared: dict[str, Embedder] = self.context.shared
+        if "embedder" not in shared:
+            shared["embedder"] = load_embedder(defaults.ENGLISH_ENCODER, self.context.device)
+        return shared["embedder"]
 
     def signature(self) -> dict[str, object]:
         return {**super().signature(), "encoder": self._embedder.name if self._graphs else None}
@@ -136,7 +129,12 @@ class SoftSpice(Spice):
     def scores(self, cases: Sequence[Case]) -> Array:
         pairs = self.graph_pairs(cases)
         vectors = self.vectors({text for pair in pairs for one in pair for text in phrases(one)})
-        return np.array([soft_spice(*pair, vectors) for pair in pairs])
+        scores = np.zeros(len(pairs))
+        for at, pair in enumerate(pairs):
+            if all(graph["objects"] for graph in pair):
+                own, others = (np.array([vectors[text] for text in phrases(g)]) for g in pair)
+                scores[at] = (own @ others.T).max(1).mean()
+        return scores
 
 
 class Weights(NamedTuple):
@@ -149,15 +147,10 @@ class Weights(NamedTuple):
 WEIGHTS, EDITION = Weights(graph=0.25, shortfall=0.45, repetition=0.18), 1
 
 
-@cache
-def _function_words() -> frozenset[str]:
-    return frozenset(word for name in [*FUNCTION_CLASSES, "adverb"] for word in own_classes()[name])
-
-
 def _wording(text: str) -> tuple[int, float]:
     """Its different words, and the share of its content words that it has said before."""
     words = treebank_tokens(text)
-    content = [word for word in words if word not in _function_words()]
+    content = [word for word in words if word not in _FUNCTION_WORDS]
     return len(set(words)), 1 - len(set(content)) / len(content) if content else 0
 
 
