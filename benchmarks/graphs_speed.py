@@ -1,28 +1,27 @@
-"""The CPU time of parse-sg and union against commit e78f4ae, and union at its limit of captions."""
+"""The CPU time of parse-sg and union, and union at its limit of captions."""
 
 import json
 import random
 import tempfile
 from pathlib import Path
 
-from common import CAPVAR, data_folder, measure, read_records, released, show, write_records
+from common import CAPVAR, data_folder, measure, read_records, show, write_records
 
 from capvar_cli import limits
 
 LANGUAGES, IMAGES, LONG_TEXTS = ("en", "de", "fr", "zh", "ja", "ko"), 900, 300
 
 
-def compare(what: str, earlier: list[str], target: str, *arguments: object) -> None:
-    then, now = (measure(*command, *arguments, "-q").cpu_seconds for command in (earlier, [CAPVAR]))
-    show(f"{what}, in times the speed of e78f4ae", then / now, f"{now:.1f} s; {target}")
+def report(what: str, *arguments: object) -> None:
+    cost = measure(CAPVAR, *arguments, "-q")
+    show(f"{what}: seconds", cost.cpu_seconds, f"{cost.megabytes:.0f} MB")
 
 
 def at_the_limit(what: str, graphs: Path) -> None:
     records = [json.loads(line) | {"image": "1"} for line in graphs.read_bytes().splitlines()]
     file = write_records(graphs.with_suffix(".one"), records[: limits.CAPTIONS_PER_IMAGE])
     for mode in ("full", "linked"):
-        cost = measure(CAPVAR, "union", "-q", "--merge", mode, file)
-        show(f"{what} as one image, {mode}: seconds", cost.cpu_seconds, f"{cost.megabytes:.0f} MB")
+        report(f"{what} as one image, {mode}", "union", "--merge", mode, file)
 
 
 def main(data: Path, scratch: Path) -> None:
@@ -39,14 +38,12 @@ def main(data: Path, scratch: Path) -> None:
     sample = random.Random(0).sample(texts, LONG_TEXTS)
     long = write_records(scratch / "long", [{"text": text} for text in sample])
 
-    earlier, graphs = (
-        released(scratch),
-        {file: file.with_suffix(".jsonl") for file in (short, long)},
-    )
+    graphs = {file: file.with_suffix(".jsonl") for file in (short, long)}
     measure(CAPVAR, "resources", "--fetch", "encoder", "-q")
-    compare("parse-sg, short captions", earlier, "", "parse-sg", short, "-o", graphs[short])
-    compare("parse-sg, long captions", earlier, "1.5", "parse-sg", long, "-o", graphs[long])
-    compare("union", earlier, "0.5 or more", "union", graphs[short])
+    report("parse-sg, short captions", "parse-sg", "--no-cache", short, "-o", graphs[short])
+    report("parse-sg, long captions", "parse-sg", "--no-cache", long, "-o", graphs[long])
+    for mode in ("full", "linked"):
+        report(f"union, {mode}", "union", "--merge", mode, graphs[short])
     at_the_limit(f"{limits.CAPTIONS_PER_IMAGE:,} unrelated captions", graphs[short])
     at_the_limit(f"{LONG_TEXTS} unrelated long ones", graphs[long])
 

@@ -37,16 +37,16 @@ def scored(score, graphs: list[dict], references: list[str]) -> np.ndarray:
     return 100.0 * np.array([score(to_factual(graph), [right]) for graph, right in pairs])
 
 
-def show_mean(what: str, values: np.ndarray, target: str = "") -> None:
+def show_mean(what: str, values: np.ndarray) -> None:
     low, high = stats.bootstrap([values], np.mean, rng=0, method="percentile").confidence_interval
-    show(what, values.mean(), f"({low:.1f} to {high:.1f})  {target}")
+    show(what, values.mean(), f"({low:.1f} to {high:.1f})")
 
 
-def published(name: str, rows: list[dict], *targets: str) -> None:
+def published(name: str, rows: list[dict]) -> None:
     graphs, references = parse(rows), [row["scene_graph"] for row in rows]
     scores = {"SPICE": eval_spice, "set match": eval_set_match}
-    for (measure, score), target in zip(scores.items(), targets, strict=False):
-        show_mean(f"{name}, {measure}", scored(score, graphs, references), target)
+    for measure, score in scores.items():
+        show_mean(f"{name}, {measure}", scored(score, graphs, references))
 
 
 def model_labelled(name: str, rows: list[dict], by: str) -> tuple[list, list, np.ndarray]:
@@ -96,8 +96,8 @@ def by_language(data: Path) -> None:
 
 if __name__ == "__main__":
     data = data_folder(__doc__)
-    published("FACTUAL dev", prepare.factual_rows(data, "dev"), "92.6 or more", "79 or more")
+    published("FACTUAL dev", prepare.factual_rows(data, "dev"))
     paragraphs = prepare.discosg_rows(data)[prepare.TRAINING_PARAGRAPHS :]
-    published("DiscoSG's last 60", paragraphs, "60 or more")
+    published("DiscoSG's last 60", paragraphs)
     model_labelled("Long captions", prepare.read_tsv(HERE / "parser_long.tsv"), "kind")
     by_language(data)

@@ -179,6 +179,8 @@ def union(
         keep_flagged=keep_flagged,
         min_support=min_support,
         is_sorted=sorted,
+        # A worker imports the caller's script again, which few Python programs are ready for.
+        may_use_all_cores=run.is_command,
         shard=run.shard,
         engine=run.engine,
         device=device,

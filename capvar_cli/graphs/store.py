@@ -152,7 +152,6 @@ class ImageStore:
     ) -> None:
         self._spool, self._check, self._keep_flagged = spool, check, keep_flagged
         self.group_field = group_field
-        self.look_ahead: Callable[[Image], None] = lambda _: None
         self.provenance = Provenance()
         self.has_graphs = False
         self.ids: set[str] = set()
@@ -275,7 +274,6 @@ class ImageStore:
         self._named_groups.update(image.flags)
         self._shapes[len(image.members), min(map(len, image.members.values()), default=0)] += 1
         self._spool.add(image)
-        self.look_ahead(image)
 
     @property
     def groups(self) -> list[str]:

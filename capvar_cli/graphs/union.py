@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 
 from capvar_cli import limits
 from capvar_cli.engine.engines import LOCAL, Engine
+from capvar_cli.engine.machine import cpu_count
 from capvar_cli.engine.workers import Work
 from capvar_cli.errors import BadRecordError
 from capvar_cli.graphs.graph import Graph, graph_of, without_objects
@@ -31,6 +33,8 @@ from capvar_cli.records.shards import WHOLE, Shard
 from capvar_cli.records.signatures import Provenance
 
 IMAGES_PER_BATCH = 128
+# A worker loads its own models, which fewer captions than this do not repay.
+CAPTIONS_PER_WORKER = 10_000
 OWN_FIELDS = UnionRecord.__annotations__.keys() - {"image"}
 
 Key = tuple[str, ...]
@@ -67,14 +71,19 @@ class _Unions:
             graph = without_objects(graph, unsupported)
         return graph
 
+    def counts(self, caption: Record) -> bool:
+        if not is_usable(caption, self.keep_flagged):
+            return False
+        return self.keep_flagged or "graph-cut-off" not in flags_of(caption)
+
     def load(self) -> Work:
         return partial(self._merge, Merger(self.settings, self.device))
 
     def _merge(self, merger: Merger, chunk: tuple[list[Image], Listed]) -> Iterator[Record]:
         batch, listed = chunk
         usable = [
-            {at: self.graph(c) for at, c in enumerate(captions) if is_usable(c, self.keep_flagged)}
-            for _, captions in batch
+            {at: self.graph(caption) for at, caption in enumerate(own) if self.counts(caption)}
+            for _, own in batch
         ]
         merger.prepare(graph for graphs in usable for graph in graphs.values())
         kept = "kept" if self.keep_flagged else None
@@ -141,6 +150,7 @@ def union_graphs(
     keep_flagged: bool = False,
     min_support: float | None = None,
     is_sorted: bool = False,
+    may_use_all_cores: bool = False,
     shard: Shard = WHOLE,
     engine: Engine = LOCAL,
     device: str = "auto",
@@ -178,5 +188,10 @@ def union_graphs(
             yield batch, listed()
 
     device = embedder_device(settings.model, device) if settings.uses_encoder else "cpu"
+    rest = chunks()
+    first = list(islice(rest, 1))  # by now, all of an unsorted input has been counted
+    if may_use_all_cores and engine == LOCAL and device == "cpu":
+        workers = log.current().counts["captions"] // CAPTIONS_PER_WORKER
+        engine = Engine(jobs=min(workers, cpu_count()) or 1)
     more = partial(has_more_soon, records)
-    return engine.map(unions.load, chunks(), device=device, has_more_soon=more)
+    yield from engine.map(unions.load, chain(first, rest), device=device, has_more_soon=more)

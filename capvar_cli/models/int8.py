@@ -51,13 +51,8 @@ def instruction_set() -> str:
     return (os.environ.get("ONEDNN_MAX_CPU_ISA") or next(present, platform.machine())).lower()
 
 
-def _read_beside(folder: Path) -> dict[str, bytes]:
-    return {name: (folder / name).read_bytes() for name in ("config.json", "vocabulary.json")}
-
-
 class Int8Encoder:
-    def __init__(self, folder: Path, device: str = "auto", weights: bytes | None = None) -> None:
-        """`weights` take the place of the folder's `model.bin`."""
+    def __init__(self, folder: Path, device: str = "auto") -> None:
         self._device = ctranslate2_device(device)
         self._pool = ThreadPoolExecutor(cpu_count())
         try:
@@ -68,7 +63,6 @@ class Int8Encoder:
                 # A call for each core is faster than all cores on one call.
                 inter_threads=cpu_count(),
                 intra_threads=1,
-                files=weights and {"model.bin": weights, **_read_beside(folder)},
             )
         except RuntimeError as error:
             raise CapvarError(

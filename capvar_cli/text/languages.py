@@ -1,7 +1,6 @@
-"""Language tags as people write them, and a quick check that a text is English."""
+"""Language tags as people write them, and the commonest words of some languages."""
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 
 from capvar_cli.errors import BadRecordError, UsageError
@@ -19,11 +18,6 @@ _FOREIGN_WORDS = frozenset(
     "un une le les des du et avec sur dans est deux au "
     "una el los las con y en del sobre dos il di che sul nel um uma com em "
     "een het van op met och med på og ja na se w z ve bir yang dan".split()
-)
-_FOREIGN_BYTES = frozenset(word.encode() for word in _FOREIGN_WORDS)
-_LOWER_OR_SPACE = bytes(
-    ord(c.lower()) if code < 128 and ((c := chr(code)).isalpha() or c == "_") else 32
-    for code in range(256)
 )
 
 
@@ -80,40 +74,3 @@ def small_words(text: str) -> tuple[int, int]:
     """How many different articles and prepositions are English, and how many are not."""
     words = set(re.findall(r"[^\W\d]+", text.lower()))
     return len(words & _ENGLISH_WORDS), len(words & _FOREIGN_WORDS)
-
-
-def plainly_not_english(text: str) -> bool:
-    """Mostly another script, or other languages' small words and hardly any English ones."""
-    if text.isascii():
-        # Nearly all texts end here, at a quarter of the cost.
-        if _FOREIGN_BYTES.isdisjoint(text.encode().translate(_LOWER_OR_SPACE).split()):
-            return False
-    else:
-        letters = [character for character in text if character.isalpha()]
-        if 2 * sum("\u0370" <= c < "\u1e00" or "\u3000" <= c < "\uff00" for c in letters) > len(
-            letters
-        ):
-            return True
-    english, foreign = small_words(text)
-    return foreign >= 2 and foreign > english
-
-
-def not_english_among(texts: Sequence[str]) -> set[int]:
-    """The indices of those that are `plainly_not_english`, without a call for each."""
-    import numpy as np
-
-    plain = [text if text.isascii() else "" for text in texts]
-    content = f" {' '.join(plain)}{' ' * 9}".encode().translate(_LOWER_OR_SPACE)
-    gaps = np.flatnonzero(np.frombuffer(content, np.uint8) == ord(" "))
-    lengths = np.diff(gaps) - 1
-    is_short = (lengths > 0) & (lengths <= max(map(len, _FOREIGN_BYTES)))
-    starts = gaps[:-1][is_short] + 1
-    # A short word's letters are the low bytes of the number that starts where it does.
-    numbers = np.ndarray(len(content) - 7, "<i8", content, strides=(1,))[starts]
-    numbers &= (1 << 8 * lengths[is_short]) - 1
-    foreign = np.sort([int.from_bytes(word, "little") for word in _FOREIGN_BYTES])
-    is_foreign = foreign.take(foreign.searchsorted(numbers), mode="clip") == numbers
-    owners = np.cumsum([len(text) + 1 for text in plain]).searchsorted(starts[is_foreign])
-    suspects = np.flatnonzero(np.bincount(owners) > 1).tolist()
-    suspects += [at for at, text in enumerate(plain) if not text]
-    return {at for at in suspects if plainly_not_english(texts[at])}

@@ -4,7 +4,6 @@ import argparse
 import copy
 import hashlib
 import shutil
-import tempfile
 from collections.abc import Iterable
 from itertools import chain, islice
 from pathlib import Path
@@ -12,11 +11,10 @@ from pathlib import Path
 import torch
 from ctranslate2.converters.transformers import BertLoader
 from reopen import reopen
-from safetensors.numpy import save
 from torch import Tensor, nn
 
 from capvar_cli.graphs.parser.decoder import Labels
-from capvar_cli.graphs.parser.onepass import NARROW, NARROW_VERSION, read_manifest, stored_variables
+from capvar_cli.graphs.parser.onepass import NARROW, NARROW_VERSION, read_manifest
 from capvar_cli.models.hub import CHECKPOINT
 from capvar_cli.records.files import atomic_file
 from capvar_cli.training.parser.examples import align, read_corpus
@@ -27,9 +25,8 @@ from capvar_cli.training.parser.train import Feed, TrainingSettings, piece_encod
 WIDTHS = (768, 640, 512, 512, 384, 384)
 # They learn from passages of so many words, and read only those of so many word pieces.
 TAUGHT_WORDS, SHORT_PIECES = 48, 20
-# What may change. The rest is stored once, for short and long passages alike.
+# What may change. The embeddings and the inputs of attention stay as they are.
 TAUGHT = ("intermediate", "output")
-STORED = ("/ffn/", "/self_attention/linear_1/", "/self_attention/layer_norm/")
 CALIBRATION_BATCHES = 80
 LEARNING_RATE, WARM_UP, BATCH_TOKENS = 4e-4, 0.03, 1024
 # The weight of the heads' answers, for each token, beside the error in the states.
@@ -103,12 +100,10 @@ def export(student: Network, tokenizer: object, labels: Labels, wide: Path, out:
     model = BertLoader()(student.encoder, tokenizer)
     model.validate()
     model.optimize("int8")
-    with tempfile.TemporaryDirectory() as scratch:
-        model.save(scratch)
-        converted = stored_variables(Path(scratch, "model.bin").read_bytes())
     shutil.copytree(wide, out, dirs_exist_ok=True, ignore=shutil.ignore_patterns(CHECKPOINT))
-    taught = save({name: v for name, v, _ in converted if any(part in name for part in STORED)})
-    (out / NARROW).write_bytes(taught)
+    (out / NARROW).mkdir(exist_ok=True)
+    model.save(str(out / NARROW))
+    taught = (out / NARROW / "model.bin").read_bytes()
     about = read_manifest(wide)
     del about["labels"]
     digest = hashlib.sha256(f"{about['digest']} {SHORT_PIECES}".encode() + taught)

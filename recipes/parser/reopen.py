@@ -1,12 +1,16 @@
 """A parser's folder as a torch network again, from its int8 weights and without a checkpoint."""
 
+import io
+import struct
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 
 from capvar_cli.graphs.parser.decoder import Labels
-from capvar_cli.graphs.parser.onepass import HEADS, read_manifest, stored_variables
+from capvar_cli.graphs.parser.onepass import HEADS, read_manifest
 from capvar_cli.training.parser.network import Network
 from capvar_cli.training.parser.train import load_base
 
@@ -25,10 +29,27 @@ EMBEDDINGS = {
     "layernorm_embedding": "LayerNorm",
 }
 PARAMETERS = {"gamma": "weight", "beta": "bias", "encodings": "weight"}
+BINARY_VERSION, BINARY_TYPES = 6, ("float32", "int8", "int16", "int32", "float16")
+
+
+def stored_variables(model: bytes) -> Iterator[tuple[str, np.ndarray]]:
+    """The variables in `model.bin`, which CTranslate2's API writes but does not read."""
+    file = io.BytesIO(model)
+
+    def number(code: str) -> int:
+        return struct.unpack(code, file.read(struct.calcsize(code)))[0]
+
+    if (version := number("I")) != BINARY_VERSION:
+        raise ValueError(f"model.bin has CTranslate2's format {version}, not {BINARY_VERSION}")
+    file.read(number("H") + 4)  # the kind of model, and its revision
+    for _ in range(number("I")):
+        name = file.read(number("H"))[:-1].decode()
+        shape, dtype = [number("I") for _ in range(number("B"))], BINARY_TYPES[number("B")]
+        yield name, np.frombuffer(file.read(number("I")), dtype).reshape(shape)
 
 
 def read_variables(path: Path) -> dict[str, torch.Tensor]:
-    stored = {name: torch.tensor(v).float() for name, v, _ in stored_variables(path.read_bytes())}
+    stored = {name: torch.tensor(v).float() for name, v in stored_variables(path.read_bytes())}
     for key in [key for key in stored if key.endswith("_scale")]:
         stored[key.removesuffix("_scale")] /= stored.pop(key)[:, None]
     return stored

@@ -10,8 +10,9 @@ import pytest
 import torch
 from helpers import ROOT, capvar
 
+import capvar_cli as api
 from capvar_cli.graphs.parse import SHIPPED_PARSER
-from capvar_cli.graphs.parser.onepass import MANIFEST, NARROW, OnePassParser, read_manifest
+from capvar_cli.graphs.parser.onepass import MANIFEST, NARROW, read_manifest
 from capvar_cli.models.int8 import Int8Encoder
 
 HENS = [{"text": "Two red hens sit on a wooden box."}]
@@ -59,13 +60,8 @@ def test_exported_layers_give_the_states_of_their_float_form(narrow, tmp_path):
     with torch.no_grad():
         floats = student.encoder(torch.tensor([ids]))[0][0].numpy()
     narrow.export(student, tokenizer, labels, SHIPPED_PARSER, tmp_path)
-    errors = [
-        np.linalg.norm(floats - states)
-        for _, states in (
-            next(OnePassParser(tmp_path, "cpu")._states([ids])),
-            *Int8Encoder(tmp_path).states([ids]),
-        )
-    ]
+    encoders = Int8Encoder(tmp_path / NARROW), Int8Encoder(tmp_path)
+    errors = [np.linalg.norm(floats - next(encoder.states([ids]))[1]) for encoder in encoders]
     assert errors[0] < 0.15 * np.linalg.norm(floats) and errors[0] < errors[1] / 2
 
 
@@ -85,12 +81,20 @@ def test_the_recipe_resumes_and_its_folder_has_a_name_of_its_own(
     assert after["graph"] == before["graph"] and after["made_by"] != before["made_by"]
 
 
-def test_only_short_passages_get_the_narrow_layers():
-    most = read_manifest(SHIPPED_PARSER)["narrow"]["pieces"]
-    passages = [[101, *range(2000, 1998 + length), 102] for length in (most, most + 1, 5, 200)]
-    found = dict(OnePassParser(SHIPPED_PARSER, "cpu")._states(passages))
-    whole = dict(Int8Encoder(SHIPPED_PARSER).states(passages))
-    assert [np.array_equal(found[at], whole[at]) for at in range(4)] == [False, True, False, True]
+def test_only_short_passages_get_narrow_layers_and_those_of_format_1_give_way(
+    example_graphs, tmp_path
+):
+    folder = shutil.copytree(SHIPPED_PARSER, tmp_path / "p", ignore=shutil.ignore_patterns(NARROW))
+    (folder / "narrow.safetensors").touch()
+    manifest = read_manifest(folder)
+    manifest["narrow"]["format"] = 1
+    (folder / MANIFEST).write_text(json.dumps(manifest))
+    whole = api.parse_sg(example_graphs, model=str(folder))
+    assert f"@{manifest['digest']}-whole|" in whole[0]["made_by"]["parse-sg"]
+    changed = [a for a, b in zip(whole, example_graphs, strict=True) if a["graph"] != b["graph"]]
+    assert 0 < len(changed) < 0.2 * len(whole)
+    longest = max(len(record.get("text_en", record["text"]).split()) for record in changed)
+    assert longest <= manifest["narrow"]["pieces"]
 
 
 def test_damaged_or_newer_narrow_layers_are_refused(tmp_path):
@@ -99,8 +103,8 @@ def test_damaged_or_newer_narrow_layers_are_refused(tmp_path):
     def refusal():
         return capvar("parse-sg", "--model", folder, stdin=HENS, status=1).stderr
 
-    (folder / NARROW).write_bytes((folder / NARROW).read_bytes()[:100_000])
-    assert "is damaged" in refusal()
+    (folder / NARROW / "model.bin").write_bytes(b"\6\0\0\0")
+    assert "cannot load the encoder" in refusal()
     manifest = read_manifest(folder)
     manifest["narrow"]["format"] += 1
     (folder / MANIFEST).write_text(json.dumps(manifest))

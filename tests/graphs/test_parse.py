@@ -2,7 +2,7 @@ import random
 
 import numpy as np
 import pytest
-from helpers import ROOT, capvar, shell
+from helpers import capvar, shell
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
@@ -173,7 +173,7 @@ def test_invented_objects_are_flagged_and_stay_out_of_the_union(tmp_path):
 
 
 def test_the_shipped_parser_is_small():
-    assert sum(f.stat().st_size for f in (ROOT / "capvar_cli/data/parser").iterdir()) <= 30e6
+    assert sum(file.stat().st_size for file in SHIPPED_PARSER.rglob("*")) <= 46e6
 
 
 @pytest.mark.realdata

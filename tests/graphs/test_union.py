@@ -110,6 +110,12 @@ def test_bad_captions_are_kept_but_not_counted():
     )
 
 
+def test_a_graph_that_was_cut_off_stays_out():
+    records = [parsed("1", "en", ["dog"]), parsed("1", "en", ["owl"], flags=["graph-cut-off"])]
+    assert api.union(records, merge="exact")[0]["left_out"] == [1]
+    assert api.union(records, merge="exact", keep_flagged=True)[0]["size"]["objects"] == 2
+
+
 def test_too_many_captions_for_one_image():
     records = [parsed("1", "en", ["dog"])] * (limits.CAPTIONS_PER_IMAGE + 1)
     assert "limit" in capvar("union", stdin=records, status=1).stderr
@@ -189,3 +195,11 @@ def test_a_stored_unions_flagged_and_looping_captions_count_only_if_it_kept_them
         tree = capvar("draw", "--format", "tree", stdin=[union]).stdout
         assert "dog  [en]" in tree
         assert ["owl  [en]" in tree, "cat  [en]" in tree] == [keep_flagged] * 2
+
+
+@pytest.mark.slow
+def test_a_large_input_gives_the_same_unions_on_two_cores(monkeypatch):
+    records = [parsed(str(n % 500), "en", [f"dog{n % 7}s", "hen"], id=n) for n in range(20_000)]
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    unions = capvar("union", "--merge", "exact", stdin=records).records
+    assert unions == api.union(records, merge="exact")

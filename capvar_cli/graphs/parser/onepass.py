@@ -1,11 +1,9 @@
 """Parsing with a trained parser's folder, in int8. Nothing here imports torch.
 
 Format 1 reads one sentence at a time. Format 2 reads passages, and has more heads for that.
-A folder can also have narrow layers, which take the place of the encoder's for short passages.
+A folder can also have a second encoder with narrow layers, which reads short passages faster.
 """
 
-import io
-import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -38,8 +36,7 @@ from capvar_cli.text.quotes import QUOTE, split_quotes
 
 FORMAT_VERSION = 2
 MANIFEST, HEADS, TOKENIZER = "parser.json", "heads.safetensors", "tokenizer.json"
-NARROW, NARROW_VERSION = "narrow.safetensors", 1
-_BINARY_VERSION, _BINARY_TYPES = 6, ("float32", "int8", "int16", "int32", "float16")
+NARROW, NARROW_VERSION = "narrow", 2
 # So much is decoded at once: about 40 short captions.
 CHUNK_SIZE = 20_000
 _PROBE = "two red hens sit on a wooden box next to the old boat , and a dog watches".split()
@@ -72,36 +69,6 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def stored_variables(model: bytes) -> Iterator[tuple[str, Array, slice]]:
-    """Each variable's name, values and place in `model.bin`, which CTranslate2 cannot list."""
-    file = io.BytesIO(model)
-
-    def number(code: str) -> int:
-        return int(struct.unpack(code, file.read(struct.calcsize(code)))[0])
-
-    if (version := number("I")) != _BINARY_VERSION:
-        raise ValueError(f"model.bin has CTranslate2's format {version}, not {_BINARY_VERSION}")
-    file.read(number("H") + 4)  # the kind of model, and its revision
-    for _ in range(number("I")):
-        name, start = file.read(number("H"))[:-1].decode(), file.tell()
-        shape, dtype = [number("I") for _ in range(number("B"))], _BINARY_TYPES[number("B")]
-        values = np.frombuffer(file.read(number("I")), dtype).reshape(shape)
-        yield name, values, slice(start, file.tell())
-
-
-def _narrow_model(folder: Path) -> bytes:
-    """`model.bin` with the narrow layers in place of its own. They save a fifth of the time."""
-    model, narrow = (folder / "model.bin").read_bytes(), load_file(folder / NARROW)
-    parts, done = list[bytes](), 0
-    for name, _, place in stored_variables(model):
-        if (values := narrow.get(name)) is not None:
-            about = values.ndim, *values.shape, _BINARY_TYPES.index(values.dtype), values.nbytes
-            header = struct.pack(f"=B{values.ndim}IBI", *about)
-            parts += model[done : place.start], header, values.tobytes()
-            done = place.stop
-    return b"".join([*parts, model[done:]])
-
-
 def _chunks(states: Iterable[tuple[int, Array]]) -> Iterator[list[tuple[int, Array]]]:
     """A passage's pairs grow with the square of its length."""
     chunk, size = [], 0
@@ -129,11 +96,13 @@ class OnePassParser:
             self._decoder = Decoder(weights, Labels(**manifest["labels"]))
             self._pieces = PieceEncoder(Tokenizer.from_file(str(folder / TOKENIZER)))
             self.name = f"one-pass@{manifest['digest']}"
-            self._passage_words = passage_words(manifest["format"])
-            self._short_pieces = manifest.get("narrow", {}).get("pieces", 0)
-            self._whole = self._narrow = Int8Encoder(folder, device)
-            if self._short_pieces:
-                self._narrow = Int8Encoder(folder, device, _narrow_model(folder))
+        self._passage_words, self._short_pieces = passage_words(manifest["format"]), 0
+        self._whole = self._narrow = Int8Encoder(folder, device)
+        if (narrow := manifest.get("narrow")) and narrow["format"] == NARROW_VERSION:
+            self._narrow = Int8Encoder(folder / NARROW, device)
+            self._short_pieces = narrow["pieces"]
+        elif narrow:  # those of format 1 are not used, so the graphs are not those in the cache
+            self.name += "-whole"
 
     def arithmetic(self) -> str:
         """The kind of CPU. Int8 rounds otherwise on another, and a few graphs change with it."""
