@@ -1,7 +1,7 @@
 """Bring texts in, choose among them, and write them out as training sets."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Literal, Unpack
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack, cast
 
 from capvar_cli import defaults
 from capvar_cli.api.command import Run, command
@@ -77,8 +77,8 @@ def import_(
     Example:
       capvar import bilder.xlsx --map image=Bild --map text=Beschreibung --lang de
     """
-    from capvar_cli.datasets.formats import ImportSettings
-    from capvar_cli.datasets.importer import import_files, parse_mapping
+    from capvar_cli.datasets.formats import ImportSettings, Mapping
+    from capvar_cli.datasets.importer import import_files
     from capvar_cli.records.encodings import check_encoding
     from capvar_cli.text.languages import language_option
 
@@ -86,7 +86,7 @@ def import_(
     delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise UsageError("--delimiter takes one character, or `tab`.")
-    mappings = [parse_mapping(written) for written in pairs(map)]
+    mappings = [Mapping.parse(written) for written in pairs(map)]
     lang = language_option(lang, "--lang") if lang else None
     settings = ImportSettings(
         from_, mappings, lang, source, kind, encoding, delimiter, sheet, not no_header
@@ -163,16 +163,14 @@ def select(
         check_choice(part, PARTS, "--measure")
     parts = [part for part in PARTS if part in listed(measure)]
     server = endpoint_settings(endpoint, workers, retries, timeout, param)
-    chosen: Iterable[ChosenRecord] = Selector(count, words, balance, parts, seed).select(
-        run.read(records)
-    )
+    chosen = Selector(count, words, balance, parts, seed).select(run.read(records))
     if fuse and server and model:
         from capvar_cli.generation.fuse import fuse_captions
 
         chosen = fuse_captions(chosen, server, model, max_tokens, seed, not no_cache)
     elif fuse or server or model:
         raise UsageError("--fuse, --endpoint and --model go together. Give all three, or none.")
-    return chosen
+    return cast("Iterable[ChosenRecord]", chosen)
 
 
 def _layouts() -> Iterable[str]:

@@ -26,10 +26,10 @@ SYNONYMS = {
     "lang": ["lang", "language", "locale"],
     "text_en": ["text_en", "caption_en"],
 }
-_CAPTIONS = "caption|captions|sentence|sentences|comment"
+_CAPTIONS = "caption|captions|sentence|sentences"
 _DESCRIPTIONS = "description|descriptions|alt|alt_text|alttext"
 _TEXTS = f"text|{_CAPTIONS}|{_DESCRIPTIONS}"
-_TEXT_COLUMN = re.compile(rf"({_TEXTS})(?:_?\d+)?")
+_TEXT_COLUMN = re.compile(rf"({_TEXTS}|comment)(?:_?\d+)?")
 _AROUND_LANGUAGE = re.compile(rf"^(?:{_TEXTS})_|_(?:{_TEXTS})\b|_?\d+$|[()]")
 # Other codes, such as `id`, `hr` and `ms`, often head a column of something else.
 _PLAIN_CODES = frozenset("ar de en es fil fr ja ko nl pl pt quz ru th tr vi zh".split())
@@ -37,9 +37,11 @@ _OF_LAYOUTS = frozenset({"prediction", "caption_str", "image/key", "example_id",
 _SYNSET = re.compile(r"\S+\.n\.\d\d")
 _TOTAL = re.compile(
     r"(?:(?:grand |sub-?)?tota(?:l|ls|le|al)|sum|summe|somme|suma|gesamt|count|average|mean"
-    r"|итого|всего|合計|合计|总计|합계)\W*(?:\d.*)?",
+    r"|итого|всего|合計|合计|总计|합계)(?:[\s:(]+\d.*|\W*)",
     re.IGNORECASE,
 )
+_FIGURE = re.compile(r"\W*(?:\d\S*(?: \S+)?)?")  # such as `2`, `2 captions` or nothing
+_NUMBER_OR_FILE = re.compile(r"[\d./]")
 
 
 class TextColumn(NamedTuple):
@@ -108,17 +110,15 @@ def _are_in_language(cells: list[str], name: str, tag: str) -> bool:
     return detector.compute_language_confidence(text, english) < (0.6 if is_also_a_word else 0.9)
 
 
-def is_summary(image: str, texts: Iterable[str], usual_images: Sequence[str]) -> bool:
-    """Whether a row is a sum or a note below the data: it names no image, and has no caption."""
-    is_odd = not re.search(r"[\d./]", image) and 0 < len(usual_images) <= 2 * sum(
-        bool(re.search(r"[\d.]", other)) for other in usual_images
-    )
-    if not (_TOTAL.fullmatch(image) or not image or is_odd):
+def is_summary(image: str, texts: list[str], has_numbers_or_files: bool) -> bool:
+    """Whether a row is a sum or a note. The flag is about the other rows' images."""
+    is_odd = has_numbers_or_files and not _NUMBER_OR_FILE.search(image)
+    if image and not is_odd and not _TOTAL.fullmatch(image):
         return False
-    texts = [text for text in texts if text]
-    if any(_TOTAL.fullmatch(cell) for cell in [image, *texts]):
-        return all(_TOTAL.fullmatch(t) or re.fullmatch(r"\W*(?:\d\S* ?\S*)?", t) for t in texts)
-    return not any(map(_has_letters, texts)) and (bool(texts) or " " in image)
+    if any(map(_TOTAL.fullmatch, [image, *texts])):
+        return all(_TOTAL.fullmatch(text) or _FIGURE.fullmatch(text) for text in texts)
+    is_note = " " in image and bool(texts)
+    return not any(map(_has_letters, texts)) and (any(texts) or is_note)
 
 
 class Layout:
@@ -148,7 +148,10 @@ class Layout:
             self._find_image()
         self._used = {*self.fields.values(), *(text.name for text in self.texts), *self.categories}
         self._lists_downloads = {"url", "key", "status"} <= self._columns.keys()
-        self._images = self._cells(self.fields.get("image", ""))
+        images = self._cells(self.fields.get("image", ""))
+        self._has_numbers_or_files = 2 * len([*filter(_NUMBER_OR_FILE.search, images)]) >= len(
+            images
+        )
 
     def _refuse(self, cause: str, remedy: str) -> CapvarError:
         return CapvarError(f"{self._given.name}: {cause} {self._listing}. {remedy}")
@@ -185,8 +188,8 @@ class Layout:
         words = {name: match[1] for name in cells if (match := _TEXT_COLUMN.fullmatch(name))}
         tags = {name: _column_language(name) for name in cells if name not in words}
         languages = {name: tag for name, tag in tags.items() if tag and _are_words(cells[name])}
-        # A column of comments is the text only in Flickr30k, where it is the only one with any.
         phrases = [name for name in cells if name not in words and _are_phrases(cells[name])]
+        # Flickr30k's captions are its `comment`, and no other column of it has sentences.
         if set(words.values()) == {"comment"}:
             self._check_single([*phrases[:1], min(words)], "text")
         if words:
@@ -204,19 +207,19 @@ class Layout:
         self, words: dict[str, str], cells: dict[str, list[str]], languages: list[str]
     ) -> list[str]:
         """Of the columns that are headed by one of `words`, such as `caption`."""
-        texts = [name for name, word in words.items() if word == "text"]
+        texts, captions, descriptions, comments = (
+            [name for name, word in words.items() if re.fullmatch(pattern, word)]
+            for pattern in ("text", _CAPTIONS, _DESCRIPTIONS, "comment")
+        )
         if texts and self._trusts_text:
             return texts
         if texts:  # which can as well be the writing in the picture
-            rivals = [name for name, word in words.items() if word not in ("text", "comment")]
-            rivals = [name for name in rivals if cells[name] not in ([], cells[texts[0]])]
+            rivals = [n for n in captions + descriptions if cells[n] not in ([], cells[texts[0]])]
             self._check_single([*rivals[:1], texts[0]], "text")
         else:
-            texts = sorted(words, key=lambda name: words[name] in _DESCRIPTIONS.split("|"))
-            firsts = {words[name]: name for name in reversed(texts)}
-            if "comment" not in firsts:  # a description goes with a caption
-                firsts = {w: name for w, name in firsts.items() if w in _CAPTIONS.split("|")}
-            self._check_single(sorted(firsts.values(), key=lambda name: "comment" in name), "text")
+            texts = captions + descriptions or comments
+            rivals = [name for name in captions + comments if words[name] != words[texts[0]]]
+            self._check_single([texts[0], *rivals], "text")
         if len([name for name in languages if words[texts[0]] not in name]) > 1:
             self._check_single([languages[0], texts[0]], "text")
         if others := [name for name in languages if name not in SYNONYMS["text_en"]]:
@@ -264,10 +267,10 @@ class Layout:
 
     def _is_summary(self, row: Record) -> bool:
         image = row.get(self.fields.get("image", ""), "")
-        texts = (str(row.get(text.name) or "") for text in self.texts)
+        texts = [str(row.get(text.name) or "") for text in self.texts]
         if "image" not in self.fields:
             return len(row) > 1 and any(map(_TOTAL.fullmatch, texts))
-        return isinstance(image, str) and is_summary(image, texts, self._images)
+        return isinstance(image, str) and is_summary(image, texts, self._has_numbers_or_files)
 
     def records(self, row: Record) -> Iterator[Record]:
         if self._lists_downloads and str(row.get("status")).startswith("failed_to_"):
@@ -292,8 +295,8 @@ class Layout:
         texts = list(self._texts_in(row))
         if len(texts) > 1 and "id" in shared:  # `id` is one text's own
             shared["row_id"] = shared.pop("id")
-        for column, text in texts:
-            own = {"text": text, "lang": column.language, "kind": column.kind}
+        for origin, text in texts:
+            own = {"text": text, "lang": origin.language, "kind": origin.kind}
             yield shared | {field: value for field, value in own.items() if value is not None}
 
     def _texts_in(self, row: Record) -> Iterator[tuple[TextColumn, str]]:
@@ -318,9 +321,7 @@ def _is_ticked(row: Record, name: str) -> bool:
     if re.fullmatch(r"\d+(?:[.,]0+)?", cell):
         return bool(cell.strip("0.,"))
     if cell not in ("", "no", "false", "x", "yes", "true"):
-        raise BadRecordError(
-            f"`{name}` is {cell[:40]!r}. Mark a category with 1, or leave it empty."
-        )
+        raise BadRecordError(f"`{name}` is {cell[:40]!r}. Write 1, or leave it empty.")
     return cell in ("x", "yes", "true")
 
 

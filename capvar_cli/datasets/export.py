@@ -2,6 +2,7 @@
 
 import math
 import re
+import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
@@ -72,17 +73,19 @@ def _without_folders(value: str, is_prose: bool = False) -> str:
     return value
 
 
-def _anonymous(row: Record) -> Record:
+def _anonymous(row: Record, salt: str) -> Record:
     """Without participants' ids, also where another field repeats one, and without local paths."""
-    personal = [name for name in row if _PERSONAL.fullmatch(column_name(name))]
-    ids = [person for name in personal if len(person := str(row.pop(name))) >= 4]
-    if personal:
+    ids = [str(row.pop(name)) for name in list(row) if _PERSONAL.fullmatch(column_name(name))]
+    if ids:
         log.count("texts without their participant's id (see --keep-private)")
     for name, value in row.items():
         if isinstance(value, str) and name != "lang":
             is_prose = name in ("text", "original_text")
-            for person in () if is_prose or name == "image_id" else ids:
-                value = re.sub(rf"(?<![^\W_]){re.escape(person)}(?![^\W_])", "participant", value)
+            for person in ids:
+                # A word or a small number can be there by chance.
+                is_whole = value == person and not (is_prose or person.isdigit())
+                if person and (is_whole or (len(person) > 5 and not person.isalpha())):
+                    value = value.replace(person, content_key(salt, person)[:10])
             row[name] = _without_folders(value, is_prose)
     return row
 
@@ -139,7 +142,8 @@ class _Export:
         self._settings, self._data, self._known = settings, data, known
         self._pictures, self._is_split = 0, set[bool]()
         self._last: tuple[str, Picture] | None = None
-        self._provenance, self._last_made_by = Provenance(), object()
+        self._provenance = Provenance()
+        self._salt = secrets.token_hex()  # so that no list of ids can be tried against the digests
         self._groups: Counter[tuple[str, str]] = Counter()
         self.left_out: Counter[str] = Counter()
 
@@ -214,7 +218,7 @@ class _Export:
             log.count("empty texts left out")
             self.left_out["empty"] += 1
             return
-        row = row if settings.keep_private else _anonymous(row)
+        row = row if settings.keep_private else _anonymous(row, self._salt)
         picture, split = (
             self._picture(row["image_id"], record),
             _split_folder(row.get("split", "train")),
@@ -223,9 +227,7 @@ class _Export:
         self._is_split.add("split" in row)
         if len(self._is_split) == 2:
             log.warn("some records have no `split`, and go to train.")
-        if record.get("made_by") != self._last_made_by:
-            self._last_made_by = record.get("made_by")
-            self._provenance.add(record)
+        self._provenance.add(record)
         group = str(row.get("original_lang", row["lang"])), str(row.get("source", ""))
         is_listed = group in self._groups or len(self._groups) < LISTED_GROUPS
         self._groups[group if is_listed else ("others", "")] += 1

@@ -17,11 +17,10 @@ from capvar_cli.datasets.formats import (
     FORMATS,
     ImportSettings,
     Input,
-    Mapping,
     detect_format,
+    shards,
     uncompressed,
 )
-from capvar_cli.datasets.shards import ZIP_ERRORS, has_sidecars, is_hidden, is_shard, zipped_names
 from capvar_cli.datasets.training_set import exported_layout
 from capvar_cli.datasets.values import Embedded, UnstatedLanguage
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
@@ -31,31 +30,16 @@ from capvar_cli.records.fields import stated_language
 from capvar_cli.records.inclusion import has_error
 from capvar_cli.records.kinds import TextRecord
 from capvar_cli.records.record import Located, Record, where
-from capvar_cli.records.sheets import column_name
 from capvar_cli.records.sources import Place, name_of, opened
-from capvar_cli.text.languages import language_option
 
 # The standard fields come first, in this order.
 _UNSET: Record = dict.fromkeys("image path lang kind text text_en source split".split())
-_SUFFIXES = frozenset(
-    ".json .jsonl .jsonlines .ndjson .csv .tsv .txt .token .xlsx .parquet".split()
-)
+_SUFFIXES = set(".json .jsonl .jsonlines .ndjson .csv .tsv .txt .token .xlsx .parquet".split())
 # Notes, and what COCO's and Flickr8k's downloads hold beside their captions.
 _NO_CAPTIONS = re.compile(
     r"(?i:readme|licen[cs]e|notice).*|(?:instances|person_keypoints)_\w+\.json"
     r"|(?:CrowdFlower|Expert)Annotations\.txt|Flickr_8k\.\w+Images\.txt|Flickr8k\.lemma\.token\.txt"
 )
-
-
-def parse_mapping(written: str) -> Mapping:
-    target, _, column = written.partition("=")
-    field, _, language = target.strip().partition(":")
-    if not field or not column.strip() or (language and field != "text"):
-        raise UsageError(
-            f"--map {written}: write FIELD=COLUMN, as in text=Beschreibung or text:de=Spalte."
-        )
-    tag = language_option(language, "--map") if language else None
-    return Mapping(field, column_name(column), tag)
 
 
 def _labels(names: Sequence[str]) -> list[str | None]:
@@ -76,16 +60,18 @@ def _labels(names: Sequence[str]) -> list[str | None]:
 
 def _holds_captions(name: PurePosixPath) -> bool:
     is_data = not _SUFFIXES.isdisjoint(map(str.lower, name.suffixes))
-    return is_data and not is_hidden(name) and not _NO_CAPTIONS.fullmatch(name.name)
+    return is_data and not shards.is_hidden(name) and not _NO_CAPTIONS.fullmatch(name.name)
 
 
 def _is_zip_of_files(given: Input) -> bool:
     """A workbook is a zip too, and one of images with their texts is read as a whole."""
-    suffix, names = given.path.suffix.lower(), zipped_names(given.path)
+    suffix, names = given.path.suffix.lower(), shards.zipped_names(given.path)
     if given.settings.format == "xlsx" or suffix == ".xlsx" or given.path.is_dir():
         return False
     is_document = any(re.match(r"xl/|\[Content_Types]\.xml$|mimetype$", str(n)) for n in names)
-    return bool(names or suffix == ".zip") and not is_document and not has_sidecars(given.path)
+    return (
+        bool(names or suffix == ".zip") and not is_document and not shards.has_sidecars(given.path)
+    )
 
 
 def _unpacked(given: Input, copy: Path) -> Iterator[Input]:
@@ -93,9 +79,7 @@ def _unpacked(given: Input, copy: Path) -> Iterator[Input]:
     with zipfile.ZipFile(given.path) as archive:
         members = [m for m in archive.infolist() if _holds_captions(PurePosixPath(m.filename))]
         if not members:
-            raise CapvarError(
-                f"{given.name} holds no caption file. Unpack it, and name its folder."
-            )
+            raise CapvarError(f"{given.name} holds no caption file. Name its unpacked folder.")
         if sum(member.file_size for member in members) > limits.ZIP_BYTES:
             raise CapvarError(
                 f"{given.name} unpacks to over {limits.ZIP_BYTES >> 30} GB, which is the limit. "
@@ -121,7 +105,7 @@ def _files(place: Place, given: Input) -> Iterator[Input]:
             file.writelines(source.raw_chunks())
     try:
         yield from _unpacked(given, member) if _is_zip_of_files(given) else [given]
-    except ZIP_ERRORS as error:
+    except shards.ZIP_ERRORS as error:
         raise CapvarError(
             f"{given.name} cannot be unpacked ({error}). Download it again, or unpack it yourself."
         ) from error
@@ -147,10 +131,9 @@ def _read(given: Input, name: str) -> Generator[Record, None, int]:
         raise UsageError(f"{given.name} is read as {name}, which takes no --map. Try --from.")
     if given.path.is_dir() and exported_layout(given.path) != name and not form.takes_folders:
         raise UsageError(f"{given.name} is a folder, and --from {name} reads files. Name them.")
-    given = replace(
-        given, language=UnstatedLanguage(given.name, "en" if form.is_usually_english else None)
-    )
-    label = None if is_shard(Path(given.name)) else given.label
+    usual = "en" if form.is_usually_english else None
+    given = replace(given, language=UnstatedLanguage(given.name, usual))
+    label = None if shards.is_shard(Path(given.name)) else given.label
     for record in form.read(given):
         count += 1
         is_final = (form.finishes_plain_dicts and type(record) is dict) or has_error(record)

@@ -144,41 +144,36 @@ def _document(source: Source) -> Iterator[_Document]:
         raise CapvarError(place + fault) from None
 
 
-def _lists(source: Source, key: str) -> Iterator[list[Any]]:
+def member_batches(source: Source, key: str) -> Iterator[tuple[list[Any], int]]:
+    """Runs of a list's members, each with the number of its first. `members` says which list."""
+    first = 1
     with _document(source) as document:
         if document.peek() != ("{" if key else "["):
             document.skip()
         else:
             for name in document.names() if key else [""]:
-                if name == key and document.peek() == "[":
-                    yield from document.batches()
-                else:
+                if name != key or document.peek() != "[":
                     document.skip()
+                    continue
+                for items in document.batches():
+                    yield items, first
+                    first += len(items)
         if document.peek():
             raise BadJsonError("more follows the document's end", document.line)
 
 
-def member_batches(source: Source, key: str) -> Iterator[tuple[list[Record], int]]:
-    """Runs of what `members` gives, each with the number of its first."""
-    first = 1
-    for items in _lists(source, key):
-        if set(map(type, items)) == {dict}:
-            yield items, first
-        else:
-            for number, item in enumerate(items, first):
-                if isinstance(item, dict):
-                    yield [item], number
-                else:
-                    place = f"{source.name}, {key or 'list'} item {number}"
-                    log.bad_line(f"{place}: this is {type_name(item)}, not an object.")
-        first += len(items)
+def located(item: Any, place: str) -> list[Record]:
+    if isinstance(item, dict):
+        return [Located(item, place)]
+    log.bad_line(f"{place}: this is {type_name(item)}, not an object.")
+    return []
 
 
 def members(source: Source, key: str = "") -> Iterator[Record]:
     """The objects in the list under a top-level `key`, or in the top-level list."""
     for items, first in member_batches(source, key):
         for number, item in enumerate(items, first):
-            yield Located(item, f"{source.name}, {key or 'list'} item {number}")
+            yield from located(item, f"{source.name}, {key or 'list'} item {number}")
 
 
 def entries(source: Source) -> Iterator[tuple[int, str, Any]]:

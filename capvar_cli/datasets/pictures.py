@@ -15,7 +15,6 @@ from capvar_cli import limits
 from capvar_cli.datasets.training_set import Picture
 from capvar_cli.errors import BadRecordError
 from capvar_cli.models.images import FORMATS, load_image
-from capvar_cli.records.sources import check_not_output
 
 # Their metadata is cut out, and the compressed pixels stay as they are. Others become PNG.
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "WEBP": ".webp"}
@@ -79,7 +78,6 @@ _STRIPPERS = {".jpg": _bare_jpeg, ".png": _bare_png, ".webp": _bare_webp}
 
 def examined(file: Path) -> tuple[str, str, int, int, int, str]:
     """A Picture's fields from `file` to `digest`. Only an image passes, and no other file."""
-    check_not_output(file)
     try:
         if file.stat().st_size > limits.IMAGE_BYTES:
             raise Image.DecompressionBombError
@@ -87,7 +85,7 @@ def examined(file: Path) -> tuple[str, str, int, int, int, str]:
             if image.width * image.height > limits.PIXELS:
                 raise Image.DecompressionBombError
             suffix = _SUFFIXES.get(str(image.format), ".png")
-            orientation = image.getexif().get(ExifTags.Base.Orientation)
+            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
             orientation = int(orientation) if orientation in range(1, 9) else 1
             # Copies of a picture have one digest, whatever their metadata or lossless format.
             if suffix == ".jpg":

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,8 +31,13 @@ SLACK = 0.02
 
 
 class ChosenRecord(TextRecord, total=False):
+    """With --fuse, a new caption has the last three fields in place of the first two."""
+
     pick: int
     added: dict[str, list[str | list[str]]]
+    fused_from: list[str]
+    dropped: list[str]
+    invented: list[str]
 
 
 @dataclass(frozen=True)
@@ -273,7 +278,7 @@ class Selector:
         self._by_chance += random_value(problem, words, RANDOM_DRAWS, rng)
         self._is_grounded |= bool((problem.weights != 1).any())
 
-    def select(self, unions: Iterable[Record]) -> Iterator[ChosenRecord]:
+    def select(self, unions: Iterable[Record]) -> Iterator[Record]:
         """Each image's chosen captions together, the one that adds most first."""
         with Spool() as spool:
             store = ImageStore(spool, self.balance or "lang", _check_caption)
@@ -286,7 +291,7 @@ class Selector:
             for image in log.progress(store, "select", "images"):
                 for record in self._select(image):
                     record["made_by"] = {**fields.made_by_of(record), **signed}
-                    yield cast(ChosenRecord, record)
+                    yield record
         for group, count in sorted(self._totals.items()) if self.balance else ():
             log.count(f"from {group}", count)
         if self._by_chance:

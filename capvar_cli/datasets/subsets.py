@@ -150,9 +150,7 @@ def _sides(units: set[str], forced: set[str], ratios: Sequence[float], seed: int
     if val + test > len(free):
         log.warn("so many images have to go to train that val and test are smaller than asked.")
         val, test = round(len(free) * val / (val + test)), len(free)
-    elif units and any(
-        ratio and not count for ratio, count in zip(ratios[1:], (val, test), strict=True)
-    ):
+    elif units and ((ratios[1] and not val) or (ratios[2] and not test)):
         log.warn(f"with only {len(units)} to split, val or test is empty.")
     return dict.fromkeys(free[:val], "val") | dict.fromkeys(free[val : val + test], "test")
 

@@ -106,19 +106,19 @@ class UnstatedLanguage:
 
     def __init__(self, name: str, usual: str | None) -> None:
         self._name, self._usual = name, usual
-        self._seen, self._foreign, self._watched = 0, 0, 1000
+        self._seen, self._share = 0, 0.0  # of foreign texts among the latest that were tested
 
     def of(self, text: str) -> str | None:
-        is_mostly_english = 5 * self._foreign < self._seen
         self._seen += 1
-        # A look takes ten times as long as reading, so only samples get one while all is English.
-        is_due = self._seen <= self._watched or not self._seen % 100
-        if is_due and is_foreign(text, said_to_be_english=is_mostly_english and self._seen > 20):
-            self._foreign, self._watched = self._foreign + 1, max(self._watched, self._seen + 100)
-            message = f"{self._name}: {text[:60]!r} does not look English. Give --lang."
-            log.warn(message, kind=f"language of {self._name}")
-            return None
-        return self._usual if is_mostly_english or not self._foreign else None
+        # The test takes longer than reading does, so only a sample gets it while all is English.
+        if self._seen > 100 and self._seen % 100 and self._share < 0.01:
+            return self._usual
+        weight, foreign = max(1 / self._seen, 0.1), is_foreign(text)
+        self._share = (1 - weight) * self._share + (weight if foreign else 0)
+        if self._share < (0.15 if foreign else 0.6):
+            return self._usual
+        log.warn(f"{self._name} has texts that do not look English. Give their --lang.")
+        return None
 
 
 class Embedded:

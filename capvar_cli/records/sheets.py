@@ -24,6 +24,7 @@ SAMPLE_ROWS = 50
 
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet off leading zeros
 _FORMULA_ERRORS = frozenset("#N/A #NV #REF! #VALUE! #NAME? #DIV/0! #NUM! #NULL! #SPILL!".split())
+_STANDARD = frozenset({"text", "caption", "image", "image_id", "scene_graph"})
 _ID = re.compile(r"(?=.*(?:\d|\w\.\w))\S+")
 
 
@@ -31,10 +32,6 @@ _ID = re.compile(r"(?=.*(?:\d|\w\.\w))\S+")
 def column_name(heading: str) -> str:
     """`Image ID ` and `image-id` are both `image_id`."""
     return "_".join(re.split(r"[\s_-]+", heading.strip().lower())).strip("_")
-
-
-def _is_standard(name: str) -> bool:
-    return name in {"text", "caption", "image", "image_id", "scene_graph"}
 
 
 def _cleaned(cell: str) -> str:
@@ -58,13 +55,10 @@ def _have_ids(rows: list[list[str]]) -> bool:
 
 
 def _split(
-    lines: Iterable[str],
-    delimiter: str,
-    first_line: int,
-    on_stray_quote: Callable[[str, bool], None],
+    lines: Iterator[str], delimiter: str, number: int, on_stray_quote: Callable[[str, bool], None]
 ) -> Iterator[Row]:
+    """`number` is that of the first line."""
     csv.field_size_limit(limits.LINE_BYTES)
-    lines, number = iter(lines), first_line
     returned: deque[str] = deque()
     taken: list[str] = []
 
@@ -122,7 +116,7 @@ def _cells(rows: Iterable[Row]) -> list[list[str]]:
 
 def _choose_delimiter(sample: list[str], is_known: IsKnown, has_header: bool) -> str:
     def fit(delimiter: str) -> tuple[int, float, int, int]:
-        rows = _cells(_filled(_split(sample, delimiter, 1, lambda *_: None)))
+        rows = _cells(_filled(_split(iter(sample), delimiter, 1, lambda *_: None)))
         if not rows:
             return 0, 0, 0, 0
         at, known = _header_at(rows, is_known) if has_header else (0, 0)
@@ -151,8 +145,7 @@ def sheet_records(
 ) -> Iterator[Record]:
     """Each row below the header, keyed by `column_name`. Every cell is a string."""
     rows = _filled(rows)
-    sample = list(islice(rows, SAMPLE_ROWS))
-    if not sample:
+    if not (sample := list(islice(rows, SAMPLE_ROWS))):
         return
     if has_header:
         at, _ = _header_at(_cells(sample), is_known)
@@ -187,7 +180,7 @@ def sheet_records(
 
 def read_delimited(
     path: Path | Source,
-    is_known: IsKnown = _is_standard,
+    is_known: IsKnown = _STANDARD.__contains__,
     *,
     delimiter: str | None = None,
     has_header: bool = True,

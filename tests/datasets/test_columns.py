@@ -54,6 +54,8 @@ def test_a_doubtful_column_asks_for_map(tmp_path, content):
             WIDE("Croatian,de,ja", "Peć,Ofen,窯"),
             [*KILN, ("hr", "Peć"), ("de", "Ofen"), ("ja", "窯")],
         ),
+        (WIDE("comment_fr", "à refaire demain"), KILN),
+        ("photo,caption\ncount1.jpg,2 dogs\n", [(None, "2 dogs")]),
         (WIDE("id,no,hr", "k_1,7,"), KILN),
     ],
 )

@@ -157,11 +157,11 @@ def test_the_folder_appears_whole_or_not_at_all(photos, tmp_path):
 @pytest.mark.parametrize("layout", ["parquet", "webdataset"])
 def test_large_sets_are_written_in_shards(layout, photos, tmp_path, monkeypatch):
     for name, size in [
-        ("webdataset.SHARD_SAMPLES", 2),
-        ("parquet.ROW_GROUP_ROWS", 2),
-        ("parquet.SHARD_BYTES", 100),
+        ("SHARD_SAMPLES", 2),
+        ("ROW_GROUP_ROWS", 2),
+        ("SHARD_BYTES", 100 if layout == "parquet" else 10**6),
     ]:
-        monkeypatch.setattr(f"capvar_cli.datasets.formats.{name}", size)
+        monkeypatch.setattr(f"capvar_cli.datasets.formats.shards.{name}", size)
     capvar_cli.export(RECORDS, to=layout, images=photos, out=tmp_path)
     assert len(list(tmp_path.rglob("train-0000*"))) == 3
     assert essence(capvar_cli.import_(tmp_path)) == essence(RECORDS)

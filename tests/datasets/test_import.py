@@ -23,11 +23,19 @@ RECORDS = [
 ]
 
 
-def imported(tmp_path, name, content, *options, status=0):
+def saved(tmp_path, name, content):
     if not isinstance(content, bytes | str):
         content = json.dumps(content)
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return capvar("import", tmp_path / name, *options, status=status)
+    return tmp_path / name
+
+
+def imported(tmp_path, name, content, *options, status=0):
+    return capvar("import", saved(tmp_path, name, content), *options, status=status)
+
+
+def read(tmp_path, name, content):
+    return capvar_cli.import_(saved(tmp_path, name, content))
 
 
 def rewritten(delimiter, header=None, above=""):
@@ -133,25 +141,23 @@ def test_flags_settle_it(tmp_path):
 def test_a_tsv_that_quotes_nothing(tmp_path):
     texts = ['"Stop" on a sign', '"A 12 inch record', "A dog"]
     content = "image\ttext\n" + "".join(f"1\t{text}\n" for text in texts)
-    assert [record["text"] for record in imported(tmp_path, "a.tsv", content).records] == texts
+    assert [record["text"] for record in read(tmp_path, "a.tsv", content)] == texts
 
 
 def test_wide_sheets(tmp_path):
     content = "id,No,English,caption_de,de 2,ja\n05,1,A dog,Ein Hund,Hund,\n"
-    records = imported(tmp_path, "a.csv", content).records
+    records = read(tmp_path, "a.csv", content)
     assert [(r["image"], r["lang"], r["text"]) for r in records] == [
         ("05", "en", "A dog"),
         ("05", "de", "Ein Hund"),
         ("05", "de", "Hund"),
     ]
-    records = imported(tmp_path, "a.csv", "image,en,id\n1,A dog,Seekor anjing\n").records
+    records = read(tmp_path, "a.csv", "image,en,id\n1,A dog,Seekor anjing\n")
     assert [record["lang"] for record in records] == ["en", "id"]
 
 
 def test_captions_beside_alt_text_make_pairs(tmp_path):
-    records = imported(
-        tmp_path, "a.csv", "image,Caption,Alt text\n1,Rex,A dog\n1,Max,A pup\n"
-    ).records
+    records = read(tmp_path, "a.csv", "image,Caption,Alt text\n1,Rex,A dog\n1,Max,A pup\n")
     assert [record["kind"] for record in records] == ["caption", "description"] * 2
     assert records[0]["pair"] == records[1]["pair"] != records[2]["pair"]
 
@@ -168,7 +174,7 @@ def test_xlsx(tmp_path):
         book.active.append(row)
     book.active["A4"].number_format = "000"
     book.save(tmp_path / "a.xlsx")
-    assert capvar("import", tmp_path / "a.xlsx").records == RECORDS
+    assert capvar_cli.import_(tmp_path / "a.xlsx") == RECORDS
     for row in (["image", "text"], [1e17, "A dog"]):
         (book["More"] if "More" in book else book.create_sheet("More")).append(row)
     book.save(tmp_path / "a.xlsx")
@@ -183,7 +189,7 @@ def test_parquet_with_embedded_images_and_lists(tmp_path):
         "n": [2**62],
     }
     parquet.write_table(pyarrow.table(columns), tmp_path / "a.parquet")
-    assert capvar("import", tmp_path / "a.parquet").records == [
+    assert capvar_cli.import_(tmp_path / "a.parquet") == [
         {"image": "a.jpg", "text": text, "n": 2**62} for text in ("A dog", "A pup")
     ]
 
@@ -272,7 +278,7 @@ IN_ARTICLE = {
     ids=range(14),
 )
 def test_dataset_layouts_are_recognised(tmp_path, content, expected):
-    assert imported(tmp_path, "file", content).records == expected
+    assert read(tmp_path, "file", content) == expected
 
 
 def test_wit(tmp_path):
@@ -304,11 +310,11 @@ def test_image_folders(tmp_path):
         (tmp_path / "train" / name).write_text(content, encoding="utf-8")
     first = {"image": "train/a.JPG", "path": str(tmp_path / "train/a.JPG"), "text": "A dog"}
     second = {"image": "train/b.png", "path": str(tmp_path / "train/b.png")}
-    assert capvar("import", tmp_path).records == [first, second]
+    assert capvar_cli.import_(tmp_path) == [first, second]
     (tmp_path / "train/metadata.jsonl").write_bytes(
         jsonl([{"file_name": "a.JPG", "text": "A dog"}])
     )
-    assert capvar("import", tmp_path).records == [{**first, "split": "train"}]
+    assert capvar_cli.import_(tmp_path) == [{**first, "split": "train"}]
 
 
 def test_multi30k_lines_have_to_match(tmp_path):
@@ -318,7 +324,7 @@ def test_multi30k_lines_have_to_match(tmp_path):
     }.items():
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text(content, encoding="utf-8")
-    records = capvar("import", tmp_path).records
+    records = capvar_cli.import_(tmp_path)
     assert [(r["image"], r["text"]) for r in records] == [
         ("1.jpg", "Hund\u2028bellt"),
         ("2.jpg", "Katze"),
@@ -351,7 +357,7 @@ def test_a_zip_gives_the_records_of_its_caption_files(tmp_path):
         archive.writestr("../a.csv", "image,text\n1,A hen\n")
         archive.writestr("more/b.jsonl", '{"image": "2", "text": "A fox"}')
         archive.writestr("README.txt", "No caption")
-    records = capvar("import", tmp_path / "all.zip").records
+    records = capvar_cli.import_(tmp_path / "all.zip")
     assert [(record["image"], record["text"]) for record in records] == [
         ("1", "A hen"),
         ("2", "A fox"),

@@ -250,6 +250,13 @@ def test_stray_quotes_that_may_be_one_cell_are_refused(tmp_path):
     assert read(file, delimiter=",") == [("1", "A cart"), ("2", "Open\n3,Welcome")]
 
 
+def test_a_member_that_is_no_object_is_named(tmp_path):
+    file = saved(tmp_path / "a.json", {"images": [None], "annotations": [VIZWIZ, 7]})
+    with pytest.raises(CapvarError, match="annotations item 2: this is a number"):
+        read(file)
+    assert read(file, on_error="skip") == [("1", "A can")]
+
+
 def test_an_integer_of_thousands_of_digits_is_an_error(tmp_path):
     for content in ('{"annotations": [{"image_id": #}]}', '[{"image_id": #}]', '{"1.jpg": #}'):
         with pytest.raises(CapvarError, match="digits"):

@@ -159,6 +159,6 @@ def test_a_fused_caption_is_flagged_for_what_it_dropped_or_invented():
     assert (hens["path"], hens["split"], hens["source"]) == ("hens.jpg", "val", "scripted")
     assert "fence" in hens["graph"]["objects"] and len(hens["fused_from"]) == 2
     assert (cows["dropped"], cows["invented"]) == (["fence", "brown cow"], ["dog", "blue cow"])
-    assert cows["flags"] == ["chatter", "dropped", "invented"]
+    assert cows["flags"] == ["dropped", "invented"]
     assert goats["flags"] == ["refusal"] and "error" in pigs
     assert not any(name.startswith("capvar") for record in result.records for name in record)

@@ -103,10 +103,10 @@ def test_no_participant_or_local_path_is_in_a_set(tmp_path, layout):
     records = []
     for name in ("a", "b"):
         (folder := tmp_path / "quill and co" / name).mkdir(parents=True)
-        PHOTO.save(folder / "tram.png")
+        PHOTO.save(folder / "5f8a1c0de4.png")
         records.append(
             {
-                "path": f"{folder}/tram.png",
+                "path": f"{folder}/5f8a1c0de4.png",
                 "text": r"A tram and/or a bus, from C:\Users\Ada quill\tram.png",
                 "article": f"{folder}/city.html",
                 "pair": "/elsewhere/quill/city.html#1",
@@ -210,7 +210,7 @@ def test_hugging_face_loads_heic_and_avif(tmp_path, monkeypatch, layout):
 
 def test_an_out_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "trams.jsonl").touch()
-    for out, message in [("trams.jsonl/set", "^--out .*set cannot"), ("x" * 300, "too long")]:
+    for out, message in [("trams.jsonl/set", "^--out .*trams.jsonl/set"), ("x" * 300, "too long")]:
         with pytest.raises(capvar.CapvarError, match=message):
             capvar.export([{"image": 1, "text": "A"}], to="csv", out=tmp_path / out)
 

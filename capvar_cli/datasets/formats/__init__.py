@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from capvar_cli.datasets.jsonstream import key_paths
 from capvar_cli.datasets.training_set import TrainingSet, exported_layout
 from capvar_cli.datasets.values import Embedded, UnstatedLanguage
-from capvar_cli.errors import CapvarError
+from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.records import log
 from capvar_cli.records.encodings import decoded, text_lines
 from capvar_cli.records.imagefiles import is_image
@@ -21,6 +21,7 @@ from capvar_cli.records.sheets import column_name
 from capvar_cli.records.sources import Source, check_not_output
 from capvar_cli.records.writer import COMPRESSED_ENDINGS
 from capvar_cli.registry import Registry
+from capvar_cli.text.languages import language_option
 
 MARKUP = re.compile(r"<(\?xml|!doctype|html|mediawiki)", re.IGNORECASE)
 
@@ -31,6 +32,16 @@ class Mapping(NamedTuple):
     field: str
     column: str
     language: str | None
+
+    @classmethod
+    def parse(cls, written: str) -> "Mapping":
+        target, _, column = written.partition("=")
+        field, _, tag = target.strip().partition(":")
+        if not field or not column.strip() or (tag and field != "text"):
+            raise UsageError(
+                f"--map {written}: write FIELD=COLUMN, as text=Titel or text:de=Spalte."
+            )
+        return cls(field, column_name(column), language_option(tag, "--map") if tag else None)
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,11 @@ class Input:
         return self.label or self.plain_name.stem
 
 
+class JsonPreview(NamedTuple):
+    format: str | None  # the first whose `json_keys` the document shows
+    keys: set[str]  # where it shows none's
+
+
 class Preview:
     """The start of an input, read only as far as a format asks."""
 
@@ -120,28 +136,19 @@ class Preview:
         return [[column_name(cell.strip('" ')) for cell in row] for row in rows]
 
     @cached_property
-    def _json(self) -> tuple[str | None, set[str]]:
+    def json(self) -> JsonPreview:
         signs = [(set(keys), name) for name, form in FORMATS.items() for keys in form.json_keys]
         named, seen = {key for keys, _ in signs for key in keys}, set[str]()
         for path in key_paths(self.given.source()) if self.is_json else ():
             if path not in seen and (path in named or len(seen) < 300):
                 seen.add(path)
                 if found := [name for keys, name in signs if keys <= seen]:
-                    return found[0], set()
-        return None, seen
-
-    @property
-    def json_format(self) -> str | None:
-        """The first format whose `json_keys` a JSON document shows."""
-        return self._json[0]
-
-    @property
-    def json_keys(self) -> set[str]:
-        """The keys of a JSON document that shows no format's."""
-        return self._json[1]
+                    return JsonPreview(found[0], set())
+        return JsonPreview(None, seen)
 
 
 Reader = Callable[[Input], Iterable[Record]]
+Recogniser = Callable[[Preview], object]
 RowReader = Callable[[Iterable[Record], Input], Iterable[Record]]
 # Fills a folder. Returns each split's files as a pattern, where Hugging Face can load them.
 Writer = Callable[[TrainingSet, Path], dict[str, str]]
@@ -153,7 +160,7 @@ class Format:
 
     name: str
     read: Callable[[Input], Iterable[Record]]
-    recognises: Callable[[Preview], object] = lambda _: False
+    recognises: Recogniser = lambda _: False
     # Sets of keys, such as `images.item.sentences`, any one of which is a sure sign of it.
     json_keys: Sequence[Sequence[str]] = ()
     # Formats are asked in this order: from 10 folders and binary files, 30 JSON, and 40 text.
@@ -174,14 +181,11 @@ class Format:
 FORMATS: Registry[Format] = Registry(__name__, "capvar.formats")
 
 
-def reader(name: str, *values: Any, **fields: Any) -> Callable[[Reader], Reader]:
+def reader(
+    name: str, recognises: Recogniser = Format.recognises, **more: Any
+) -> Callable[[Reader], Reader]:
     """Adds the Format that the decorated function reads."""
-
-    def add(read: Reader) -> Reader:
-        FORMATS.add(Format(name, read, *values, **fields))
-        return read
-
-    return add
+    return lambda read: FORMATS.add(Format(name, read, recognises, **more)).read
 
 
 def candidate_formats(given: Input) -> Iterator[str]:
@@ -195,7 +199,7 @@ def candidate_formats(given: Input) -> Iterator[str]:
         yield layout
     for name, form in FORMATS.items():
         if (form.takes_folders or not is_folder) and (
-            form.recognises(preview) or (form.json_keys and preview.json_format == name)
+            form.recognises(preview) or (form.json_keys and preview.json.format == name)
         ):
             yield name
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from capvar_cli import limits
 from capvar_cli.datasets.formats import Input, Preview, reader
-from capvar_cli.datasets.jsonstream import member_batches, members
+from capvar_cli.datasets.jsonstream import located, member_batches, members
 from capvar_cli.datasets.training_set import Picture, TrainingSet
 from capvar_cli.datasets.values import HUMAN, converted, id_in, other_fields
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import log
 from capvar_cli.records.diskmap import disk_map
 from capvar_cli.records.fields import string_field
-from capvar_cli.records.record import Located, Record
+from capvar_cli.records.record import Record
 
 # COCO's ids are numbers, so `export` keeps the records' own beside them.
 _OWN_IMAGE, _OWN_ID = "capvar_image", "capvar_id"
@@ -50,12 +50,15 @@ def _annotations(given: Input) -> Iterator[Record]:
     # The two lists come in either order, so the file is read twice.
     with disk_map() as names:
         for rows, _ in member_batches(given.source(), "images"):
-            images = (row for row in rows if "id" in row and "file_name" in row)
+            images = (
+                row for row in rows if type(row) is dict and {"id", "file_name"} <= row.keys()
+            )
             names.update((_image_key(row, "id"), str(row["file_name"])) for row in images)
         for rows, first in member_batches(given.source(), "annotations"):
-            ids = [_image_key(row, "image_id") for row in rows]
+            objects = [row if type(row) is dict else {} for row in rows]
+            ids = [_image_key(row, "image_id") for row in objects]
             paths = names.find(list(set(ids)))
-            for at, (row, image) in enumerate(zip(rows, ids, strict=True)):
+            for at, (row, image) in enumerate(zip(objects, ids, strict=True)):
                 own, path, text = row.get("id"), paths.get(image), row.get("caption")
                 # Nearly all rows are so plain that the general checks would find nothing.
                 has_ids = len(row) == 3 and type(own) is type(row.get("image_id")) is int
@@ -68,8 +71,8 @@ def _annotations(given: Input) -> Iterator[Record]:
                         del record["lang"]
                     yield record
                 else:
-                    located = Located(row, f"{given.name}, annotations item {first + at}")
-                    yield from converted([located], partial(_annotation, path=path))
+                    place = f"{given.name}, annotations item {first + at}"
+                    yield from converted(located(rows[at], place), partial(_annotation, path=path))
 
 
 def _write(data: TrainingSet, out: Path) -> dict[str, str]:
@@ -114,11 +117,9 @@ def _write(data: TrainingSet, out: Path) -> dict[str, str]:
     finishes_plain_dicts=True,
 )
 def coco(given: Input) -> Iterator[Record]:
-    return _exported(given) if given.path.is_dir() else _annotations(given)
-
-
-def _exported(given: Input) -> Iterator[Record]:
-    for file in sorted(given.path.glob("annotations/captions_*.json")):
+    if not given.path.is_dir():
+        yield from _annotations(given)
+    for file in sorted(given.path.glob("annotations/captions_*.json")):  # as `export` wrote them
         images = given.path / file.stem.removeprefix("captions_")
         for record in _annotations(given.part(file)):
             path = record.get("path")
@@ -127,7 +128,7 @@ def _exported(given: Input) -> Iterator[Record]:
 
 
 def _is_results(preview: Preview) -> bool:
-    has_keys = preview.json_keys - {"item.id"} == {"item.image_id", "item.caption"}
+    has_keys = preview.json.keys - {"item.id"} == {"item.image_id", "item.caption"}
     return has_keys and not preview.given.settings.mappings
 
 

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 
 from capvar_cli.datasets.columns import is_summary, leave_out_summary
 from capvar_cli.datasets.formats import MARKUP, Input, Preview, reader
-from capvar_cli.datasets.shards import split_in
+from capvar_cli.datasets.formats.shards import split_in
 from capvar_cli.datasets.values import HUMAN, converted, split_name
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
@@ -163,8 +163,7 @@ def _is_file_table(preview: Preview) -> bool:
     return all("\t" in line for line in preview.lines[:3]) and _fits(preview, _is_file, (2,))
 
 
-@reader("headerless", _is_file_table, order=41)
-def headerless(given: Input, is_image: IsImage = _is_file) -> Iterator[Record]:
+def _headerless(given: Input, is_image: IsImage) -> Iterator[Record]:
     rows = _rows(given)
     if not (sample := list(islice(rows, SAMPLE_ROWS))):
         return
@@ -173,10 +172,9 @@ def headerless(given: Input, is_image: IsImage = _is_file) -> Iterator[Record]:
             f"{given.name}: neither of the first two columns plainly names the images. Use "
             "--from csv --no-header, with --map image=1 --map text=2 or the like."
         )
-    usual = [row[column] for row in sample]
     for row in chain(sample, rows):
         image, text = row.pop(column), row.pop("2" if column == "1" else "1", "")
-        if not is_image(image) and is_summary(image, [text], usual):
+        if is_summary(image, [text], has_numbers_or_files=True):
             leave_out_summary(row)
         elif not image or (is_image(text) and not is_image(image)):
             log.bad_line(f"{where(row)}: column {column} names no image. Mend the row.")
@@ -193,7 +191,7 @@ def _is_conceptual(preview: Preview) -> bool:
 def conceptual_captions(given: Input) -> Iterator[Record]:
     """CC3M has the caption first, and CC12M the address."""
     split = split_in(PurePath(given.plain_name.name))
-    for record in headerless(given, _is_address):
+    for record in _headerless(given, _is_address):
         record.update(url=record["image"], split=split)
         yield record
 
@@ -208,3 +206,6 @@ def _is_plain(preview: Preview) -> bool:
 @reader("text", _is_plain, order=49)
 def plain_text(given: Input) -> Iterator[Record]:
     return (Located({"text": line}, place) for place, line in given.numbered_lines() if line)
+
+
+reader("headerless", _is_file_table, order=41)(lambda given: _headerless(given, _is_file))

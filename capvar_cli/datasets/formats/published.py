@@ -59,7 +59,7 @@ def _add_table(
         return converted(named, converter(given))
 
     def read(given: Input) -> Iterable[Record]:
-        if key and Preview(given).json_format == name:
+        if key and Preview(given).json.format == name:
             return read_rows(members(given.source(), key), given)
         # --from names the layout, and the kind of table is still to be recognised.
         for table in candidate_formats(
@@ -151,12 +151,12 @@ def _genome_regions(row: Record) -> Iterator[Record]:
 
 
 def _starts_without_objects(preview: Preview) -> bool:
-    return preview.json_keys - {"item.image_url"} == {"item.objects", "item.image_id"}
+    return preview.json.keys - {"item.image_url"} == {"item.objects", "item.image_id"}
 
 
 def _is_crossmodal(preview: Preview) -> bool:
     """ImageInWords has `image/key` too."""
-    keys = preview.json_keys
+    keys = preview.json.keys
     return "image/key" in keys and any(key.endswith(".caption") for key in keys)
 
 

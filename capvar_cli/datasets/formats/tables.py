@@ -177,7 +177,7 @@ def json_rows(given: Input) -> Iterator[Record]:
 
 
 def _has_names_as_keys(preview: Preview) -> bool:
-    keys = preview.json_keys
+    keys = preview.json.keys
     outer = [key for key in keys if not any(key.startswith(f"{other}.") for other in keys)]
     return bool(outer) and all(
         (is_image(PurePosixPath(key)) or re.search(r"\d", key))

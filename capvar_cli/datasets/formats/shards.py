@@ -1,0 +1,374 @@
+"""Datasets in shards with the images inside: Parquet, WebDataset's tars, and zips like them."""
+
+import io
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path, PurePath, PurePosixPath
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from capvar_cli import limits
+from capvar_cli.datasets.columns import IDS, PATHS, table_records
+from capvar_cli.datasets.formats import Input, Preview, Reader, reader
+from capvar_cli.datasets.training_set import Item, TrainingSet
+from capvar_cli.datasets.values import SPLITS, split_name
+from capvar_cli.errors import CapvarError
+from capvar_cli.records import log
+from capvar_cli.records.encodings import decoded
+from capvar_cli.records.imagefiles import files_below, is_image
+from capvar_cli.records.jsontext import BadJsonError, dumps, loads
+from capvar_cli.records.record import Located, Record
+from capvar_cli.records.sheets import column_name
+
+PARQUET, TAR = (".parquet",), (".tar", ".tar.gz", ".tgz")
+SHARD_BYTES = 500_000_000
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+_SHARD = re.compile(
+    r"(?:(.+)[-_])??(?:0\d{3}|\d{5,6})(?:(-of-\d+)[\w-]*)?\.(?:parquet|tar|tar\.gz|tgz)"
+)
+OWN_KEY = b"capvar"
+ROW_GROUP_BYTES, ROW_GROUP_ROWS = 16 << 20, 5000
+_BARE_BYTES = ("image", "image_bytes", "img", "jpg", "jpeg", "png", "webp")
+_IDS, _FILE_NAMES = ["image", *IDS.split(), "example_id", "key"], ["path", *PATHS.split()]
+_OF_SHARDS = {"takes_mappings": True, "takes_folders": True}
+SHARD_SAMPLES = 10_000
+_KEY = re.compile(r"(?:.*/)?[^./]*")
+
+
+def is_hidden(name: PurePosixPath) -> bool:
+    return any(part.startswith((".", "__MACOSX")) for part in name.parts if part != "..")
+
+
+def zipped_names(path: Path) -> list[PurePosixPath]:
+    """Empty for anything but a zip."""
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return []
+    with zipfile.ZipFile(path) as archive:
+        return list(map(PurePosixPath, archive.namelist()))
+
+
+def has_sidecars(path: Path) -> bool:
+    """Whether it is a zip in which images have text files of their names."""
+    names = zipped_names(path)
+    texts = {name.with_suffix("") for name in names if name.suffix.lower() == ".txt"}
+    return any(is_image(name) and {name, name.with_suffix("")} & texts for name in names)
+
+
+def is_shard(path: PurePath) -> bool:
+    return bool(_SHARD.fullmatch(path.name))
+
+
+def _is_index(file: Path) -> bool:
+    """img2dataset lists each tar's or subfolder's samples once more, in a table beside it."""
+    is_numbered = file.stem.isdigit() and file.with_suffix("").is_dir()
+    return file.suffix == ".parquet" and (is_numbered or file.with_suffix(".tar").exists())
+
+
+def _shard_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    return [f for f in files_below(folder) if f.name.endswith(suffixes) and not _is_index(f)]
+
+
+def _holds_shards(path: Path, suffixes: tuple[str, ...]) -> bool:
+    """A dataset's folder can have a picture for its card, and a folder of images a table."""
+    files = _shard_files(path, suffixes) if path.is_dir() else []
+    return bool(files) and (any(map(is_shard, files)) or not any(map(is_image, files_below(path))))
+
+
+def split_in(name: PurePath) -> str | None:
+    if (match := _SHARD.fullmatch(name.name)) and match[1] and match[2]:
+        return str(split_name(match[1]))
+    words = re.findall("[a-z]+", name.as_posix().lower())
+    return next((split for split in map(split_name, reversed(words)) if split in SPLITS), None)
+
+
+def _read_shards(given: Input, suffixes: tuple[str, ...], read: Reader) -> Iterator[Record]:
+    """One file, or a folder's. Names give `split`, and a dataset's configurations `subset`."""
+    if given.path.is_dir():
+        parts = {
+            f.relative_to(given.path): given.part(f) for f in _shard_files(given.path, suffixes)
+        }
+    else:
+        name = Path(Path(given.name).name)
+        parts = {name if is_shard(name) else Path(): given}
+    if not parts:
+        raise CapvarError(f"{given.name} holds no {suffixes[0]} file. Check --from.")
+    subsets = [
+        "/".join(p for p in name.parts[:-1] if split_name(p) not in SPLITS) for name in parts
+    ]
+    has_subsets = len(set(subsets)) > 1
+    for (name, part), subset in zip(parts.items(), subsets, strict=True):
+        named = {"split": split_in(name), "subset": subset if has_subsets else None}
+        for record in read(part):
+            record.update({k: v for k, v in named.items() if v and record.get(k) is None})
+            yield record
+
+
+def _image_column(schema: Any) -> str | None:
+    from pyarrow import types
+
+    def holds_images(field: Any) -> bool:
+        if types.is_struct(field.type):
+            return bool(field.type.get_field_index("bytes") >= 0)
+        is_binary = types.is_binary(field.type) or types.is_large_binary(field.type)
+        return is_binary and field.name.lower() in _BARE_BYTES
+
+    names = [field.name for field in schema if holds_images(field)]
+    return "image" if "image" in names else next(iter(names), None)
+
+
+class _ImageColumn:
+    """Puts each image's id in its place, and its file's path if it is extracted."""
+
+    def __init__(self, schema: Any, column: str, given: Input) -> None:
+        self._column, self._embedded = column, given.embedded
+        others = {column_name(name): name for name in schema.names if name != column}
+        self._id = next((others[name] for name in _IDS if name in others), None)
+        self._file = next((others[name] for name in _FILE_NAMES if name in others), None)
+        self._prefers_id = column != "image" or OWN_KEY in (schema.metadata or {})
+        self._is_mapped = any(m.column == column_name(column) for m in given.settings.mappings)
+
+    def replace(self, row: Record) -> None:
+        cell = value if isinstance(value := row.pop(self._column), dict) else {"bytes": value}
+        name, content = cell.get("path"), cell["bytes"] if type(cell["bytes"]) is bytes else None
+        if self._id and row[self._id] is not None and (self._prefers_id or not name):
+            image = row.pop(self._id) if self._id == "image_id" else row[self._id]
+        else:
+            image = name or (row[self._file] if self._file else None)
+            image = self._embedded.id_for(image and str(image), content) if content else image
+        row["image"] = image
+        if self._is_mapped:
+            row[self._column] = image
+        if content and (path := self._embedded.extract(str(image), content)):
+            row["path"] = path
+
+
+def _parquet_rows(given: Input) -> Iterator[Record]:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        # With a buffer, a column is read page by page, however large its row group is.
+        table = parquet.ParquetFile(given.path, buffer_size=1 << 20, pre_buffer=False)
+        column = _image_column(table.schema_arrow)
+        images = _ImageColumn(table.schema_arrow, column, given) if column else None
+        leaves = (table.schema.column(index).path for index in range(len(table.schema)))
+        wanted = [leaf for leaf in leaves if not leaf.endswith(".bytes") or leaf[:-6] == column]
+        batches = table.iter_batches(32 if images else 1024, columns=wanted, use_threads=False)
+        for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
+            if images:
+                images.replace(row)
+            yield Located(row, f"{given.name}, row {number}")
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        if getattr(error, "filename", None):  # of an image that is being extracted
+            raise
+        raise CapvarError(
+            f"{given.name} cannot be read as Parquet ({error}). Download or export it again."
+        ) from error
+
+
+def _parquet_schema(data: TrainingSet) -> Any:
+    import pyarrow
+
+    names = {str: "string", int: "int64", float: "float64", bool: "bool"}
+    columns = {name: names[kind] for name, kind in data.columns(has_nulls=True).items()}
+    fields = [(name, pyarrow.type_for_alias(kind)) for name, kind in columns.items()]
+    features = {name: {"dtype": kind, "_type": "Value"} for name, kind in columns.items()}
+    if data.has_images:
+        parts = [("bytes", pyarrow.binary()), ("path", pyarrow.string())]
+        fields.insert(0, ("image", pyarrow.struct(parts)))
+        features = {"image": {"_type": "Image"}, **features}
+    notes = {b"huggingface": dumps({"info": {"features": features}}), OWN_KEY: b"1"}
+    return pyarrow.schema(fields, notes)
+
+
+def _row_groups(items: Iterable[Item]) -> Iterator[tuple[int, list[Record]]]:
+    """Each with the number of its shard."""
+    rows, size, total = list[Record](), 0, 0
+    for picture, _, _, row in items:
+        size += sum(len(value) for value in row.values() if isinstance(value, str))
+        if picture.file:
+            row["image"] = {"bytes": picture.content(), "path": picture.name}
+            size += len(row["image"]["bytes"])
+        rows.append(row)
+        if size >= ROW_GROUP_BYTES or len(rows) >= ROW_GROUP_ROWS:
+            yield total // SHARD_BYTES, rows
+            rows, size, total = [], 0, total + size
+    if rows:
+        yield total // SHARD_BYTES, rows
+
+
+def _write_parquet(data: TrainingSet, out: Path) -> dict[str, str]:
+    import pyarrow
+    from pyarrow import parquet
+
+    (folder := out / "data").mkdir()
+    schema = _parquet_schema(data)
+    for split in data.texts:
+        files = list[Path]()
+        groups = _row_groups(data.items(split, has_nulls=True))
+        for _, of_shard in groupby(groups, lambda group: group[0]):
+            files.append(folder / f"{split}-{len(files):05}")
+            with parquet.ParquetWriter(files[-1], schema) as writer:
+                for _, rows in of_shard:
+                    writer.write_table(pyarrow.Table.from_pylist(rows, schema))
+        for file in files:
+            file.rename(f"{file}-of-{len(files):05}.parquet")
+    return {split: f"data/{split}-*" for split in data.texts}
+
+
+def _is_parquet(preview: Preview) -> bool:
+    return preview.start.startswith(b"PAR1") or _holds_shards(preview.path, PARQUET)
+
+
+@reader("parquet", _is_parquet, order=21, write=_write_parquet, **_OF_SHARDS)
+def parquet(given: Input) -> Iterator[Record]:
+    return _read_shards(given, PARQUET, lambda shard: table_records(_parquet_rows(shard), shard))
+
+
+class _File(NamedTuple):
+    key: str
+    name: PurePosixPath
+    content: bytes
+
+
+class _WholeHeader(tarfile.TarInfo):
+    """tarfile takes a header that is cut off or damaged for the end of the archive."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":
+                raise
+            raise tarfile.ReadError(str(error)) from None
+
+
+def _is_wanted(name: PurePosixPath, size: int, given: Input) -> bool:
+    is_text = name.suffix.lower() in (".txt", ".json")
+    if is_hidden(name) or not (is_text or is_image(name)):
+        return False
+    if size > (limit := limits.LINE_BYTES if is_text else limits.IMAGE_BYTES):
+        raise CapvarError(
+            f"{given.name}: {name} is over the limit of {limit >> 20} MB. If it is a file of "
+            "captions, unpack it and name it."
+        )
+    return True
+
+
+def _tar_files(given: Input) -> Iterator[_File]:
+    chunks = given.source().raw_chunks()
+    stream: Any = SimpleNamespace(read=lambda _: next(chunks, b""))  # tarfile takes any size
+    with tarfile.open(fileobj=stream, mode="r|", tarinfo=_WholeHeader, errors="replace") as tar:
+        while member := tar.next():
+            tar.members.clear()  # type: ignore[attr-defined]
+            name = PurePosixPath(member.name)
+            if member.isfile() and _is_wanted(name, member.size, given):
+                file, key = tar.extractfile(member), _KEY.match(str(name))
+                assert file and key
+                yield _File(key[0], name, file.read())
+
+
+def _zip_files(given: Input) -> Iterator[_File]:
+    with zipfile.ZipFile(given.path) as archive:
+        names = {PurePosixPath(m.filename): m for m in archive.infolist() if not m.is_dir()}
+        wanted = [name for name in names if _is_wanted(name, names[name].file_size, given)]
+        for key, name in sorted((_sidecar_key(name), name) for name in wanted):
+            yield _File(key, name, archive.read(names[name]))
+
+
+def _sidecar_key(name: PurePosixPath) -> str:
+    """Of `a.jpg`, `a.txt` and `a.jpg.txt` alike."""
+    stem = name.with_suffix("")
+    return str(stem.with_suffix("") if is_image(stem) else stem)
+
+
+def _sample(key: str, files: list[_File], given: Input, is_zip: bool) -> Record | None:
+    place, row = f"{given.name}, sample {key}", Record()
+    files.sort(key=lambda file: len(file.name.name))  # `a.jpg` is the image, and not `a.mask.png`
+    image = next((file for file in files if is_image(file.name)), None)
+    meta = next((file for file in files if file.name.suffix.lower() == ".json"), None)
+    texts = [file for file in files if file.name.suffix.lower() == ".txt"]
+    try:
+        if meta and isinstance(fields := loads(meta.content), dict):
+            row = fields
+        for file in texts if image or row else ():
+            parts = decoded(iter([file.content]), place, given.settings.encoding)
+            # Of several, `a.long.txt` is the field `long`.
+            field = file.name.stem.partition(".")[2] if len(texts) > 1 else ""
+            row[field or "text"] = "".join(parts).removeprefix("\ufeff")
+    except (BadJsonError, UnicodeError) as error:
+        log.bad_line(f"{place}: a file of this sample cannot be read: {error}")
+        return None
+    if not row:
+        log.count("images without a text" if image else "texts without an image")
+        if not image:
+            log.warn(
+                f"{place} has no image beside its text. A sample's files must follow each other, "
+                "as `tar --sort=name` packs them. If it is a file of captions, unpack it.",
+                kind="text without an image",
+            )
+        return None
+    if "caption" in row and row["caption"] == row.get("text"):
+        del row["caption"]
+    name = row.pop("image_id", None)
+    if name is None:
+        name = str(image.name) if image and is_zip else key
+        name = given.embedded.id_for(name, image.content) if image else name
+    row["image"] = name
+    if image and (path := given.embedded.extract(str(name), image.content)):
+        row["path"] = path
+    return Located(row, place)
+
+
+def _samples(given: Input) -> Iterator[Record]:
+    is_zip = has_sidecars(given.path)
+    try:
+        for key, files in groupby((_zip_files if is_zip else _tar_files)(given), lambda f: f.key):
+            if (row := _sample(key, list(files), given, is_zip)) is not None:
+                yield row
+    except (tarfile.TarError, *ZIP_ERRORS) as error:
+        raise CapvarError(
+            f"{given.name} is cut off, damaged or no archive ({error}). Download it again."
+        ) from error
+
+
+def _tar_members(items: Iterable[Item], suffix: str) -> Iterator[tuple[int, str, bytes]]:
+    """Each file's name and content, after the number of its shard."""
+    shard = samples = size = 0
+    for item in items:
+        files = {suffix: item.picture.content(suffix)} if item.picture.file else {}
+        files |= {".txt": item.row.pop("text").encode(), ".json": dumps(item.row)}
+        yield from ((shard, item.key + own, content) for own, content in files.items())
+        samples, size = samples + 1, size + sum(map(len, files.values()))
+        if samples >= SHARD_SAMPLES or size >= SHARD_BYTES:
+            shard, samples, size = shard + 1, 0, 0
+
+
+def _write_tars(data: TrainingSet, out: Path) -> dict[str, str]:
+    # The suffix is the sample's key for its image, and loaders expect one key throughout.
+    suffix = min(data.suffixes) if data.suffixes in ({".png"}, {".webp"}) else ".jpg"
+    if data.has_images and data.suffixes != {suffix}:
+        log.warn("the images that are not JPEG are converted, so that all have one format.")
+    for split in data.texts:
+        for number, files in groupby(_tar_members(data.items(split), suffix), lambda file: file[0]):
+            with tarfile.open(out / f"{split}-{number:05}.tar", "w") as tar:
+                for _, name, content in files:
+                    member = tarfile.TarInfo(name)
+                    member.size = len(content)
+                    tar.addfile(member, io.BytesIO(content))
+    return {split: f"{split}-*.tar" for split in data.texts}
+
+
+def _is_tar(preview: Preview) -> bool:
+    is_tar = preview.start[257:263] in (b"ustar\0", b"ustar ") and b"\0" in preview.start[:257]
+    return is_tar or has_sidecars(preview.path) or _holds_shards(preview.path, TAR)
+
+
+@reader("webdataset", _is_tar, order=19, write=_write_tars, **_OF_SHARDS)
+def webdataset(given: Input) -> Iterator[Record]:
+    return _read_shards(given, TAR, lambda tar: table_records(_samples(tar), tar, trusts_text=True))
