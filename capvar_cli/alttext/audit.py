@@ -1,28 +1,26 @@
 """`audit`: one record for each use of an image, with what is wrong with its alt text."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from capvar_cli.alttext.ci import Baseline, page_of
-from capvar_cli.alttext.config import Config
+from capvar_cli.alttext.ci import Baseline, Config, page_of
 from capvar_cli.alttext.likeness import caption_likeness, model
 from capvar_cli.alttext.phrases import folded, picture_of
 from capvar_cli.alttext.rules import RULES, SEVERITIES, AuditedImage, Case, Finding, findings
 from capvar_cli.alttext.uses import EVERY_RULE
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import fields, log
-from capvar_cli.records.groups import Groups
+from capvar_cli.records.groups import gathered
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.kinds import require_kind
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.signatures import signature
 from capvar_cli.records.sources import check_not_output
-from capvar_cli.records.spool import Spool
 from capvar_cli.text.languages import primary
 
 if TYPE_CHECKING:
@@ -86,9 +84,9 @@ class Auditor:
     images: Path | None
     image_model: "Siglip | None"
 
-    @cached_property
-    def _signature(self) -> str:
-        return signature(
+    def __post_init__(self) -> None:
+        self._pictures: dict[str, set[str]] = {}  # by their alt text
+        self._signature = signature(
             classifier=model()["version"],
             max_length=self.max_length,
             threshold=self.threshold,
@@ -142,11 +140,13 @@ class Auditor:
             log.count(f"{finding['severity']}s" if is_new else "known from the baseline")
             yield finding
 
-    def _audited(self, use: AuditedImage, english: str | None, sharers: int) -> AuditedImage:
+    def _audited(self, use: AuditedImage, english: str | None) -> AuditedImage:
         log.count("images")
         log.count("with computed alt text", use["alt_status"] == "computed")
         likeness = caption_likeness(english) if english else None
         image, text = str(use["image"]), use["description"] or ""
+        pictures = self._pictures.get(folded(text), set())
+        sharers = len(pictures) - 1 if picture_of(image) in pictures else 0
         case = Case(use, image, text, english, likeness, sharers, self.max_length, self.threshold)
         if self.image_model:
             file = self._picture(use)
@@ -158,44 +158,46 @@ class Auditor:
         use["made_by"] = {**fields.made_by_of(use), "audit": self._signature}
         return use
 
-    def audit(self, records: Iterable[Record]) -> Iterator[AuditedImage]:
-        pictures_by_text, pages = defaultdict[str, set[str]](set), set[str]()
-        with Spool() as spool:
-            groups: Groups[tuple[str, str]] = Groups(spool)
-            for record in log.progress(records, "audit: reading"):
-                # A record is ignored by its page, or by its image where it is from no page.
-                names = map(record.get, ("file", "path", "image", "article"))
-                name = next((name for name in names if name and isinstance(name, str)), None)
-                if name and self.config.ignores(name):
-                    log.count("records of ignored paths")
-                    continue
-                if has_failed(record):
-                    yield cast(AuditedImage, record)
-                    continue
-                require_kind(record, "text")
-                try:
-                    image, text = fields.image_of(record), _texts(record).get("description")
-                    _check(record)
-                except BadRecordError as error:
-                    yield from log.failed(cast(AuditedImage, record), error)
-                    continue
-                # Players have controls that name them. An `object` needs a name whatever it holds.
-                if record.get("media") in ("audio", "video") and record.get("markup") != "object":
-                    log.count("records of audio or video, left out")
-                    continue
-                groups.add((image, str(record.get("pair") or record.get("article"))), record)
-                if self.baseline:
-                    pages.add(page_of(record))
-                # Icons and the parts of a map are named after what they do, which many can share.
-                if text and record.get("markup") not in ("svg", "area", "input"):
-                    pictures_by_text[folded(text)].add(picture_of(image))
+    def _keyed(self, records: Iterable[Record]) -> Iterator[tuple[object, Record]]:
+        """The records to audit, each with its use of an image. One that has failed has none."""
+        pages = set[str]()
+        for record in log.progress(records, "audit: reading"):
+            # A record is ignored by its page, or by its image where it is from no page.
+            names = map(record.get, ("file", "path", "image", "article"))
+            name = next((name for name in names if name and isinstance(name, str)), None)
+            if name and self.config.ignores(name):
+                log.count("records of ignored paths")
+                continue
+            if has_failed(record):
+                yield None, record
+                continue
+            require_kind(record, "text")
+            try:
+                image, text = fields.image_of(record), _texts(record).get("description")
+                _check(record)
+            except BadRecordError as error:
+                yield from ((None, failed) for failed in log.failed(record, error))
+                continue
+            # Players have controls that name them. An `object` needs a name whatever it holds.
+            if record.get("media") in ("audio", "video") and record.get("markup") != "object":
+                log.count("records of audio or video, left out")
+                continue
+            yield (image, str(record.get("pair") or record.get("article"))), record
             if self.baseline:
-                self.baseline.allow_moves(pages)
-            for (image, _), texts in log.progress(groups, unit="images") if self.images else groups:
-                for use, english in _uses(texts):
-                    pictures = pictures_by_text.get(folded(use["description"] or ""), set())
-                    sharers = len(pictures) - 1 if picture_of(image) in pictures else 0
-                    yield self._audited(use, english, sharers)
+                pages.add(page_of(record))
+            # Icons and the parts of a map are named after what they do, which many can share.
+            if text and record.get("markup") not in ("svg", "area", "input"):
+                self._pictures.setdefault(folded(text), set()).add(picture_of(image))
+        if self.baseline:
+            self.baseline.allow_moves(pages)
+
+    def audit(self, records: Iterable[Record]) -> Iterator[AuditedImage]:
+        groups = gathered(self._keyed(records))
+        for key, texts in log.progress(groups, unit="images") if self.images else groups:
+            if key is None:
+                yield cast(AuditedImage, texts[0])
+            else:
+                yield from starmap(self._audited, _uses(texts))
 
 
 def failure(counts: Counter[str], fail_on: str, allow_empty: bool) -> str | None:

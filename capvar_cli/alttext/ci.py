@@ -1,26 +1,28 @@
-"""The audit in continuous integration: baselines, and findings as lines and as SARIF 2.1.0."""
+"""The audit in continuous integration: settings, baselines, and findings as lines or SARIF."""
 
 import hashlib
 import os
 import re
+import tomllib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 import orjson
+from pathspec import GitIgnoreSpec
 
 from capvar_cli import __version__
-from capvar_cli.alttext.config import relative_to
 from capvar_cli.alttext.rules import RULES, SEVERITIES, AuditedImage, Finding, Rule
 from capvar_cli.alttext.tags import IMAGE_ENDING
 from capvar_cli.alttext.uses import without_login
-from capvar_cli.errors import CapvarError
+from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.records import log
 from capvar_cli.records.inclusion import has_error
 from capvar_cli.records.kinds import is_audited
 from capvar_cli.records.record import AnyRecord, Record, where
-from capvar_cli.render.tables import cell
+from capvar_cli.records.sources import check_not_output
+from capvar_cli.render.document import Document, cell
 
 SARIF_RESULTS = 25_000  # GitHub rejects a run that has more
 _VERSION = re.compile(rf"^([^?]*{IMAGE_ENDING})\?.*")  # a query after a file's name
@@ -33,6 +35,67 @@ class FindingRow(Finding):
     location: str
     image: str
     description: str | None
+
+
+def relative_to(file: Path | str, folder: Path) -> str:
+    """A path from the folder, with forward slashes. A file outside it keeps its whole path."""
+    path = Path(os.path.normpath(Path(file).absolute()))
+    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
+
+
+def _at_any_depth(pattern: str) -> str:
+    sign, rest = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
+    return sign + (rest.removeprefix(".") if rest.startswith(("/", "./")) else f"**/{rest}")
+
+
+def _table(file: Path) -> dict[str, list[str]] | None:
+    check_not_output(file)
+    content = file.read_bytes().decode("utf-8-sig", "replace")
+    if "capvar" not in content:  # then its faults are no concern of ours
+        return None
+    try:
+        ours = tomllib.loads(content).get("tool", {}).get("capvar")
+    except (tomllib.TOMLDecodeError, AttributeError) as error:
+        raise UsageError(f"{file} cannot be read: {error}. Mend it.") from None
+    if ours is None:
+        return None
+    table = ours.get("audit") if isinstance(ours, dict) and ours.keys() == {"audit"} else None
+    if not isinstance(table, dict):
+        raise UsageError(f"{file}: put capvar's settings under [tool.capvar.audit].")
+    for key, given in table.items():
+        if key not in ("disable", "ignore"):
+            raise UsageError(f"{file}: `{key}` is unknown. Choose from disable, ignore.")
+        if not isinstance(given, list) or not all(isinstance(item, str) for item in given):
+            raise UsageError(f'{file}: `{key}` takes a list of strings, as {key} = ["..."].')
+    return table
+
+
+class Config:
+    """The flags, added to the nearest [tool.capvar.audit] up to the repository's top."""
+
+    def __init__(self, disable: Iterable[str], ignore: Iterable[str]) -> None:
+        self.disabled = dict.fromkeys(disable, "--disable")  # each rule, with where it was named
+        self._specs: list[tuple[Path, GitIgnoreSpec]] = []
+        self._ignore(ignore, here := Path.cwd(), "--ignore")
+        for folder in (here, *here.parents):
+            file = folder / "pyproject.toml"
+            if file.is_file() and (table := _table(file)) is not None:
+                self.disabled.update(dict.fromkeys(table.get("disable", ()), f"{file}: disable"))
+                self._ignore(table.get("ignore", ()), folder, str(file))
+                break
+            if (folder / ".git").exists():
+                break
+
+    def _ignore(self, patterns: Iterable[str], folder: Path, origin: str) -> None:
+        inside = (p.removeprefix(folder.as_posix().rstrip("/")) for p in patterns if p.strip())
+        try:
+            if lines := list(map(_at_any_depth, inside)):
+                self._specs.append((folder, GitIgnoreSpec.from_lines(lines)))
+        except ValueError as error:
+            raise UsageError(f"{origin}: {error}. Write patterns as in .gitignore.") from None
+
+    def ignores(self, file: Path | str) -> bool:
+        return any(spec.match_file(relative_to(file, folder)) for folder, spec in self._specs)
 
 
 def page_of(image: AnyRecord) -> str:
@@ -101,10 +164,10 @@ def finding_rows(audited: Iterable[AuditedImage]) -> Iterator[FindingRow]:
             yield {"location": place, "image": name, "description": text, **finding}
 
 
-def finding_lines(rows: Sequence[FindingRow]) -> str:
+def finding_lines(rows: Sequence[FindingRow]) -> Document:
     """The findings as compilers write them, so that an editor can jump to each."""
     form = "{location}: {severity}: {image}: {reason} [{rule}]"
-    return "".join(f"{cell(form.format_map(row))}\n" for row in rows)
+    return Document(listing=[cell(form.format_map(row)) for row in rows])
 
 
 def _sarif_rule(name: str, rule: Rule) -> Record:

@@ -77,23 +77,24 @@ def _body(response: requests.Response) -> bytes:
     stated = response.headers.get("content-length", "")
     size = int(stated) if stated.isdecimal() else 0
     content, deadline = bytearray(), time.monotonic() + TOTAL_SECONDS
-    while chunk := response.raw.read1(CHUNK_BYTES, decode_content=True):
+    while size <= limits.DOWNLOAD_BYTES:
+        if not (chunk := response.raw.read1(CHUNK_BYTES, decode_content=True)):
+            return bytes(content)
         content += chunk
-        if max(size, len(content)) > limits.DOWNLOAD_BYTES:
-            raise BadRecordError(f"it is over the limit of {limits.DOWNLOAD_BYTES >> 20} MB.")
+        size = max(size, len(content))
         if time.monotonic() > deadline:
             raise BadRecordError("the server is too slow. Run again to retry it.")
-    return bytes(content)
+    raise BadRecordError(f"it is over the limit of {limits.DOWNLOAD_BYTES >> 20} MB.")
 
 
 class Fetcher:
     """Bounded requests to addresses that strangers' pages name, one at a time."""
 
-    def __init__(self, rate: float, contact: str | None, api: str) -> None:
+    def __init__(self, rate: float, contact: str | None, api: str | None) -> None:
         if contact and not (contact.isascii() and contact.isprintable()):
             raise UsageError("--contact takes an e-mail or web address, in ASCII.")
         self._pause, self._contact = 1 / rate, contact
-        self._wiki = without_login(urljoin(api, "/")).lower()
+        self.api = api  # in place of Commons', and then asked about the files of any wiki
         # Without a session, there are no cookies, no .netrc and no unchecked redirects.
         self._adapter = requests.adapters.HTTPAdapter()
         self._started = self._next_turn = 0.0
@@ -109,16 +110,6 @@ class Fetcher:
         self._rest(max(self._pause, PAUSES[service]))
         log.count("requests")
 
-    def _back_off(self, retry: urllib3.Retry, response: Any, service: Service) -> None:
-        wait = 2 ** len(retry.history) if service == "web" else SECONDS_OF_REST
-        with suppress(KeyError, urllib3.exceptions.InvalidHeader):
-            wait = retry.parse_retry_after(response.headers["retry-after"])
-        self._status, self._unreachable = response.status, 0
-        response.close()  # urllib3 would read it to its end, however long
-        if wait > LONGEST_WAIT:
-            raise CapvarError(f"the server asks to wait {wait:.0f} s. Run again then.")
-        self._rest(wait)
-
     def _send(self, request: requests.PreparedRequest, service: Service) -> requests.Response:
         fetcher = self
 
@@ -127,8 +118,15 @@ class Fetcher:
             RETRY_AFTER_STATUS_CODES = frozenset([200] if service == "api" else [])
 
             def increment(self, *arguments: Any, **details: Any) -> Any:
-                if details.get("response"):
-                    fetcher._back_off(self, details["response"], service)
+                if response := details.get("response"):
+                    fetcher._status, fetcher._unreachable = response.status, 0
+                    response.close()  # urllib3 would read it to its end, however long
+                    wait: float = 2 ** len(self.history) if service == "web" else SECONDS_OF_REST
+                    with suppress(KeyError, urllib3.exceptions.InvalidHeader):
+                        wait = self.parse_retry_after(response.headers["retry-after"])
+                    if wait > LONGEST_WAIT:
+                        raise CapvarError(f"the server asks to wait {wait:.0f} s. Run again then.")
+                    fetcher._rest(wait)
                 return super().increment(*arguments, **details)
 
             def sleep(self, response: object = None) -> None:
@@ -144,7 +142,7 @@ class Fetcher:
         """The request for an address that `first` has led to, if it may be made."""
         if (scheme := urlsplit(address).scheme) not in ("http", "https"):
             raise BadRecordError(f"only http and https are fetched, and this is {scheme}.")
-        request = requests.Request("GET", address).prepare()
+        request = requests.Request("GET", address, requests.utils.default_headers()).prepare()
         url = without_login(str(request.url))
         host, agent = urlsplit(url).hostname or "", f"{AGENT}/{__version__}"
         if _is_on_wikimedia(url) and not self._contact:
@@ -152,7 +150,8 @@ class Fetcher:
         reach, start = reach_of(host), urlsplit(first).hostname or ""
         if reach == "link-local" or (reach == "private" and reach_of(start) == "public"):
             raise BadRecordError(f"{host} is a {reach} address, which is not fetched from here.")
-        if self._contact and (_is_on_wikimedia(url) or url.startswith(self._wiki)):
+        wiki = without_login(urljoin(self.api or COMMONS_API, "/")).lower()
+        if self._contact and (_is_on_wikimedia(url) or url.startswith(wiki)):
             agent += f" ({self._contact})"
         request.headers["User-Agent"] = f"{agent} requests"
         return request
@@ -250,18 +249,18 @@ def _name(url: str) -> str:
 
 
 class Downloads:
-    """A folder of images with their notes. An `api` is asked about the files of any wiki."""
+    """A folder of images with their notes. `logins` gives addresses their passwords back."""
 
-    def __init__(self, folder: Path, rate: float, contact: str | None, api: str | None) -> None:
-        self._folder, self._api = folder, api or COMMONS_API
-        self._fetcher, self._takes_any_wiki = Fetcher(rate, contact, self._api), bool(api)
+    def __init__(self, folder: Path, fetcher: Fetcher, logins: Mapping[str, str]) -> None:
+        self._folder, self._fetcher, self._logins = folder, fetcher, logins
         self._failures: dict[str, BadRecordError] = {}
+        self._about: dict[str, Record | None] = {}  # by title
 
     def _title(self, url: str) -> str | None:
         """The file's title, if the address is that of a file on a wiki."""
         with suppress(ValueError):
             name = _WIKI_FILE.search(urlsplit(url).path)
-            if name and (self._takes_any_wiki or _is_on_wikimedia(url)):
+            if name and (self._fetcher.api or _is_on_wikimedia(url)):
                 # A bar would part two titles, and the API mangles control characters.
                 title = re.sub(r"[_|\0-\x1f]", " ", unquote(name[1] or name[2]))
                 return f"File:{unicodedata.normalize('NFC', title)}"
@@ -276,7 +275,7 @@ class Downloads:
                 "iiextmetadatafilter": "|".join(_CREDITS.values()),
                 **{"redirects": 1, "titles": "|".join(titles)},
             }
-            address = urljoin(self._api, f"?{urlencode(query)}")
+            address = urljoin(self._fetcher.api or COMMONS_API, f"?{urlencode(query)}")
             reply = orjson.loads(self._fetcher.get(address, "api"))
             if not (error := reply.get("error")):
                 return {title: _file_on_commons(title, reply["query"]) for title in titles}
@@ -287,12 +286,13 @@ class Downloads:
         middle = len(titles) // 2
         return self._look_up(titles[:middle]) | self._look_up(titles[middle:])
 
-    def _on_commons(self, urls: Iterable[str]) -> dict[str, Record | None]:
+    def _ask_commons(self, urls: Iterable[str]) -> None:
         new = (url for url in urls if url not in self._failures and not self._noted(url))
         titles = sorted(set(filter(None, map(self._title, new))))
-        titles = [title for title in titles if len(title.encode()) <= LONGEST_TITLE_BYTES]
+        too_long = {"error": "the name is longer than a wiki's titles can be. Check it."}
+        asked = [title for title in titles if len(title.encode()) <= LONGEST_TITLE_BYTES]
         try:
-            return self._look_up(titles) if titles else {}
+            self._about = dict.fromkeys(titles, too_long) | (self._look_up(asked) if asked else {})
         except BadRecordError as error:
             raise CapvarError(f"Commons gives no answer: {error}") from None
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -309,12 +309,11 @@ class Downloads:
                 return note
         return None
 
-    def _fetch(self, url: str, with_login: str, commons: Mapping[str, Record | None]) -> Record:
+    def _fetch(self, url: str) -> Record:
         if url in self._failures:
             raise self._failures[url]
         title = self._title(url)
-        too_long = {"error": "the name is longer than a wiki's titles can be. Check it."}
-        about = commons.get(title, too_long) if title else {"download_url": with_login}
+        about = self._about[title] if title else {"download_url": self._logins.get(url, url)}
         if about and "error" in about:
             raise BadRecordError(about["error"])
         note: Record = {"file": None}
@@ -329,24 +328,23 @@ class Downloads:
             file.write_bytes(orjson.dumps(note))
         return note
 
-    def add_to(self, records: Iterable[Any], logins: Mapping[str, str]) -> Iterator[ImageRecord]:
-        """The records, with `path` and what Commons says. `logins` adds passwords to addresses."""
+    def _with_file(self, record: Record) -> list[Record]:
+        try:
+            note = self._noted(record["url"]) or self._fetch(record["url"])
+        except BadRecordError as error:
+            self._failures[record["url"]] = error
+            return log.failed(record, BadRecordError(f"no download: {error}"))
+        if (name := note.pop("file")) is None:
+            log.count("records left out (not on Commons)")
+            return []
+        check_not_output(path := self._folder / name)
+        return [updated(record, path=str(path), **note)]
+
+    def add_to(self, records: Iterable[Any]) -> Iterator[ImageRecord]:
+        """The records, with `path` and with what Commons says."""
         for batch in batches(records, TITLES_PER_REQUEST):
-            urls = [record.get("url") if record.get("media") == "image" else "" for record in batch]
-            commons = self._on_commons(filter(None, urls))
-            for record, url in zip(batch, urls, strict=True):
-                if not url:
-                    yield cast(ImageRecord, record)
-                    continue
-                try:
-                    note = self._noted(url) or self._fetch(url, logins.get(url, url), commons)
-                except BadRecordError as error:
-                    self._failures[url] = error
-                    failure = BadRecordError(f"no download: {error}")
-                    yield from log.failed(cast(ImageRecord, record), failure)
-                    continue
-                if (name := note.pop("file")) is None:
-                    log.count("records left out (not on Commons)")
-                else:
-                    check_not_output(path := self._folder / name)
-                    yield cast(ImageRecord, updated(record, path=str(path), **note))
+            urls = {r["url"] for r in batch if "url" in r and r.get("media") == "image"}
+            self._ask_commons(urls)
+            for record in batch:
+                made = self._with_file(record) if record.get("url") in urls else [record]
+                yield from cast(list[ImageRecord], made)

@@ -16,7 +16,6 @@ import webencodings
 
 from capvar_cli import limits
 from capvar_cli.alttext.markdown import markdown_html
-from capvar_cli.alttext.mediawiki import Dump
 from capvar_cli.alttext.notebooks import notebook_parts
 from capvar_cli.alttext.phrases import is_filler, points_to_caption
 from capvar_cli.alttext.rst import rst_html
@@ -71,16 +70,6 @@ _NOT_OF_THE_SITE = ("node_modules", "__MACOSX", "__pycache__")
 
 def _ending(file: Path) -> str:
     return Path(re.sub(r"\.(?:gz|bz2|xz|zst)$", "", file.name.lower())).suffix[1:]
-
-
-def _format_by_content(start: str, name: str) -> str:
-    for form, sign in _SIGNS:
-        if re.search(sign, start):
-            return form
-    raise CapvarError(
-        f"{name} is in no format that extract knows. Name its format with --from, or use "
-        "`capvar import` for tables and datasets."
-    )
 
 
 def _reads_as(start: bytes, encoding: str) -> bool:
@@ -224,8 +213,15 @@ class Site:
                 start += chunk
             if not start.strip():
                 return
-            form = form or _format_by_content(start, source.name)
+            form = form or next((name for name, sign in _SIGNS if re.search(sign, start)), None)
+            if not form:
+                raise CapvarError(
+                    f"{source.name} is in no format that extract knows. Name its format with "
+                    "--from, or use `capvar import` for tables and datasets."
+                )
             if form == "mediawiki":
+                from capvar_cli.alttext.mediawiki import Dump  # its word lists load slowly
+
                 yield from Dump(source.name).pages(chain([start], chunks))
                 return
             definitions = self.definitions.setdefault(file.parent, Definitions(file.parent))

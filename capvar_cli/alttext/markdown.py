@@ -32,6 +32,16 @@ _ATTRIBUTES = re.compile(r"""\{:?((?:"[^"]*"|'[^']*'|[^{}"']){0,2000}+)\}""")
 _LOOSE_IMAGE = re.compile(rf"!\[([^\[\]]*)\]\(\s*([^()\n]{{1,500}}?{IMAGE_ENDING})[^()]{{0,500}}\)")
 _LIKE_AN_IMAGE = re.compile(rf"!\[[^\[\]]*\][(\[].{{0,60}}|!\[\[[^\[\]]*{IMAGE_ENDING}")
 _INTERRUPTS = ["paragraph", "reference", "blockquote", "list"]
+_FRONT_MATTER = re.compile(
+    r"(---|\+\+\+)[ \t]*\n(?:\s*#.*\n)*+\s*[\w\"'-]+ ?[:=](?s:.*?)\n\1[ \t]*(?:\n|\Z)"
+)
+_LANGUAGE = re.compile(r"^lang(?:uage)? ?[:=] *[\"']?([\w-]+)", re.MULTILINE)
+_ENGINES = "r|python3?|julia|ojs|bash|sh|sql|js|markdown|md|html|dot"
+_CELL = re.compile(rf"(?i)\{{({_ENGINES})\b(?![-:])(.*)\}}")
+_BROKEN_TAG = re.compile(rf"<img {LINE}=(\d+) [^<>]*\bsrc\b.*")
+_HOLDER = re.compile(r"<(/?)(?:div|figure|picture|details|table|section|center|a|p|ul)[\s>]", re.I)
+_STARTS_AS_IMAGE = re.compile(r"\s*(?:\[?!\[[^\[\]]*\]\(|<img\s)")
+_ESM = re.compile(r"import\s.*\sfrom\s*[\"']|import\s*[\"']", re.DOTALL)
 
 
 def _line(state: StateBlock, number: int) -> str:
@@ -112,18 +122,6 @@ def _parser(is_mdx: bool) -> MarkdownIt:
     parser.inline.ruler.at("image", _image)
     vars(parser)["validateLink"] = bool  # nothing is rendered for a browser, so any address will do
     return parser.disable("code") if is_mdx else parser
-
-
-_FRONT_MATTER = re.compile(
-    r"(---|\+\+\+)[ \t]*\n(?:\s*#.*\n)*+\s*[\w\"'-]+ ?[:=](?s:.*?)\n\1[ \t]*(?:\n|\Z)"
-)
-_LANGUAGE = re.compile(r"^lang(?:uage)? ?[:=] *[\"']?([\w-]+)", re.MULTILINE)
-_ENGINES = "r|python3?|julia|ojs|bash|sh|sql|js|markdown|md|html|dot"
-_CELL = re.compile(rf"(?i)\{{({_ENGINES})\b(?![-:])(.*)\}}")
-_BROKEN_TAG = re.compile(rf"<img {LINE}=(\d+) [^<>]*\bsrc\b.*")
-_HOLDER = re.compile(r"<(/?)(?:div|figure|picture|details|table|section|center|a|p|ul)[\s>]", re.I)
-_STARTS_AS_IMAGE = re.compile(r"\s*(?:\[?!\[[^\[\]]*\]\(|<img\s)")
-_ESM = re.compile(r"import\s.*\sfrom\s*[\"']|import\s*[\"']", re.DOTALL)
 
 
 def _words(tokens: Sequence[Token] | None) -> str:

@@ -33,6 +33,13 @@ _IMAGE = re.compile(
 _LAYOUT = re.compile(r"\d*x?\d+ ?(?:px|%)?|left|right|cent(?:er|re)|none|", re.IGNORECASE)
 _ONLY_LINKED = ("legend", "link")  # these name a file without showing it
 _LISTS_IMAGES = re.compile(r".*(?:image|gallery|panorama|bild).*")
+_LINE_END = re.compile(f"[\n{CUT_LINE}]")
+_ENDING = re.compile(r"\.(?:jpe?g|png|svg|gif|tif|web|xcf|bmp|og|opus|mp|mid|flac|wav)", re.I)
+_UNSEEN = "\x02"
+_KEPT = ("title", "ns", "text", "base", "dbname", "namespace")
+# Expat reads an unfinished tag again with every chunk.
+_LONGEST_TAG = 1 << 20
+
 
 Topic = tuple[str, str]
 
@@ -52,17 +59,17 @@ def _file_in(part: Part) -> str | None:
 
 def _role(key: str) -> tuple[str, Topic]:
     """`map_caption2` is the caption of the topic (`map`, 2), whose image is `image_map2`."""
-    letters, role = re.sub(r"[\W\d_]", "", key.lower()), "image"
-    for name, words in (("caption", _CAPTION), ("alt", _ALT)):
+    letters, number = re.sub(r"[\W\d_]", "", key.lower()), re.sub(r"\D", "", key)
+    for role, words in (("caption", _CAPTION), ("alt", _ALT)):
         if words.search(letters):
-            letters, role = words.sub("", letters), name
-            break
-    return role, (_IMAGE.sub("", letters), re.sub(r"\D", "", key))
+            return role, (_IMAGE.sub("", words.sub("", letters)), number)
+    return "image", (_IMAGE.sub("", letters), number)
 
 
-def _links_a_file(part: Part, wiki: Wiki) -> bool:
-    links = (node for node in descendants(part.nodes) if node.is_link)
-    return any(wiki.is_file(part.source[node.start + 2 : node.start + 40]) for node in links)
+def _file_links(part: Part, wiki: Wiki) -> list[int]:
+    """Where the links to files start."""
+    starts = (node.start for node in descendants(part.nodes) if node.is_link)
+    return [start for start in starts if wiki.is_file(part.source[start + 2 : start + 40])]
 
 
 def _by_name(named: dict[str, Part], wiki: Wiki) -> Iterator[Slot]:
@@ -71,18 +78,17 @@ def _by_name(named: dict[str, Part], wiki: Wiki) -> Iterator[Slot]:
     for key, value in named.items():
         role, topic = _role(key)
         if role != "image" and not (key.startswith("alt") and topic[0] and _file_in(value)):
-            texts |= {(role, topic): value} if value.raw else {}
-        elif _file_in(value) or _links_a_file(value, wiki):
+            if value.raw:
+                texts[role, topic] = value
+        elif _file_in(value) or _file_links(value, wiki):
             images.append((topic, value))
     topics = {topic for topic, _ in images}
     for (name, number), value in images:
         # A plain `caption` is for a `logo` or a `cover`, where there is no plain `image`.
         is_main = len(images) == 1 and ("", number) not in topics and bool(_file_in(value))
-        options = [(name, number), *([("", number)] if is_main else [])]
-        caption, alt = (
-            next((texts[role, option] for option in options if (role, option) in texts), None)
-            for role in ("caption", "alt")
-        )
+        plain = ("" if is_main else name, number)
+        caption = texts.get(("caption", (name, number))) or texts.get(("caption", plain))
+        alt = texts.get(("alt", (name, number))) or texts.get(("alt", plain))
         yield Slot(value, caption or (named.get("footer") if number else None), alt)
 
 
@@ -110,22 +116,16 @@ def _slots(parts: Sequence[Part], wiki: Wiki) -> Iterator[Slot]:
         yield from _by_position(values, named)
 
 
-_LINE_END = re.compile(f"[\n{CUT_LINE}]")
-_ENDING = re.compile(r"\.(?:jpe?g|png|svg|gif|tif|web|xcf|bmp|og|opus|mp|mid|flac|wav)", re.I)
-_UNSEEN = "\x02"
-
-
 def _outline(page: Part, wiki: Wiki) -> tuple[list[int], list[int], list[int]]:
     """Where paragraphs start, where they end, and where headings are."""
-    pieces, done = [], 0
-    for node in page.nodes:
-        target = page.source[node.start + 2 : node.start + 40]
-        filler = "x" if node.is_link and not wiki.is_unseen(target) else _UNSEEN
-        pieces += [page.source[done : node.start], filler * (node.end - node.start)]
-        done = node.end
+
+    def filler(node: wikitext.Node) -> str:
+        is_seen = node.is_link and not wiki.is_unseen(page.source[node.start + 2 : node.start + 40])
+        return ("x" if is_seen else _UNSEEN) * (node.end - node.start)
+
     starts, ends, headings = list[int](), list[int](), list[int]()
     position = tables = 0
-    for line in "".join([*pieces, page.source[done:]]).split("\n"):
+    for line in page.replaced(filler).split("\n"):
         seen = line.strip(f"{_UNSEEN}{CUT_LINE} \t")
         if seen.lstrip(":").startswith("{|"):
             tables += 1
@@ -145,14 +145,14 @@ def _outline(page: Part, wiki: Wiki) -> tuple[list[int], list[int], list[int]]:
 
 class _PageReader:
     def __init__(self, wiki: Wiki) -> None:
-        self._wiki, self._renderer = wiki, wikitext.Renderer(wiki)
+        self._wiki = wiki
 
     def _use(self, target: str, markup: str, caption: Part | None, alt: Part | None) -> Use:
         name = self._wiki.file_name(html.unescape(target))
         use = Use(name, markup, 0, url=self._wiki.address(name), media=media_of(name))
-        use.caption = self._renderer.text(caption, use.flags) if caption else ""
+        use.caption = self._wiki.text(caption, use.flags) if caption else ""
         if alt:
-            use.description = self._renderer.text(alt, use.flags)
+            use.description = self._wiki.text(alt, use.flags)
             use.alt_status = "present" if use.description else "empty"
         return use
 
@@ -187,8 +187,7 @@ class _PageReader:
                     if name := _file_in(slot.value):
                         yield slot.value.start, self._use(name, "template", slot.caption, slot.alt)
                     else:
-                        links = (node for node in descendants(slot.value.nodes) if node.is_link)
-                        slot_of.update({link.start: slot for link in links})
+                        slot_of |= dict.fromkeys(_file_links(slot.value, self._wiki), slot)
 
     def _in_island(self, island: wikitext.Island) -> Iterator[Use]:
         """Lines are counted from the tag's own."""
@@ -224,17 +223,12 @@ class _PageReader:
         def paragraph(index: int) -> str:
             first, last = (bisect_left(node_starts, at) for at in (starts[index], ends[index]))
             part = Part(source, starts[index], ends[index], page.nodes[first:last])
-            return self._renderer.text(part)
+            return self._wiki.text(part)
 
         for position, use in found:
             use.line += bisect_left(line_ends, position)
             use.context = nearest_paragraph(position, ends, headings, paragraph)
         return [use for _, use in found if use.image]
-
-
-_KEPT = ("title", "ns", "text", "base", "dbname", "namespace")
-# Expat reads an unfinished tag again with every chunk.
-_LONGEST_TAG = 1 << 20
 
 
 class Dump:

@@ -20,6 +20,9 @@ _OPTION = re.compile(r"^(?:#|//|%%)\| ?(.*)", re.MULTILINE)
 _INCLUDED = re.compile(r"include_graphics\(([^()]*)")
 _MARKUP = re.compile(r"<img\s[^<>]*src=|!\[[^\[\]]*\]\(")
 _EXPRESSION = re.compile(r"!expr\b.*")
+_COMMENT = re.compile(r"^# *(capvar-ignore[\w :,-]*)", re.MULTILINE)
+_RAW_FORMATS = {"text/html": "html", "text/restructuredtext": "rst", "text/x-rst": "rst"}
+_OUTPUT_FORMATS = {"text/html": "html", "text/markdown": "markdown"}
 
 
 def _options(code: str, header: str, slots: Slots) -> defaultdict[str, list[str]]:
@@ -57,11 +60,6 @@ def cell_html(code: str, header: str, line: int, slots: Slots, is_quarto: bool) 
     for at in range(count):
         html += Image(*next(figures), f"{at} {content}").tag(line, "cell")
     return html
-
-
-_COMMENT = re.compile(r"^# *(capvar-ignore[\w :,-]*)", re.MULTILINE)
-_RAW_FORMATS = {"text/html": "html", "text/restructuredtext": "rst", "text/x-rst": "rst"}
-_OUTPUT_FORMATS = {"text/html": "html", "text/markdown": "markdown"}
 
 
 class Part(NamedTuple):

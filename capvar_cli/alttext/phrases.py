@@ -62,59 +62,6 @@ _OF_A_PHRASE = re.compile(
 # A longer text says something, whatever it was made from.
 _MOST_WORDS, _MOST_WORDS_OF_A_STEM = 7, 5
 _AGAINST_A_CLASH = re.compile(r"_(?=[A-Za-z]*\d|\w+[A-Z])[A-Za-z\d]{7}$")  # Django's suffix
-
-
-def machine_name(text: str) -> str | None:
-    """Why the text is surely no description."""
-    if len(text) > _LONGEST_NAME:
-        return "It is an address." if re.fullmatch(r"(?:https?|data):\S+", text) else None
-    words = text.split()
-    # "A terminal that lists notes.png" ends as a file does, too.
-    if len(words) > 3 and _NAMES_A_FILE.search(text):
-        return None
-    for why, pattern in _MACHINE_NAMES.items():
-        if re.search(pattern, text, re.IGNORECASE):
-            return why
-    serials = sum(len(word) for word in words if _SERIAL.search(word))
-    return "It is a serial number." if 2 * serials > len(text) else None
-
-
-def is_the_stem(text: str, image: str) -> bool:
-    """`Red fox` for red-fox.jpg is text, and so is one plain word. `red-fox` is the file."""
-    name = unquote(re.split("[?#]", image)[0]).rpartition("/")[2].partition(".")[0]
-    stem, text = (unicodedata.normalize("NFC", part) for part in (_RENDITION.sub("", name), text))
-    stems = (stem, _AGAINST_A_CLASH.sub("", stem))
-    if " " not in text:
-        return not text.isalpha() and text.casefold() in map(str.casefold, stems)
-    # Upload forms drop punctuation from the file's name, and keep it in the text.
-    words = [re.sub(r"[^\w -]", "", name).replace("_", " ").split() for name in (text, *stems)]
-    return words[0] in words[1:] and len(words[0]) <= _MOST_WORDS_OF_A_STEM
-
-
-def working_name(text: str, image: str) -> str | None:
-    """Why the text is likely the name that someone gave a file, which upload forms fill in."""
-    words = text.split()
-    if len(words) > _MOST_WORDS or len(text) > _LONGEST_NAME:
-        return None
-    # A logo's file is often named after its text, and not the other way round.
-    if is_the_stem(text, image) and not re.search(r"(?i)\w logo$", text):
-        return "It is the name of this image's file."
-    # A phrase may well name a variable: "Loss against learning_rate".
-    if any("_" in word.strip("_") for word in words) and not _OF_A_PHRASE.search(text):
-        return "Its words are joined as in a file's name."
-    why = next((why for why, pattern in _WORKING_NAMES.items() if re.search(pattern, text)), None)
-    is_a_word = why and any(wordnet.senses(text.lower(), part) for part in ("noun", "adj"))
-    return None if is_a_word else why
-
-
-def picture_of(image: str) -> str:
-    """The same for the sizes of one picture, and for its light and dark forms."""
-    folder, _, name = image.rpartition("/")
-    name = re.sub(r"#.*|(?:\.[\da-f]{6,8})?\.(?:fill|max|min|width|height)-\d.*", "", name)
-    stem = re.sub(IMAGE_ENDING, "", name)
-    return f"{folder}/{_RENDITION.sub('', stem)}"
-
-
 _POINTER = re.compile(
     r"\b(?:refer(?:s|ring)? to|see|same as|as in|described in|as described in|read) (?:the )?"
     r"(?:(?:image|figure|adjacent|following|accompanying) )?(?:caption|legend|adjacent text)\b"
@@ -172,6 +119,57 @@ _BY_A_PROGRAM = re.compile(
     r"description automatically generated|ai generated content may be incorrect"
     r"|^(?:image may contain|image results? for|related image$)"
 )
+
+
+def machine_name(text: str) -> str | None:
+    """Why the text is surely no description."""
+    if len(text) > _LONGEST_NAME:
+        return "It is an address." if re.fullmatch(r"(?:https?|data):\S+", text) else None
+    words = text.split()
+    # "A terminal that lists notes.png" ends as a file does, too.
+    if len(words) > 3 and _NAMES_A_FILE.search(text):
+        return None
+    for why, pattern in _MACHINE_NAMES.items():
+        if re.search(pattern, text, re.IGNORECASE):
+            return why
+    serials = sum(len(word) for word in words if _SERIAL.search(word))
+    return "It is a serial number." if 2 * serials > len(text) else None
+
+
+def is_the_stem(text: str, image: str) -> bool:
+    """`Red fox` for red-fox.jpg is text, and so is one plain word. `red-fox` is the file."""
+    name = unquote(re.split("[?#]", image)[0]).rpartition("/")[2].partition(".")[0]
+    stem, text = (unicodedata.normalize("NFC", part) for part in (_RENDITION.sub("", name), text))
+    stems = (stem, _AGAINST_A_CLASH.sub("", stem))
+    if " " not in text:
+        return not text.isalpha() and text.casefold() in map(str.casefold, stems)
+    # Upload forms drop punctuation from the file's name, and keep it in the text.
+    words = [re.sub(r"[^\w -]", "", name).replace("_", " ").split() for name in (text, *stems)]
+    return words[0] in words[1:] and len(words[0]) <= _MOST_WORDS_OF_A_STEM
+
+
+def working_name(text: str, image: str) -> str | None:
+    """Why the text is likely the name that someone gave a file, which upload forms fill in."""
+    words = text.split()
+    if len(words) > _MOST_WORDS or len(text) > _LONGEST_NAME:
+        return None
+    # A logo's file is often named after its text, and not the other way round.
+    if is_the_stem(text, image) and not re.search(r"(?i)\w logo$", text):
+        return "It is the name of this image's file."
+    # A phrase may well name a variable: "Loss against learning_rate".
+    if any("_" in word.strip("_") for word in words) and not _OF_A_PHRASE.search(text):
+        return "Its words are joined as in a file's name."
+    why = next((why for why, pattern in _WORKING_NAMES.items() if re.search(pattern, text)), None)
+    is_a_word = why and any(wordnet.senses(text.lower(), part) for part in ("noun", "adj"))
+    return None if is_a_word else why
+
+
+def picture_of(image: str) -> str:
+    """The same for the sizes of one picture, and for its light and dark forms."""
+    folder, _, name = image.rpartition("/")
+    name = re.sub(r"#.*|(?:\.[\da-f]{6,8})?\.(?:fill|max|min|width|height)-\d.*", "", name)
+    stem = re.sub(IMAGE_ENDING, "", name)
+    return f"{folder}/{_RENDITION.sub('', stem)}"
 
 
 def folded(text: str) -> str:

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 from html import escape
 from typing import Any
 
@@ -14,10 +12,15 @@ from docutils.parsers.rst import directives
 from capvar_cli import limits
 from capvar_cli.alttext.shortcodes import Directive
 from capvar_cli.alttext.tags import LINE_ATTRIBUTE, Slots, unread_tag, with_lines
+from capvar_cli.errors import BadRecordError
 
+_PIECE_LINES, LONGEST_BLOCK = 500, 20_000
 _NAME = re.compile(r"(?<![\w.:+-])(\w[\w.:+-]{0,80}?) ?::(?=\s|$)")
 _IMAGE = re.compile(r"\.\. +(?:\|[^|\n]+\| +)?(?:image|figure) ?::.*")
 _ROLE = re.compile(r"(?::[\w:-]+:)?`~?([^`<]*?)\s*(?:<[^`>]*>)?`")
+_SETTINGS: Any = frontend.get_default_settings(rst.Parser)
+_SETTINGS.report_level = _SETTINGS.halt_level = 5
+_SETTINGS.file_insertion_enabled, _SETTINGS.line_length_limit = False, limits.LINE_BYTES
 
 
 def _words(node: nodes.Node) -> str:
@@ -54,27 +57,6 @@ class _AnyDirective(rst.Directive):
         return [nodes.raw("", directive.image(line, settings.slots, caption)), body]
 
 
-@contextmanager
-def _any_directive(text: str) -> Iterator[None]:
-    """docutils has one table of directives for the whole process, so it is put back."""
-    table: dict[str, Any] = vars(directives)["_directives"]
-    saved = dict(table)
-    table.update({name.lower(): _AnyDirective for name in _NAME.findall(text)})
-    try:
-        yield
-    finally:
-        table.clear()
-        table.update(saved)
-
-
-@cache
-def _settings() -> Any:
-    settings = frontend.get_default_settings(rst.Parser)
-    settings.report_level = settings.halt_level = 5
-    settings.file_insertion_enabled, settings.line_length_limit = False, limits.LINE_BYTES
-    return settings
-
-
 def _stray(text: str, line: int) -> Iterator[str]:
     for offset, written in enumerate(text.split("\n")):
         yield from (unread_tag(line + offset, match[0]) for match in _IMAGE.finditer(written))
@@ -84,6 +66,8 @@ def _html(node: nodes.Node, first: int) -> Iterator[str]:
     if isinstance(node, nodes.raw):
         yield node.astext()
     elif isinstance(node, nodes.system_message):  # it quotes what could not be parsed
+        if "title style" in node.astext():  # a piece does not know the levels of those before it
+            yield "<h2></h2>"
         for quoted in node.findall(nodes.literal_block):
             yield from _stray(quoted.astext(), first + node.get("line", 1) - 1)
     elif isinstance(node, nodes.paragraph | nodes.title | nodes.term):
@@ -96,15 +80,36 @@ def _html(node: nodes.Node, first: int) -> Iterator[str]:
             yield from _html(child, first)
 
 
+def _pieces(text: str, first: int) -> Iterator[tuple[int, str]]:
+    """Parts with their first lines. At each list or directive, docutils copies all that follows."""
+    lines, start = text.split("\n"), 0
+    for at, line in enumerate(lines):
+        if at - start > LONGEST_BLOCK:
+            limit = f"a block is over the limit of {LONGEST_BLOCK:,} lines."
+            raise BadRecordError(f"at line {first + at}, {limit} Split it.")
+        is_due = at - start > _PIECE_LINES and not lines[at - 1].strip()
+        # Not in a table, whose columns are spaced, nor before a listing that needs no indent.
+        if is_due and line[:1].strip() and "  " not in line and not lines[at - 2].endswith("::"):
+            yield first + start, "\n".join(lines[start:at])
+            start = at
+    yield first + start, "\n".join(lines[start:])
+
+
 def rst_html(text: str, slots: Slots, first_line: int = 1) -> str:
     if "::" not in text:
         return ""
-    settings = _settings().copy()
-    settings.first_line, settings.slots = first_line, slots
-    document = utils.new_document("page", settings)
-    with _any_directive(text):
-        # docutils would take these for the ends of lines.
-        rst.Parser().parse(
-            re.sub("[\x1c-\x1e\x85\u2028\u2029]", " ", LINE_ATTRIBUTE.sub("", text)), document
-        )
-    return "".join(_html(document, first_line))
+    # docutils would take these for the ends of lines.
+    text = re.sub("[\x1c-\x1e\x85\u2028\u2029]", " ", LINE_ATTRIBUTE.sub("", text))
+    settings, parts = _SETTINGS.copy(), list[str]()
+    # docutils has one table of directives for the whole process, so it is put back.
+    table = vars(directives)["_directives"]
+    named = {name.lower(): _AnyDirective for name in _NAME.findall(text)}
+    vars(directives)["_directives"] = table | named
+    try:
+        for line, piece in list(_pieces(text, first_line)):
+            settings.first_line, settings.slots = line, slots
+            rst.Parser().parse(piece, document := utils.new_document("page", settings))
+            parts += _html(document, line)
+    finally:
+        vars(directives)["_directives"] = table
+    return "".join(parts)

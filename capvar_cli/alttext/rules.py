@@ -92,14 +92,16 @@ def rule(
 @rule("error", "The image has no alt text.", wcag="1.1.1")
 def _missing(case: Case) -> str | None:
     """A screen reader then reads out the file's name, or nothing. Write what a reader would miss
-    without the image. For a link or a button, write where it leads or what it does. Give an image
-    that is only decoration an empty alt text."""
+    without the image. For a link or a button, write where it leads or what it does. Give any other
+    image that is only decoration an empty alt text."""
     status, markup = case.image["alt_status"], str(case.image.get("markup"))
     if status == "from-caption":
         return Milder("Its hidden caption stands in. Check that it describes.")
     if status in ("empty", "missing") and "nameless-link" in (case.image.get("flags") or ()):
         return "It is all that its link holds, so say where the link leads."
     advice = {
+        # A wiki makes each image a link, which an empty text would leave without a name.
+        **dict.fromkeys(("link", "gallery", "imagemap", "template"), DESCRIBE),
         "input": "Say in `alt` what the button does.",
         "area": "Say in `alt` where this part of the map leads.",
         "object": "Say what it holds in `aria-label` or `title`.",
@@ -202,7 +204,7 @@ def _too_long(case: Case) -> str | None:
     return advice if len(case.text) > case.max_length else None
 
 
-def only_names(text: str, has_caption: bool) -> bool:
+def _only_names(text: str, has_caption: bool) -> bool:
     """Where no caption names the subject, the alt text has to. Then only a bare dateline counts."""
     words = [word for word in re.findall(r"[^\W\d_]{2,}", text) if word.lower() not in _SMALL_WORDS]
     common = sum(word.islower() for word in words)
@@ -219,7 +221,7 @@ def _reads_like_caption(case: Case) -> str | None:
     if not likeness or likeness.score < case.threshold:
         return None
     english = case.english or case.text
-    if not only_names(english, bool(case.image["caption"])) or _other_language(case):
+    if not _only_names(english, bool(case.image["caption"])) or _other_language(case):
         return None
     cues = f" (cues: {'; '.join(likeness.cues)})" if likeness.cues else ""
     return f"It names more than it describes{cues}. {DESCRIBE}"

@@ -29,6 +29,37 @@ _LAYOUT = re.compile(
     r"|[\d.]+(?:px|%|r?em|vw)?|\d*x\d+\b.*|\d+x\b.*|\(m(?:in|ax)-.*|[\d, ]+|https?://\S+|/\S*"
     r"|Resize|Fit|Fill|Crop"
 )
+_STRING = r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|`[^`]*+`)"""
+_VALUE = rf"{_STRING}|(?:\{{\{{[^{{}}]*\}}\}}|\[[^\[\]]*\]|\([^()]*\)|[^\s,])++"
+_ARGUMENT = re.compile(
+    rf"(?:(?P<key>[A-Za-z][\w.-]*+)(?:\s*=\s*|:(?!//)\s*))?(?P<value>{_VALUE})"
+    rf"(?P<more>(?:\s*(?:[+~|]|\bor\b)\s*(?:\w+:\s*)?(?:{_VALUE}))*+)",
+    re.DOTALL,
+)
+_TAG = re.compile(r"\{(?:%[-+]?|\{[<%])\s*([\w./-]+)(.*?)/?[-+]?(?:[>%]\}|%)\}", re.DOTALL)
+_MACRO = re.compile(r"\{(?:\{-?|%-?(?:\s*call\s)?)\s*([\w.:]+)\((.*)\)[^()]*\}", re.DOTALL)
+_INCLUDES = ("include", "include_relative", "include_cached", "render", "partial")
+_DASHED_ALT = re.compile(r" --alt (.*?)(?= --\w|$)")
+_BARE_FILE_AND_TEXT = re.compile(rf"\s*([^\s\"',=]+{IMAGE_ENDING}) (?=.* [^\W\d])(\w[^\"=]*)")
+_NO_VARIABLE = re.compile(rf"\S*{IMAGE_ENDING}|[\d.]+\w*%?|\[.*|left|right|center")
+_OUTPUT = re.compile(r"\{\{[^{}]*\}\}")
+_LARGEST = 100_000
+_NAME = re.compile(r"\w[\w-]*(?:/\w[\w-]*)*(?:\.\w+)?")
+_CODE = re.compile(r"\{\{[^{}]*\}\}|\{%[^%]*%\}")
+_PARAMETER = re.compile(r"(?:\binclude\.|\.Get\s+\"?|\.Params\.)([\w-]+)")
+_ASSIGNMENT = re.compile(r"(?:\bassign\s+(\w+)|(\$\w+))\s*:?=([^{}]*)")
+_PLACES = ("layouts/shortcodes", "layouts/_shortcodes", "themes/*/layouts/*shortcodes")
+_LISTINGS = frozenset(
+    "code code-block code-cell code-tab sourcecode literalinclude parsed-literal math raw doctest "
+    "testcode testoutput testsetup ipython jupyter-execute productionlist toctree highlight meta "
+    "include mermaid raw-cell".split()
+)
+# Their pictures are drawn when the site is built.
+_DRAWINGS = set("plot graphviz graph digraph inheritance-diagram uml plantuml tikz".split())
+_DRAWINGS |= {"glue:figure", "altair-plot"}
+_OPTION = re.compile(r":([\w-]+):(?:\s+(.*)|$)")
+_QUOTES = re.compile(r"""^[|>][-+]?\s+|^(["'])(.*)\1$""")
+_YAML_OPTION = re.compile(r"([\w-]+):(?:\s+(.*)|$)")
 
 
 class Definition(NamedTuple):
@@ -91,22 +122,6 @@ def shown_by(call: Call, slots: Slots, definition: Definition | None = None) -> 
     return Image(source, _by_position(call, source) if alt is None else alt, caption)
 
 
-_STRING = r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|`[^`]*+`)"""
-_VALUE = rf"{_STRING}|(?:\{{\{{[^{{}}]*\}}\}}|\[[^\[\]]*\]|\([^()]*\)|[^\s,])++"
-_ARGUMENT = re.compile(
-    rf"(?:(?P<key>[A-Za-z][\w.-]*+)(?:\s*=\s*|:(?!//)\s*))?(?P<value>{_VALUE})"
-    rf"(?P<more>(?:\s*(?:[+~|]|\bor\b)\s*(?:\w+:\s*)?(?:{_VALUE}))*+)",
-    re.DOTALL,
-)
-_TAG = re.compile(r"\{(?:%[-+]?|\{[<%])\s*([\w./-]+)(.*?)/?[-+]?(?:[>%]\}|%)\}", re.DOTALL)
-_MACRO = re.compile(r"\{(?:\{-?|%-?(?:\s*call\s)?)\s*([\w.:]+)\((.*)\)[^()]*\}", re.DOTALL)
-_INCLUDES = ("include", "include_relative", "include_cached", "render", "partial")
-_DASHED_ALT = re.compile(r" --alt (.*?)(?= --\w|$)")
-_BARE_FILE_AND_TEXT = re.compile(rf"\s*([^\s\"',=]+{IMAGE_ENDING}) (?=.* [^\W\d])(\w[^\"=]*)")
-_NO_VARIABLE = re.compile(rf"\S*{IMAGE_ENDING}|[\d.]+\w*%?|\[.*|left|right|center")
-_OUTPUT = re.compile(r"\{\{[^{}]*\}\}")
-
-
 def _unquoted(value: str) -> str | None:
     is_string = re.fullmatch(_STRING, value, re.DOTALL)
     return re.sub(r"""\\(["'])""", r"\1", value[1:-1]) if is_string else None
@@ -148,14 +163,6 @@ def call_in(tag: str, slots: Slots) -> Call | None:
     if (bare := _BARE_FILE_AND_TEXT.fullmatch(rest)) and not re.search(r"\s'|\{", rest):
         return Call(name, {}, [bare[1], bare[2]])
     return arguments(name, rest, slots, not tag.startswith("{{"))
-
-
-_LARGEST = 100_000
-_NAME = re.compile(r"\w[\w-]*(?:/\w[\w-]*)*(?:\.\w+)?")
-_CODE = re.compile(r"\{\{[^{}]*\}\}|\{%[^%]*%\}")
-_PARAMETER = re.compile(r"(?:\binclude\.|\.Get\s+\"?|\.Params\.)([\w-]+)")
-_ASSIGNMENT = re.compile(r"(?:\bassign\s+(\w+)|(\$\w+))\s*:?=([^{}]*)")
-_PLACES = ("layouts/shortcodes", "layouts/_shortcodes", "themes/*/layouts/*shortcodes")
 
 
 def _parameters(code: str, template: str) -> list[str]:
@@ -200,19 +207,6 @@ class Definitions:
         if own.computes(given["alt"] or "" if "alt" in given else " ".join(given)):
             otherwise = None if alts else slots.add(alt)
         return Definition(_parameters(source, template), alts, otherwise)
-
-
-_LISTINGS = frozenset(
-    "code code-block code-cell code-tab sourcecode literalinclude parsed-literal math raw doctest "
-    "testcode testoutput testsetup ipython jupyter-execute productionlist toctree highlight meta "
-    "include mermaid raw-cell".split()
-)
-# Their pictures are drawn when the site is built.
-_DRAWINGS = set("plot graphviz graph digraph inheritance-diagram uml plantuml tikz".split())
-_DRAWINGS |= {"glue:figure", "altair-plot"}
-_OPTION = re.compile(r":([\w-]+):(?:\s+(.*)|$)")
-_QUOTES = re.compile(r"""^[|>][-+]?\s+|^(["'])(.*)\1$""")
-_YAML_OPTION = re.compile(r"([\w-]+):(?:\s+(.*)|$)")
 
 
 class Directive:

@@ -1,38 +1,36 @@
-"""`audit --summary`: how many images have which text, averaged over articles."""
+"""`audit --summary`: how many images have which text, averaged over articles; and its page."""
 
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NotRequired
+from typing import NotRequired, cast
 
 import numpy as np
 
 from capvar_cli import defaults
-from capvar_cli.alttext.rules import RULES, SEVERITIES
-from capvar_cli.analyses import ANALYSES, Analysis
-from capvar_cli.analyses.shared.examples import MOST_PHOTOS
-from capvar_cli.analyses.shared.rows import Interval
+from capvar_cli.alttext.rules import RULES, SEVERITIES, AuditedImage, Finding
+from capvar_cli.analyses import ANALYSES, Analysis, Interval, method_of, ranked
 from capvar_cli.records.inclusion import has_error
 from capvar_cli.records.kinds import TextRecord, marked
 from capvar_cli.records.log import counted
-from capvar_cli.records.record import Record, file_of
+from capvar_cli.records.record import AnyRecord, Record, file_of, where
 from capvar_cli.records.signatures import Provenance, signature
-from capvar_cli.render.cells import Lines, estimate, grids, page
-from capvar_cli.render.sections import Card, Gallery, Section, figure, point, ranked
-from capvar_cli.render.tables import cell
+from capvar_cli.render.document import Card, Chart, Document, Gallery, Line, Table, estimate, point
 from capvar_cli.statistics.inference import FEWEST_IMAGES, Array
 from capvar_cli.statistics.ratios import Ratios
 
-SHARES = {
-    "caption": "With a caption",
-    "alt": "With alt text",
-    "useful_alt": "With useful alt text",
-}
+SHARES = {"caption": "With a caption", "alt": "With alt text", "useful_alt": "With useful alt text"}
 # A summary carries so many images with findings, for its page. An audit's own records carry all.
 WORST_CASES = 2000
-OPEN_PAGES = 10
-_LONGEST_TEXT = 1000
+OPEN_PAGES, SHOWN_PLACES, LONGEST_TEXT = 10, 100, 1000
 _OF_A_CASE = ("location", "article", "image", "path", "description", "caption", "findings")
+_TITLE = "How good is the alt text?"
+_METHOD = (
+    "Alt text was checked by rules, and by a classifier of caption-like text at the threshold "
+    "{threshold}. Shares are averaged and resampled by article."
+)
+# The uses of one image that have the same alt text and break the same rules.
+Places = list[AuditedImage]
 
 
 class AuditRow(Interval):
@@ -42,36 +40,41 @@ class AuditRow(Interval):
     images: int
     articles: int
     exempt: int
-    worst: NotRequired[list[Record]]
+    worst: NotRequired[list[AuditedImage]]
+    unread: NotRequired[int]  # the pages and records with an error
+    errors: NotRequired[list[str]]  # of the first of them
 
 
-def _rank(finding: Record) -> tuple[int, int]:
-    """The worst is the lowest: by severity, and then in the order of the rules."""
-    return SEVERITIES.index(finding["severity"]), [*RULES, finding["rule"]].index(finding["rule"])
+def _rank(finding: Finding) -> tuple[bool, int, int]:
+    """The worst is the lowest: new before known, by severity, and in the order of the rules."""
+    order = [*RULES, finding["rule"]].index(finding["rule"])
+    return not finding.get("new", True), SEVERITIES.index(finding["severity"]), order
 
 
-def _urgency(image: Record) -> tuple[tuple[int, int], int, bool]:
+def _urgency(image: AuditedImage) -> tuple[tuple[bool, int, int], int, bool]:
     """At an equal finding, an image that no caption speaks for comes first."""
     return min(map(_rank, image["findings"])), -len(image["findings"]), bool(image["caption"])
 
 
-def _case(image: Record) -> Record:
-    return {
-        name: value[:_LONGEST_TEXT] + "…"
-        if isinstance(value, str) and value[_LONGEST_TEXT:]
-        else value
-        for name, value in ((name, image.get(name)) for name in _OF_A_CASE)
-    }
+def _case(image: AuditedImage) -> AuditedImage:
+    case: Record = {name: image.get(name) for name in _OF_A_CASE}
+    long = (name for name, text in case.items() if isinstance(text, str) and text[LONGEST_TEXT:])
+    return cast(AuditedImage, case | {name: f"{case[name][:LONGEST_TEXT]}…" for name in long})
 
 
-def summarise_audit(
-    audited: Iterable[Record], resamples: int = defaults.RESAMPLES, seed: int = 0
-) -> list[Record]:
+def _error(record: AuditedImage) -> str:
+    return f"{record.get('article') or record.get('image') or where(record)}: {record['error']}"
+
+
+def summarise_audit(audited: Iterable[AuditedImage], resamples: int, seed: int) -> list[AuditRow]:
     """A row for each of SHARES and each rule. Decoration and hidden images are not counted."""
     measures, provenance, exempt = [*SHARES, *RULES], Provenance(), 0
     counts: defaultdict[str, Array] = defaultdict(lambda: np.zeros(len(measures) + 1))
-    worst: list[Record] = []
-    for image in (image for image in audited if not has_error(image)):
+    worst, errors = list[AuditedImage](), list[str]()
+    for image in audited:
+        if has_error(image):
+            errors.append(_error(image))
+            continue
         provenance.add(image)
         found = {finding["rule"]: finding["severity"] for finding in image["findings"]}
         if image["alt_status"] in ("empty", "hidden", "computed") and not found:
@@ -81,7 +84,8 @@ def summarise_audit(
         is_useful = has_alt and set(found.values()) <= {"note"}
         row = [bool(image["caption"]), has_alt, is_useful, *(rule in found for rule in RULES), 1]
         counts[str(image.get("article") or image["image"])] += row
-        worst += [_case(image)] if found else []
+        if found:
+            worst.append(_case(image))
         if len(worst) > 2 * WORST_CASES:
             worst = heapq.nsmallest(WORST_CASES, worst, _urgency)
     if not counts:
@@ -95,155 +99,125 @@ def summarise_audit(
         for at, measure in enumerate(measures)
     ]
     rows[0]["worst"] = heapq.nsmallest(WORST_CASES, worst, _urgency)
-    return marked("audit-summary", rows, provenance.made_by("audit-summary", signed))
+    if errors:
+        rows[0].update(unread=len(errors), errors=errors[:SHOWN_PLACES])
+    made_by = provenance.made_by("audit-summary", signed)
+    return cast(list[AuditRow], marked("audit-summary", rows, made_by))
 
 
-def share_name(row: Record) -> str:
-    return SHARES.get(row["measure"]) or cell(row["measure"])
+def _grouped(cases: Iterable[AuditedImage], is_new: bool) -> list[Places]:
+    """The new findings, or those that the baseline knows, the worst first."""
+    groups: defaultdict[object, Places] = defaultdict(list)
+    for case in cases:
+        if found := [one for one in case["findings"] if one.get("new", True) == is_new]:
+            key = case["image"], case["description"], *map(_rank, found)
+            groups[key].append({**case, "findings": sorted(found, key=_rank)})
+    return sorted(groups.values(), key=lambda places: _urgency(places[0]))
 
 
-def summary_lines(rows: Sequence[Record]) -> Lines:
-    tables: Lines = {}
-    for row in rows:
-        title = "Images" if row["measure"] in SHARES else "Finding"
-        if title == "Images" or row["count"]:
-            line = {title: share_name(row), "Count": f"{row['count']:,}"}
-            line["Share, per article"] = estimate(row, "share", "", ".1%")
-            tables.setdefault(title, []).append(line)
-    return tables
+def _tally(groups: Iterable[Places]) -> str:
+    counts = Counter(one["severity"] for places in groups for one in places[0]["findings"])
+    return ", ".join(counted(counts[name], f"{name}s") for name in SEVERITIES if counts[name])
 
 
-def summary_note(row: Record) -> str:
-    intervals = "Intervals are 95%, resampling articles."
-    if row["low"] is None:
-        intervals = f"Too few articles for intervals, which need {FEWEST_IMAGES}."
-    return (
-        f"Of {row['images']:,} images in {row['articles']:,} articles; {row['exempt']:,} more are "
-        "hidden, marked as decoration, or have alt text that a template computes. Useful alt text "
-        f"has no error and no warning. {intervals}"
-    )
+def _card(places: Places) -> Card:
+    first, found = places[0], (finding for case in places for finding in case["findings"])
+    notes = [f"{one['severity'].capitalize()}: {one['reason']} [{one['rule']}]" for one in found]
+    at = f"In {len(places):,} places" if places[1:] else "At"
+    if places[SHOWN_PLACES:]:
+        at += f", of which the first {SHOWN_PLACES} are"
+    texts = {"Alt text": first["description"], "Caption": first["caption"]}
+    texts[at] = ", ".join(case["location"] for case in places[:SHOWN_PLACES])
+    notes += [f"{name}: {text}" for name, text in texts.items() if text]
+    image = str(first["image"])
+    return Card(image, list(dict.fromkeys(notes)), image, str(first.get("path") or ""))
 
 
-def summary_table(rows: Sequence[Record]) -> str:
-    return page(grids(summary_lines(rows)), summary_note(rows[0]), rows)
-
-
-TITLE = "How good is the alt text?"
-
-
-def _tally(cases: Iterable[Record]) -> str:
-    counts = Counter(finding["severity"] for case in cases for finding in case["findings"])
-    return ", ".join(counted(n, f"{name}s") for name in SEVERITIES if (n := counts[name]))
-
-
-def _card(case: Record) -> Card:
-    notes = [
-        f"{finding['severity'].capitalize()}: {cell(finding['reason'])} [{finding['rule']}]"
-        for finding in sorted(case["findings"], key=_rank)
-    ]
-    texts = {"Alt text": case["description"], "Caption": case["caption"], "At": case["location"]}
-    notes += [f"{name}: {cell(text)}" for name, text in texts.items() if text]
-    return Card(cell(case["image"]), notes, str(case["image"]), str(case.get("path") or ""))
-
-
-def _by_page(cases: Iterable[Record]) -> list[Gallery]:
+def _by_page(groups: Sequence[Places], opened: int) -> list[Gallery]:
     """The page with the worst finding comes first, and of two such the one with more of them."""
-    pages: defaultdict[str, list[Record]] = defaultdict(list)
-    for case in sorted(cases, key=_urgency):
-        pages[cell(case["article"] or case["location"].rpartition(":")[0]) or "Images"].append(case)
+    pages: defaultdict[str, list[Places]] = defaultdict(list)
+    for places in groups:
+        names = {str(case["article"] or case["location"].rpartition(":")[0]) for case in places}
+        pages["On several pages" if len(names) > 1 else names.pop() or "Images"].append(places)
 
-    def urgency(name: str) -> tuple[tuple[int, int], int]:
-        ranks = [_urgency(case)[0] for case in pages[name]]
+    def urgency(page: tuple[str, list[Places]]) -> tuple[tuple[bool, int, int], int]:
+        ranks = [_urgency(case)[0] for places in page[1] for case in places]
         return ranks[0], -ranks.count(ranks[0])
 
     return [
-        Gallery(
-            f"{name}: {_tally(pages[name])}", [*map(_card, pages[name])], is_open=at < OPEN_PAGES
-        )
-        for at, name in enumerate(sorted(pages, key=urgency))
+        Gallery(f"{name}: {_tally(found)}", [*map(_card, found)], is_open=at < opened)
+        for at, (name, found) in enumerate(sorted(pages.items(), key=urgency))
     ]
 
 
-def _extent(cases: Sequence[Record], rows: Sequence[Record]) -> str:
-    """How much of the audit the page shows."""
-    found = sum(row["count"] for row in rows if row["measure"] not in SHARES)
-    if not found:
-        return "No alt text has a finding."
-    if (shown := sum(len(case["findings"]) for case in cases)) < found:
-        return (
-            f"A summary holds only the worst {shown:,} of the {found:,} findings. For all, give "
-            "the report the output of `capvar audit` without --summary."
-        )
-    pictures = sum(bool(case.get("path")) for case in cases)
-    limit = f" Only the first {MOST_PHOTOS} images are shown." * (pictures > MOST_PHOTOS)
-    return f"To mend: {_tally(cases)}. All are listed by page, the worst first.{limit}"
+def _not_read(count: int, errors: Sequence[str]) -> list[str]:
+    what = "1 page or record" if count == 1 else f"{count:,} pages or records"
+    return [f"{what} could not be checked, and may hide faults. {errors[0]}"] if count else []
 
 
-def audit_section(rows: Sequence[Record], cases: Sequence[Record] | None = None) -> Section:
-    if not rows:
-        return Section(TITLE, ["Every image is hidden, marked as decoration, or computed."])
-    cases = [case for row in rows for case in row.get("worst", ())] if cases is None else cases
+def _shown(name: str, title: str, column: str, rows: Sequence[AuditRow]) -> tuple[Table, Chart]:
+    lines, points = list[Line](), []
+    for row in rows:
+        label, share = SHARES.get(row["measure"], row["measure"]), estimate(row, "share", "", ".1%")
+        lines.append({column: label, "Count": row["count"], "Share, per article": share})
+        points.append(point(label, row, "share"))
+    chart = Chart("dots", name, f"{title}.", points, "Share of an article's images", form="~%")
+    return Table(title, lines), chart
+
+
+def _document(rows: Sequence[AuditRow], cases: Sequence[AuditedImage] = ()) -> Document:
+    first, cases = rows[0], cases or [case for row in rows for case in row.get("worst", ())]
+    new, known, errors = _grouped(cases, True), _grouped(cases, False), first.get("errors", [])
     shares = [row for row in rows if row["measure"] in SHARES]
-    rules = ranked((row for row in rows if row["measure"] not in SHARES and row["count"]), "share")
-    findings = [
-        f"{SHARES[row['measure']]}: {estimate(row, 'share', '', '.1%')} of an article's images."
-        for row in shares
-    ]
-    figures = []
-    for name, caption, charted in (
-        ("alt-text", "Which texts images have.", shares),
-        ("findings", "What is wrong.", rules),
-    ):
-        points = [point(share_name(row), row, "share") for row in charted]
-        figures += figure(name, caption, points, "dots", "Share of an article's images", "~%")
-    advice = [
-        {"Finding": row["measure"], "Why it matters, and what to do": RULES[row["measure"]].help}
-        for row in rules
-        if row["measure"] in RULES
-    ]
-    limits = (
-        "Alt text that passes the rules can still be poor. Only `mismatch` looks at the picture, "
-        "and only with `audit --images`."
+    rules = ranked((row for row in rows if row["measure"] in RULES and row["count"]), "share")
+    scope = " on the pages that were read" if errors else ""
+    verdict = f"To mend: {_tally(new)}." if new else f"There is nothing to mend{scope}."
+    galleries = _by_page(new, OPEN_PAGES)
+    if known:
+        verdict = f"New{scope}: {_tally(new) or 'nothing'}. In the baseline: {_tally(known)}."
+        galleries.append(Gallery("Known from the baseline", inner=_by_page(known, 0)))
+    if errors[1:]:
+        galleries.insert(0, Gallery("Not checked", [*map(Card, errors)], is_open=True))
+    shown, found = sum(len(case["findings"]) for case in cases), sum(row["count"] for row in rules)
+    if shown < found:
+        verdict = f"A summary holds only the worst {shown:,} of the {found:,} findings. For all, "
+        verdict += "give the report the output of `capvar audit` without --summary."
+    useful = f"{estimate(shares[-1], 'share', '', '.1%')} of an article's images{scope}"
+    intervals = "Intervals are 95%, resampling articles."
+    if first["low"] is None:
+        intervals = f"Too few articles for intervals, which need {FEWEST_IMAGES}."
+    advice = [{"Rule": row["measure"], "What to do": RULES[row["measure"]].help} for row in rules]
+    texts, text_chart = _shown("alt-text", "Which texts images have", "Images", shares)
+    faults, fault_chart = _shown("findings", "What is wrong", "Finding", rules)
+    return Document(
+        _TITLE,
+        [*_not_read(first.get("unread", 0), errors), verdict, f"With useful alt text: {useful}."],
+        tables=[texts, faults, Table("The rules", advice, is_detail=True)],
+        notes=[
+            f"Of {counted(first['images'], 'images')} in {counted(first['articles'], 'pages')}; "
+            f"{first['exempt']:,} more are hidden, marked as decoration, or have alt text that a "
+            f"template computes. Useful alt text has no error and no warning. {intervals}"
+        ],
+        method=method_of(rows, "audit", _METHOD),
+        charts=[text_chart, fault_chart],
+        examples=galleries,
+        limits="Alt text that passes the rules can still be poor. Only `mismatch` looks at the "
+        "picture, and only with `audit --images`.",
     )
-    return Section(
-        TITLE,
-        [_extent(cases, rows), *findings, summary_note(rows[0])],
-        figures,
-        {"The rules": advice, **summary_lines(rows)},
-        limits,
-        has_open_tables=True,
-        galleries=_by_page(cases),
-        opening=[findings[-1], _extent(cases, rows)],
-    )
 
 
-def _section_of_images(images: Sequence[Record]) -> Section:
-    return audit_section(summarise_audit(images), [_case(i) for i in images if i["findings"]])
+def _document_of_images(images: Sequence[AuditedImage]) -> Document:
+    if rows := summarise_audit(images, defaults.RESAMPLES, 0):
+        return _document(rows, [_case(i) for i in images if not has_error(i) and i["findings"]])
+    errors = [_error(image) for image in images if has_error(image)]
+    exempt = "Every image that was read is hidden, marked as decoration, or computed."
+    return Document(_TITLE, [*_not_read(len(errors), errors), exempt])
 
 
-_METHOD = (
-    "Alt text was checked by rules, and by a classifier of caption-like text at the "
-    "threshold {threshold}. Shares are averaged and resampled by article."
-)
-ANALYSES.add(
-    Analysis(
-        "audit-summary",
-        40,
-        AuditRow,
-        summary_table,
-        audit_section,
-        method=_METHOD,
-        stage="audit",
-        key=["measure"],
-    )
-)
+def _run_of(image: AnyRecord) -> tuple[str, str]:
+    return file_of(image), image["made_by"]["audit"]
+
+
+ANALYSES.add(Analysis("audit-summary", 40, AuditRow, document=_document, key=["measure"]))
 # The report also takes the images' own records, and summarises them.
-ANALYSES.add(
-    Analysis(
-        "audit",
-        41,
-        TextRecord,
-        section=_section_of_images,
-        run_of=lambda image: (file_of(image), image["made_by"]["audit"]),
-    )
-)
+ANALYSES.add(Analysis("audit", 41, TextRecord, document=_document_of_images, run_of=_run_of))

@@ -185,7 +185,7 @@ def _tag_end(text: str, at: int) -> int | None:
 
 
 def _between(start: str, end: str, first: str = "") -> str:
-    """Stops at the next start, so that a mark which is never closed costs little."""
+    """A pattern that stops at the next start, so that a tag which is never closed costs little."""
     return rf"{start}{first}(?:(?!{start}|{end}|\n[ \t]*\n).)*+{end}"
 
 

@@ -184,7 +184,7 @@ class _Document:
         return self._slots.text(_value(chain[0], tags.CAPTION))
 
     def _flag_link(self, use: Use, link: LexborNode) -> None:
-        if use.alt_status in ("empty", "missing") and not use.caption:
+        if use.alt_status == "missing" or (use.alt_status == "empty" and not use.caption):
             is_bound = any(_bound(node, "alt", "aria-label") for node in link.traverse())
             if not (self._aria_name(link) or self._content(link) or is_bound):
                 use.flags.append("nameless-link")
@@ -221,7 +221,7 @@ class _Document:
         use.media = use.markup if node.tag in ("video", "audio") else _embedded(node) or "image"
         language = next(filter(None, (_value(ancestor, "lang") for ancestor in chain)), "")
         use.lang = None if slots.computes(language) else language
-        if link := next((outer for outer in chain[1:4] if outer.tag in ("a", "button")), None):
+        if link := next((outer for outer in chain[1:] if outer.tag in ("a", "button")), None):
             self._flag_link(use, link)
         return use
 

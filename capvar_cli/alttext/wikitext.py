@@ -27,6 +27,50 @@ _CLOSING = {name: re.compile(rf"</{name}\s*>", re.IGNORECASE) for name in _LITER
 _COMMENT_END = re.compile(r"-->|\Z")
 _AS_TEXT = {ord(sign): f"&#{ord(sign)};" for sign in "[]{}|<>'=_"} | {10: " " + CUT_LINE}
 _TOKEN = re.compile(r"\[\[|\]\]|\{\{|\}\}|\||\[(?:https?:)?//[^\[\]{}\n]*\]")
+FILE_NAMESPACE, CATEGORY_NAMESPACE = "6", "14"
+
+# mwconstants lists each wiki's options, but not which of them means what.
+ALT_NAMES = frozenset(
+    "alt alternativtext alternative alternatif al альт алт εναλλ. ალტ 代替文 替代 替代文本 대체글 "
+    "بديل جایگزین متبادل טקסט טעקסט पाठ अल्ट विकल्प പകരം thay_thế thế wak".split()
+)
+_FRAMES = set("thumb thumbnail frame framed enframed gerahmt cadre encadré marco".split())
+_FRAMES |= {"обрамить", "рамка", "フレーム", "有框"}
+_OF_PLAYERS = {"thumbtime", "start", "end", "disablecontrols", "loop", "muted"}
+TEMPLATE_DROPPED = "template-dropped"
+_FIXED = {
+    **dict.fromkeys(("nbsp", "spaces", "space", "thinsp", "break", "br", "-", "clear"), " "),
+    **dict.fromkeys(("snd", "snds", "spnd", "spaced ndash", "dash"), " – "),
+    **{"ndash": "–", "mdash": "—", "'": "&#39;", "'s": "&#39;s", "=": "=", "!": "&#124;"},
+    **{"·": " · ", "dot": " · ", "co2": "CO2"},
+}
+_NOTES = re.compile(
+    r"(?:cit|sfn|efn|harv|ref|note|clarif|dead link|better source|verif|flagicon|color ?box).*"
+    r"|rp?|cn|fact|when|who|which|anchor|shy|wbr|zwsp|#tag:ref"
+)
+_RANGE_WORDS = {"-", "–", "to", "and", "or", "by", "x", "×"}
+# A dump expands no template. These are the usual ones, with the text that each makes.
+_RULES: dict[str, Callable[[Sequence[str]], str]] = {
+    r"nowrap|nobr|nobold|noitalics?|small(?:er|caps)?|big|larger?|cent(?:er|re)|longitem|resize|"
+    r"lang|rtl-lang|transl(?:iteration)?|script|math|mvar|var|em|strong|su[bp]|sic|unicode|ipa|sc|"
+    r"(?:font ?)?colou?r|nq|nastaliq|polytonic|align|нп\d?": lambda words: "".join(words[-1:]),
+    r"lang-.+|ipa-.+|nihongo|ill|abbr|tooltip|flag|linktext|quote": lambda w: "".join(w[:1]),
+    r"legend(?:0|2|-line|-inline)?|farblegende|légende": lambda words: f" {''.join(words[1:2])} ",
+    r"convert|cvt|val|unité": lambda w: " ".join(w[:4] if _RANGE_WORDS & {*w[1:2]} else w[:2]),
+    r"circa|c\.": lambda words: " ".join(["c.", *words[:1]]),
+    r"as of": lambda words: " ".join(["As of", *words[:1]]),
+    r"s?frac": lambda words: " ".join([*words[:-2], "/".join(["1", *words][-2:])]),
+    r"chem|ipac-en": "".join,
+    r"angbr": lambda words: f"⟨{''.join(words)}⟩",
+    r"e": lambda words: f"×10^{''.join(words)}",
+    r"ship": lambda words: " ".join(words[:2]),
+    r"hlist|ubl|unbulleted list|plainlist|flatlist": ", ".join,
+}
+_SHIPS = ("uss", "hms", "ss", "mv", "rms")
+_EXTERNAL_LINK = re.compile(r"\[(?:https?:)?//[^\s\[\]]*+\s*+([^\[\]]*+)\]")
+_BREAKING = re.compile(r"</?(?:br|p|div|hr|li|ul|ol|t[rdh]|table|center)\b[^<>]*>", re.IGNORECASE)
+_MARKUP = re.compile(r"</?[A-Za-z][^<>]*>|'{2,}|__[A-Z]+__|\[\[|\]\]|\{\{|\}\}|^[*#:;]+", re.M)
+_TABLE_LINE = re.compile(r"^[ \t]*(?:\{\||\|[-}]).*|^[ \t]*[|!]|\|\|", re.M)
 
 
 class Island(NamedTuple):
@@ -57,6 +101,13 @@ class Part(NamedTuple):
     @property
     def raw(self) -> str:
         return self.source[self.start : self.end].replace(CUT_LINE, "").strip()
+
+    def replaced(self, text_of: Callable[[Node], str]) -> str:
+        pieces, done = [], self.start
+        for node in self.nodes:
+            pieces += [self.source[done : node.start], text_of(node)]
+            done = node.end
+        return "".join([*pieces, self.source[done : self.end]])
 
     def named(self) -> tuple[str | None, "Part"]:
         """`name=value` as its two halves."""
@@ -104,8 +155,7 @@ def without_islands(text: str) -> tuple[str, list[Island]]:
 
 def parse(source: str) -> Part:
     """Brackets that never close are text."""
-    stack = [Node(False, -1)]
-    open_templates = 0
+    stack, open_templates = [Node(False, -1)], 0
 
     def give_up() -> None:
         unclosed = stack.pop()
@@ -118,16 +168,18 @@ def parse(source: str) -> Part:
             stack[-1].pipes.append(match.start())
         elif token in ("[[", "{{"):
             stack.append(Node(token == "[[", match.start()))
-            open_templates += 1 if token == "{{" else 0
+            if token == "{{":
+                open_templates += 1
             if len(stack) > limits.NESTING:
                 raise BadRecordError(
                     f"links and templates are nested over {limits.NESTING} deep, which is the "
                     "limit. Mend the page's brackets."
                 )
         elif (token == "]]" and stack[-1].is_link) or (token == "}}" and open_templates):
-            while token == "}}" and stack[-1].is_link:
-                give_up()
-            open_templates -= 1 if token == "}}" else 0
+            if token == "}}":
+                open_templates -= 1
+                while stack[-1].is_link:
+                    give_up()
             node = stack.pop()
             node.end = match.end()
             stack[-1].children.append(node)
@@ -144,20 +196,8 @@ def descendants(nodes: list[Node]) -> Iterator[Node]:
         waiting += node.children[::-1]
 
 
-FILE_NAMESPACE, CATEGORY_NAMESPACE = "6", "14"
-
-# mwconstants lists each wiki's options, but not which of them means what.
-ALT_NAMES = frozenset(
-    "alt alternativtext alternative alternatif al альт алт εναλλ. ალტ 代替文 替代 替代文本 대체글 "
-    "بديل جایگزین متبادل טקסט טעקסט पाठ अल्ट विकल्प പകരം thay_thế thế wak".split()
-)
-_FRAMES = set("thumb thumbnail frame framed enframed gerahmt cadre encadré marco".split())
-_FRAMES |= {"обрамить", "рамка", "フレーム", "有框"}
-_OF_PLAYERS = {"thumbtime", "start", "end", "disablecontrols", "loop", "muted"}
-
-
 class Wiki:
-    """What a wiki calls files and their options, in its own language."""
+    """What a wiki calls files and their options, and how it shows text to a reader."""
 
     def __init__(self, code: str, namespaces: dict[str, str], base: str) -> None:
         def names(key: str, canonical: str) -> set[str]:
@@ -169,6 +209,7 @@ class Wiki:
 
         self._files = names(FILE_NAMESPACE, "File") | {"image"}
         self._unseen = self._files | names(CATEGORY_NAMESPACE, "Category")
+        self._has_dropped = False
         self._base = re.match(r"https?://.+?(?:\?title=|/(?=[^/?]*$))", base)
         own = IMG_OPTION_ALIASES.get(code) or IMG_OPTION_ALIASES.get(code.partition("-")[0], {})
         options = {kind: {*usual, *own.get(kind, ())} for kind, usual in DEF_OPTION_TAGS.items()}
@@ -204,50 +245,6 @@ class Wiki:
         is_numeric = len(written) < 40 and self._numeric.fullmatch(written)
         return written in self._keywords or name in self._parameters or bool(is_numeric)
 
-
-TEMPLATE_DROPPED = "template-dropped"
-
-_FIXED = {
-    **dict.fromkeys(("nbsp", "spaces", "space", "thinsp", "break", "br", "-", "clear"), " "),
-    **dict.fromkeys(("snd", "snds", "spnd", "spaced ndash", "dash"), " – "),
-    **{"ndash": "–", "mdash": "—", "'": "&#39;", "'s": "&#39;s", "=": "=", "!": "&#124;"},
-    **{"·": " · ", "dot": " · ", "co2": "CO2"},
-}
-_NOTES = re.compile(
-    r"(?:cit|sfn|efn|harv|ref|note|clarif|dead link|better source|verif|flagicon|color ?box).*"
-    r"|rp?|cn|fact|when|who|which|anchor|shy|wbr|zwsp|#tag:ref"
-)
-_RANGE_WORDS = {"-", "–", "to", "and", "or", "by", "x", "×"}
-# The names of templates, and the text that each makes of its arguments.
-_RULES: dict[str, Callable[[Sequence[str]], str]] = {
-    r"nowrap|nobr|nobold|noitalics?|small(?:er|caps)?|big|larger?|cent(?:er|re)|longitem|resize|"
-    r"lang|rtl-lang|transl(?:iteration)?|script|math|mvar|var|em|strong|su[bp]|sic|unicode|ipa|sc|"
-    r"(?:font ?)?colou?r|nq|nastaliq|polytonic|align|нп\d?": lambda words: "".join(words[-1:]),
-    r"lang-.+|ipa-.+|nihongo|ill|abbr|tooltip|flag|linktext|quote": lambda w: "".join(w[:1]),
-    r"legend(?:0|2|-line|-inline)?|farblegende|légende": lambda words: f" {''.join(words[1:2])} ",
-    r"convert|cvt|val|unité": lambda w: " ".join(w[:4] if _RANGE_WORDS & {*w[1:2]} else w[:2]),
-    r"circa|c\.": lambda words: " ".join(["c.", *words[:1]]),
-    r"as of": lambda words: " ".join(["As of", *words[:1]]),
-    r"s?frac": lambda words: " ".join([*words[:-2], "/".join(["1", *words][-2:])]),
-    r"chem|ipac-en": "".join,
-    r"angbr": lambda words: f"⟨{''.join(words)}⟩",
-    r"e": lambda words: f"×10^{''.join(words)}",
-    r"ship": lambda words: " ".join(words[:2]),
-    r"hlist|ubl|unbulleted list|plainlist|flatlist": ", ".join,
-}
-_SHIPS = ("uss", "hms", "ss", "mv", "rms")
-_EXTERNAL_LINK = re.compile(r"\[(?:https?:)?//[^\s\[\]]*+\s*+([^\[\]]*+)\]")
-_BREAKING = re.compile(r"</?(?:br|p|div|hr|li|ul|ol|t[rdh]|table|center)\b[^<>]*>", re.IGNORECASE)
-_MARKUP = re.compile(r"</?[A-Za-z][^<>]*>|'{2,}|__[A-Z]+__|\[\[|\]\]|\{\{|\}\}|^[*#:;]+", re.M)
-_TABLE_LINE = re.compile(r"^[ \t]*(?:\{\||\|[-}]).*|^[ \t]*[|!]|\|\|", re.M)
-
-
-class Renderer:
-    """Wikitext as a reader sees it. A dump expands no template, so the usual ones are known."""
-
-    def __init__(self, wiki: Wiki) -> None:
-        self._wiki, self._has_dropped = wiki, False
-
     def text(self, part: Part, flags: list[str] | None = None) -> str:
         """Adds to `flags` where an unknown template may have held words."""
         self._has_dropped = False
@@ -259,17 +256,13 @@ class Renderer:
         return re.sub(r" ?\([ ,;]*\)", "", text)  # brackets whose content was a template
 
     def _expanded(self, part: Part) -> str:
-        pieces, done = [], part.start
-        for node in part.nodes:
-            pieces += [part.source[done : node.start], self._node(node, part.source)]
-            done = node.end
-        return "".join([*pieces, part.source[done : part.end]])
+        return part.replaced(lambda node: self._node(node, part.source))
 
     def _node(self, node: Node, source: str) -> str:
         head, *rest = parts_of(node, source)
         if not node.is_link:
             return self._template(head.raw, rest)
-        if self._wiki.is_unseen(head.raw):
+        if self.is_unseen(head.raw):
             return ""
         return (self._expanded(rest[-1]) if rest else "") or self._expanded(head).lstrip(":")
 

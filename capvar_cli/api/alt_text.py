@@ -15,8 +15,7 @@ from capvar_cli.records import log
 from capvar_cli.records.reader import RecordReader
 
 if TYPE_CHECKING:
-    from capvar_cli.alttext.ci import FindingRow
-    from capvar_cli.alttext.config import Config
+    from capvar_cli.alttext.ci import Config, FindingRow
     from capvar_cli.alttext.rules import AuditedImage
     from capvar_cli.alttext.summary import AuditRow
     from capvar_cli.alttext.uses import ImageRecord
@@ -51,7 +50,7 @@ def extract(
       capvar extract site/ | capvar audit
       capvar extract enwiki.xml.bz2 --paired -o wiki-pairs.jsonl
     """
-    from capvar_cli.alttext.config import Config
+    from capvar_cli.alttext.ci import Config
     from capvar_cli.alttext.extract import Site, extract_images
     from capvar_cli.text.languages import language_option
 
@@ -59,9 +58,10 @@ def extract(
     records = extract_images(site, language_option(lang, "--lang") if lang else None, paired)
     if not download:
         return records
-    from capvar_cli.alttext.download import Downloads
+    from capvar_cli.alttext.download import Downloads, Fetcher
 
-    return Downloads(Path(download), rate, contact, commons_api).add_to(records, site.logins)
+    fetcher = Fetcher(rate, contact, commons_api)
+    return Downloads(Path(download), fetcher, site.logins).add_to(records)
 
 
 class AuditOptions(RunOptions, total=False):
@@ -123,12 +123,11 @@ def audit(
     """
     from capvar_cli.alttext import ci
     from capvar_cli.alttext.audit import Auditor, failure
-    from capvar_cli.alttext.config import Config
     from capvar_cli.alttext.rules import RULES
 
     if summary and run.format == "sarif":
         raise UsageError("SARIF lists findings. Leave out --summary.")
-    config, model = Config(options.listed(disable), each(ignore)), None
+    config, model = ci.Config(options.listed(disable), each(ignore)), None
     for name, origin in config.disabled.items():
         check_choice(name, RULES, origin)
     places = [] if pages else run.inputs(inputs, folders=True)

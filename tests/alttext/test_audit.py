@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from browsing import assert_accessible, chromium
 from helpers import capvar, keyed
 from pages import audit
 from PIL import Image
@@ -187,3 +188,40 @@ def test_only_descriptions_of_pictures_on_disk_are_compared(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path.parent)
     (tmp_path / "a.html").write_text('<img src=a.png alt="A red wall">')
     assert audit(tmp_path.name, pages=True, images=tmp_path.name)[0]["image_fit"] == 1
+
+
+@pytest.fixture
+def site_audit(tmp_path, monkeypatch):
+    """A header on 30 pages, known from a baseline; then a new logo, and a page that is broken."""
+    monkeypatch.chdir(tmp_path)
+    for n in range(30):
+        (tmp_path / f"p{n}.html").write_text("<img src=header.png>")
+    known = audit(".", pages=True)
+    (tmp_path / "z.html").write_text("<a href=/><div><div><picture><img src=logo.png>")
+    (tmp_path / "broken.ipynb").write_text("{")
+    return audit(".", pages=True, baseline=known)
+
+
+def test_the_page_starts_with_what_was_not_read_and_what_is_new(site_audit, tmp_path):
+    capvar_cli.report([*site_audit, *audit(site_audit, summary=True)], output="a.html", quiet=True)
+    with chromium() as page:
+        page.goto((tmp_path / "a.html").as_uri())
+        lines = page.locator("#findings li").all_inner_texts()
+        assert sum("could not be checked" in line and "broken.ipynb" in line for line in lines) == 2
+        assert "broken.ipynb" in lines[0] and "on the pages that were read" in lines[2]
+        part = page.locator("#part-2")
+        titles = part.locator(".gallery > summary").all_text_contents()
+        assert titles == ["z.html: 1 error", "Known from the baseline", "On several pages: 1 error"]
+        logo, header = part.locator(".card").all_text_contents()
+        assert "say where the link leads" in logo and 'alt=""' not in logo
+        assert "In 30 places" in header and all(f"p{n}.html:1" in header for n in range(30))
+        assert part.locator(".card:visible").count() == 1
+        assert_accessible(page)
+
+
+def test_the_page_never_says_that_all_is_well_where_a_page_was_not_read(site_audit):
+    for alt in (GOOD, ""):
+        audited = audit([site_audit[0], {"image": "a.png", "alt": alt}])
+        lines = LexborHTMLParser(capvar_cli.report(audited, quiet=True)).css("#findings li")
+        assert "broken.ipynb" in lines[0].text()
+        assert all(re.search("that (was|were) read", line.text()) for line in lines[1:])

@@ -2,13 +2,10 @@
 
 import json
 import os
-import re
-import shlex
 from pathlib import Path
 
 import pytest
-import yaml
-from helpers import CAPVAR, ROOT, capvar, jsonl, shell
+from helpers import CAPVAR, capvar, jsonl, shell
 
 import capvar_cli
 from capvar_cli.errors import CapvarError, UsageError

@@ -343,3 +343,12 @@ PIECES = [
 def test_any_source_gives_uses_on_its_own_lines(text):
     for ending in ("html", "vue", "md", "mdx", "qmd", "rst", "jsx", "js"):
         assert all(1 <= use["line"] <= text.count("\n") + 1 for use in uses(text, ending))
+
+
+def test_a_long_restructuredtext_page_reads_as_its_parts_do():
+    part = "{0}\n{1}\n\nText {0}.\n\n.. image:: {0}.png\n\n::\n\n.. image:: no.png\n\n"
+    text = "".join(part.format(f"p{n}", "=-~"[n % 3] * 5) for n in range(300))
+    expected = [(f"p{n}.png", 11 * n + 6, f"Text p{n}.") for n in range(300)]
+    assert [(u["image"], u["line"], u["context"]) for u in uses(text, "rst")] == expected
+    (refused,) = extracted(".. only:: html\n\n" + "   - a\n\n   b\n\n" * 6000, "rst")
+    assert "20,000 lines" in refused["error"]
