@@ -9,6 +9,7 @@ import time
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, cast
 from urllib.parse import quote, unquote, urlencode, urljoin, urlsplit
@@ -50,7 +51,9 @@ COMMONS_API = "https://commons.wikimedia.org/w/api.php"
 TITLES_PER_REQUEST = 50
 LONGEST_TITLES = 6000  # in an address, of which servers take about 8 kB
 LONGEST_TITLE_BYTES = len("File:") + 255
-_WIKI_FILE = re.compile(r"Special:FilePath/([^/]+)$|/wikipedia/[\w-]+/(?:thumb/)?\w/\w\w/([^/]+)")
+_WIKI_FILE = re.compile(
+    r"Special:FilePath/([^/]+)$|/wikipedia/(?:(commons)|[\w-]+)/(?:thumb/)?\w/\w\w/([^/]+)"
+)
 _OF_THE_WHOLE_WIKI = ("maxlag", "ratelimited", "readapidenied", "readonly")
 _CREDITS = {"license": "LicenseShortName", "license_url": "LicenseUrl", "author": "Artist"}
 
@@ -209,23 +212,26 @@ class Fetcher:
         raise BadRecordError(f"{cause}. Run again to retry it.")
 
 
-def _file_on_commons(title: str, answer: Record) -> Record | None:
+def _file_on_commons(title: str, reply: Record, is_from_commons: bool) -> Record | None:
     """A file's address and credits, or an `error`. None where Commons does not have it."""
+    if error := reply.get("error"):
+        return {"error": f"Commons refuses the title: {error.get('info')}"}
     # A title can be normalised twice, as Unicode and as a title, and then redirected.
     moves = {
         unquote(move["from"]) if move.get("fromencoded") else move["from"]: move["to"]
         for step in ("normalized", "converted", "redirects")
-        for move in answer.get(step, ())
+        for move in reply["query"].get(step, ())
     }
     while title in moves:
         title = moves.pop(title)
-    page = next((page for page in answer.get("pages", ()) if page.get("title") == title), None)
-    if page is None:
+    pages = (page for page in reply["query"].get("pages", ()) if page.get("title") == title)
+    if (page := next(pages, None)) is None:
         return {"error": f"Commons says nothing of {title}. Check the name."}
     if "invalid" in page:
         return {"error": f"Commons refuses the title: {page.get('invalidreason')} Check the name."}
     info: Record = next(iter(page.get("imageinfo") or ()), {})
-    if not (url := info.get("thumburl") or info.get("url")):
+    is_shared = is_from_commons or page.get("imagerepository") == "shared"
+    if not is_shared or not (url := info.get("thumburl") or info.get("url")):
         return None
     about = {"download_url": url, "commons_url": info.get("descriptionurl")}
     for field, name in _CREDITS.items():
@@ -254,19 +260,22 @@ class Downloads:
     def __init__(self, folder: Path, fetcher: Fetcher, logins: Mapping[str, str]) -> None:
         self._folder, self._fetcher, self._logins = folder, fetcher, logins
         self._failures: dict[str, BadRecordError] = {}
-        self._about: dict[str, Record | None] = {}  # by title
+        self._about: dict[tuple[str, str], Record | None] = {}  # by API and title
 
-    def _title(self, url: str) -> str | None:
-        """The file's title, if the address is that of a file on a wiki."""
+    def _wiki_file(self, url: str) -> tuple[str, str] | None:
+        """The API to ask and the file's title, for a file on a wiki. A local upload has no API."""
         with suppress(ValueError):
             name = _WIKI_FILE.search(urlsplit(url).path)
             if name and (self._fetcher.api or _is_on_wikimedia(url)):
+                # Only a wiki knows whether it has a file of its own by that name.
+                api = urljoin(url, "/w/api.php") if name[1] else ""
+                api = COMMONS_API if name[2] else api
                 # A bar would part two titles, and the API mangles control characters.
-                title = re.sub(r"[_|\0-\x1f]", " ", unquote(name[1] or name[2]))
-                return f"File:{unicodedata.normalize('NFC', title)}"
+                title = re.sub(r"[_|\0-\x1f]", " ", unquote(name[1] or name[3]))
+                return self._fetcher.api or api, f"File:{unicodedata.normalize('NFC', title)}"
         return None
 
-    def _look_up(self, titles: Sequence[str]) -> dict[str, Record | None]:
+    def _look_up(self, api: str, titles: Sequence[str]) -> None:
         """Halves the titles until the address fits, and until a refused title stands alone."""
         if len(titles) == 1 or len(quote("|".join(titles))) <= LONGEST_TITLES:
             query = {
@@ -275,24 +284,25 @@ class Downloads:
                 "iiextmetadatafilter": "|".join(_CREDITS.values()),
                 **{"redirects": 1, "titles": "|".join(titles)},
             }
-            address = urljoin(self._fetcher.api or COMMONS_API, f"?{urlencode(query)}")
-            reply = orjson.loads(self._fetcher.get(address, "api"))
-            if not (error := reply.get("error")):
-                return {title: _file_on_commons(title, reply["query"]) for title in titles}
-            if error.get("code") in _OF_THE_WHOLE_WIKI:
+            reply = orjson.loads(self._fetcher.get(urljoin(api, f"?{urlencode(query)}"), "api"))
+            if (error := reply.get("error")) and error.get("code") in _OF_THE_WHOLE_WIKI:
                 raise BadRecordError(f"{error.get('info')}. Run again later.")
-            if len(titles) == 1:
-                return {titles[0]: {"error": f"Commons refuses the title: {error.get('info')}"}}
-        middle = len(titles) // 2
-        return self._look_up(titles[:middle]) | self._look_up(titles[middle:])
+            if not error or len(titles) == 1:
+                is_commons = api in (COMMONS_API, self._fetcher.api)
+                self._about |= {(api, t): _file_on_commons(t, reply, is_commons) for t in titles}
+                return
+        self._look_up(api, titles[: len(titles) // 2])
+        self._look_up(api, titles[len(titles) // 2 :])
 
-    def _ask_commons(self, urls: Iterable[str]) -> None:
+    def _ask_wikis(self, urls: Iterable[str]) -> None:
         new = (url for url in urls if url not in self._failures and not self._noted(url))
-        titles = sorted(set(filter(None, map(self._title, new))))
+        files = sorted(set(filter(None, map(self._wiki_file, new))))
         too_long = {"error": "the name is longer than a wiki's titles can be. Check it."}
-        asked = [title for title in titles if len(title.encode()) <= LONGEST_TITLE_BYTES]
+        self._about = {file: too_long if file[0] else None for file in files}
+        asked = (file for file in files if file[0] and len(file[1].encode()) <= LONGEST_TITLE_BYTES)
         try:
-            self._about = dict.fromkeys(titles, too_long) | (self._look_up(asked) if asked else {})
+            for api, of_one_wiki in groupby(asked, key=lambda file: file[0]):
+                self._look_up(api, [title for _, title in of_one_wiki])
         except BadRecordError as error:
             raise CapvarError(f"Commons gives no answer: {error}") from None
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -312,15 +322,15 @@ class Downloads:
     def _fetch(self, url: str) -> Record:
         if url in self._failures:
             raise self._failures[url]
-        title = self._title(url)
-        about = self._about[title] if title else {"download_url": self._logins.get(url, url)}
+        on_wiki = self._wiki_file(url)
+        about = self._about[on_wiki] if on_wiki else {"download_url": self._logins.get(url, url)}
         if about and "error" in about:
             raise BadRecordError(about["error"])
         note: Record = {"file": None}
         self._note_file(url).parent.mkdir(parents=True, exist_ok=True)
         if about:
-            content = self._fetcher.get(about["download_url"], "media" if title else "web")
-            note = {"file": f"{_name(url)}.{_ending(content)}", **(about if title else {})}
+            content = self._fetcher.get(about["download_url"], "media" if on_wiki else "web")
+            note = {"file": f"{_name(url)}.{_ending(content)}", **(about if on_wiki else {})}
             with atomic_file(self._folder / note["file"]) as file:
                 file.write_bytes(content)
             log.count("downloaded")
@@ -344,7 +354,7 @@ class Downloads:
         """The records, with `path` and with what Commons says."""
         for batch in batches(records, TITLES_PER_REQUEST):
             urls = {r["url"] for r in batch if "url" in r and r.get("media") == "image"}
-            self._ask_commons(urls)
+            self._ask_wikis(urls)
             for record in batch:
                 made = self._with_file(record) if record.get("url") in urls else [record]
                 yield from cast(list[ImageRecord], made)

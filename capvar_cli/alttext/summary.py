@@ -171,7 +171,7 @@ def _document(rows: Sequence[AuditRow], cases: Sequence[AuditedImage] = ()) -> D
     shares = [row for row in rows if row["measure"] in SHARES]
     rules = ranked((row for row in rows if row["measure"] in RULES and row["count"]), "share")
     scope = " on the pages that were read" if errors else ""
-    verdict = f"To mend: {_tally(new)}." if new else f"There is nothing to mend{scope}."
+    verdict = f"To mend, each image once: {_tally(new)}." if new else f"Nothing to mend{scope}."
     galleries = _by_page(new, OPEN_PAGES)
     if known:
         verdict = f"New{scope}: {_tally(new) or 'nothing'}. In the baseline: {_tally(known)}."
@@ -194,7 +194,7 @@ def _document(rows: Sequence[AuditRow], cases: Sequence[AuditedImage] = ()) -> D
         [*_not_read(first.get("unread", 0), errors), verdict, f"With useful alt text: {useful}."],
         tables=[texts, faults, Table("The rules", advice, is_detail=True)],
         notes=[
-            f"Of {counted(first['images'], 'images')} in {counted(first['articles'], 'pages')}; "
+            f"Of {counted(first['images'], 'images')} on {counted(first['articles'], 'pages')}; "
             f"{first['exempt']:,} more are hidden, marked as decoration, or have alt text that a "
             f"template computes. Useful alt text has no error and no warning. {intervals}"
         ],

@@ -261,3 +261,19 @@ def test_a_busy_server_is_asked_again_when_it_says(waits, tmp_path):
             downloaded(url, page, tmp_path)
     with pytest.raises(UsageError, match="is also the input"):
         downloaded(url, page, tmp_path, output=next(tmp_path.rglob("*.json")))
+
+
+def test_a_wikis_own_file_is_not_taken_for_its_namesake_on_commons(waits, tmp_path, monkeypatch):
+    def wiki(path, url):
+        pages = [
+            {"title": f"File:{n}.png", "imagerepository": at, "imageinfo": [{"url": f"{url}/{n}"}]}
+            for n, at in enumerate(["local", "shared"])
+        ]
+        answer = 200, {}, json.dumps({"query": {"pages": pages}}).encode()
+        return answer if path.startswith("/w/api.php?") else png()
+
+    monkeypatch.setattr(fetching, "WIKIMEDIA", re.compile("127.0.0.1"))
+    with serving(wiki) as (url, asked):
+        page = files(url, "0.png", "1.png") + f"<img src={url}/wikipedia/en/a/ab/2.png>"
+        (shared,) = downloaded(url, page, tmp_path, commons_api=None)
+    assert shared["download_url"] == f"{url}/1" and len(asked) == 3
