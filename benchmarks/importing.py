@@ -17,9 +17,8 @@ def write_coco(path: Path, texts: list[str], megabytes: int) -> int:
         size, count = file.write('{"annotations": ['), 0
         while size < 0.88e6 * megabytes or count % CAPTIONS_PER_IMAGE:
             ids = {"id": count, "image_id": count // CAPTIONS_PER_IMAGE}
-            size += file.write(
-                "," * bool(count) + json.dumps({**ids, "caption": texts[count % len(texts)]})
-            )
+            size += file.write("," if count else "")
+            size += file.write(json.dumps({**ids, "caption": texts[count % len(texts)]}))
             count += 1
         images = range(count // CAPTIONS_PER_IMAGE)
         entries = (

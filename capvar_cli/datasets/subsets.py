@@ -105,12 +105,14 @@ class _Units:
 
     def _picture(self, record: Record, image: str) -> str:
         """A digest of the file, where that is at hand."""
-        from capvar_cli.datasets.pictures import examined
-        from capvar_cli.models.images import image_file
+        name = str(record.get("path") or image)
+        with suppress(BadRecordError, OSError):
+            if self._folder or Path(name).exists():
+                from capvar_cli.datasets.pictures import examined
+                from capvar_cli.models.images import image_file
 
-        with suppress(BadRecordError):
-            return examined(image_file(record, self._folder))[-1]
-        return str(record.get("path") or image)
+                return examined(image_file(record, self._folder))[-1]
+        return name
 
     def add(self, record: Record) -> str:
         unit, image = fields.group_of(record, self._by), fields.image_of(record)

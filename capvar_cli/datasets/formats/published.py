@@ -26,7 +26,7 @@ from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.sheets import column_name
 from capvar_cli.text.languages import normalise_language
-from capvar_cli.text.typography import untokenised
+from capvar_cli.text.treebank import untokenised
 
 # The sample of Concadia that people rated also has the texts of the paper's own model.
 GENERATED = "concadia-model"
