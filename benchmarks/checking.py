@@ -1,32 +1,47 @@
-"""What `check` flags in public captions. Each flagged text is printed, to be read and judged."""
+"""What `check` flags in public captions, and how many model-written refusals it finds.
 
-import json
-import subprocess
+Each flagged caption and each missed refusal is printed, to be read and judged.
+"""
+
+import gzip
 from collections import Counter
 from pathlib import Path
 
-from common import CAPVAR, data_folder, show
+from common import data_folder, read_records, show
+
+import capvar_cli as capvar
+
+REFUSALS = Path(__file__).parents[1] / "tests" / "generation" / "refusals"
+EXCLUDING = ["refusal", "wrong-language", "loop", "chatter", "cut-off"]
 
 
-def imported(*arguments: object) -> bytes:
-    return subprocess.check_output([CAPVAR, "import", "-q", *map(str, arguments)])
+def false_alarms(name: str, records: list[dict], only: list[str]) -> None:
+    flagged = [r for r in capvar.check(records, only=only, quiet=True) if r.get("flags")]
+    for record in flagged:
+        print("   ", record["flags"], repr(record["text"][:70]), repr(record["text"][70:][-50:]))
+    counts = Counter(flag for record in flagged for flag in record["flags"])
+    show(f"{name}: % of {len(records):,} {dict(counts)}", 100 * len(flagged) / len(records))
 
 
-def report(name: str, records: bytes) -> None:
-    lines = subprocess.check_output([CAPVAR, "check", "-q"], input=records).splitlines()
-    flagged = [record for record in map(json.loads, lines) if record.get("flags")]
-    for record in (record for record in flagged if record["flags"] != ["duplicate"]):
-        print(record["flags"], record.get("lang"), record["image"], repr(record["text"][-100:]))
-    show(f"{name}: texts", len(lines))
-    for flag, count in Counter(flag for record in flagged for flag in record["flags"]).items():
-        show(f"  {flag}", count)
+def recall(path: Path) -> None:
+    texts = [line.split("\t")[1] for line in path.read_text(encoding="utf-8").splitlines()]
+    checked = capvar.check([{"text": text} for text in texts], only="refusal", quiet=True)
+    missed = [record["text"] for record in checked if not record.get("flags")]
+    print(*(f"    missed: {text}\n" for text in missed), sep="", end="")
+    show(f"{path.stem}: % found of {len(texts)} refusals", 100 - 100 * len(missed) / len(texts))
 
 
 def main(data: Path) -> None:
-    report("Crossmodal-3600", imported(*sorted(data.glob("xm3600/*.jsonl.gz"))))
+    recall(REFUSALS / "held_out.tsv")
+    for path in sorted(data.glob("xm3600/*.jsonl.gz")):
+        false_alarms(f"Crossmodal-3600 {path.name[:2]}", read_records(path), EXCLUDING)
     files = [*data.glob("long/comprecap/*.json"), *data.glob("long/imageinwords/*.gz")]
-    capeval = imported(data / "long/capeval/gt_caption.jsonl.gz", "--map", "text=gt_caption")
-    report("Long captions", imported(*files) + capeval)
+    long = capvar.import_(data / "long/capeval/gt_caption.jsonl.gz", map="text=gt_caption")
+    false_alarms("Long captions", long + capvar.import_(files), EXCLUDING)
+    packed = b"".join(map(Path.read_bytes, data.glob("multi30k/task2/raw/val.*")))
+    lines = gzip.decompress(packed).decode().splitlines()
+    false_alarms("Multi30k", [{"text": line} for line in lines], ["refusal"])
+    false_alarms("Concadia", capvar.import_(data / "concadia/wiki_split_sample.json"), ["refusal"])
 
 
 if __name__ == "__main__":

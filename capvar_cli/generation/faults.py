@@ -24,6 +24,9 @@ REFUSAL_WORDS = Path(__file__).parents[1] / "data" / "refusal_words.toml"
 # A caption speaks of the picture, and a refusal of the speaker or of the request. It has a
 # sentence with all the parts of one of these, in any words and any order.
 _REFUSALS = (
+    ("speaker", "denial", "picture"),
+    ("speaker", "denial", "task"),
+    ("speaker", "denial", "arrival"),
     ("unable", "seeing", "picture"),
     ("unable", "task"),
     ("text_only",),
@@ -118,13 +121,8 @@ def without_chatter(text: str, source: str = "") -> str:
 def _refusal_words() -> list[dict[str, re.Pattern[str]]]:
     languages = []
     for language, words in tomllib.loads(REFUSAL_WORDS.read_text(encoding="utf-8")).items():
-        word_start = "" if language in ("ja", "zh", "ko") else r"\b"
-        negation, patterns = words.pop("negation", ""), {}
-        for part, pattern in words.items():
-            start = "^" if part == "apology" else word_start
-            pattern = pattern.replace("NEGATION", negation)
-            patterns[part] = re.compile(f"{start}(?:{pattern})", re.IGNORECASE)
-        languages.append(patterns)
+        start = "" if language in ("ja", "zh", "ko") else r"\b"
+        languages.append({part: re.compile(start + words[part], re.IGNORECASE) for part in words})
     return languages
 
 
@@ -136,7 +134,7 @@ def is_refusal(text: str) -> bool:
     for words in _refusal_words():
         if not any(words[parts[0]].search(opening) for parts in _REFUSALS):
             continue
-        for sentence in (words["place"].sub("", sentence) for sentence in sentences):
+        for sentence in (words["scene"].sub("", sentence) for sentence in sentences):
             if any(all(words[part].search(sentence) for part in parts) for parts in _REFUSALS):
                 return True
     return False
