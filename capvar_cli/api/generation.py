@@ -114,20 +114,10 @@ def caption(
     """
     from capvar_cli.generation.caption import CaptionStage, SubjectReader
 
-    stage = partial(
-        CaptionStage,
-        languages=listed(lang),
-        samples=samples,
-        models=list(map(str, each(model))),
-        purpose=purpose,
-        prompts=as_path(prompts),
-        images=as_path(images),
-        server=endpoint_settings(endpoint, workers, retries, timeout, param),
-        temperature=temperature,
-        max_tokens=max_tokens,
-        seed=seed,
-        device=device,
-    )
+    models = list(map(str, each(model)))
+    server = endpoint_settings(endpoint, workers, retries, timeout, param)
+    what = listed(lang), samples, models, purpose, as_path(prompts), as_path(images)
+    stage = partial(CaptionStage, *what, server, temperature, max_tokens, seed, device)
     if endpoint and not model:
         raise UsageError("--endpoint needs --model, with a name that the server knows.")
     generate = _generator(run, no_cache, dry_run, resume)
@@ -212,7 +202,7 @@ def check(
     Example:
       capvar import runs/*.json | capvar check --drop -o captions.jsonl
     """
-    from capvar_cli.generation.check import check_texts
+    from capvar_cli.generation.faults import check_texts
 
     texts = run.shard.of(run.read(records, passes_on=not drop))
     return check_texts(texts, listed(only), listed(group), drop, run.engine)

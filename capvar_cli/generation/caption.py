@@ -21,9 +21,8 @@ from capvar_cli.generation.endpoint import Endpoint, EndpointSettings
 from capvar_cli.generation.stage import GenerationStage
 from capvar_cli.models import hub
 from capvar_cli.models.images import image_digest, image_file, load_image
-from capvar_cli.records import fields, log
+from capvar_cli.records import fields, inclusion, log
 from capvar_cli.records.imagefiles import file_id, files_below, is_image
-from capvar_cli.records.inclusion import has_error, is_usable
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import ERROR_STAGE_FIELD, Located, Record, where
 from capvar_cli.records.signatures import Signature, signature
@@ -190,9 +189,7 @@ class CaptionStage(GenerationStage[Job]):
         usual = SAMPLING_TEMPERATURE if self.samples > 1 else 0.0
         self._temperature = usual if self.temperature is None else self.temperature
         if self.samples > 1 and not self._temperature:
-            raise UsageError(
-                "at --temperature 0 all samples would be the same. Raise it, or use -n 1."
-            )
+            raise UsageError("at --temperature 0 all samples are the same. Raise it, or use -n 1.")
         self._endpoint = self.server and Endpoint(self.server)
         self._name_models(all(primary(tag) == "en" for tag in languages))
         self._max_tokens = self.max_tokens or (ENDPOINT_TOKENS if self.server else LOCAL_TOKENS)
@@ -229,7 +226,7 @@ class CaptionStage(GenerationStage[Job]):
         names = ["caption", "context"]
         if record.get("kind") == "description":
             names.insert(0, "conditioned_on")
-        elif is_usable({"flags": record.get("flags")}):  # a refusal says nothing of the image
+        elif inclusion.EXCLUDING_FLAGS.isdisjoint(fields.flags_of(record)):  # not a refusal
             names.insert(0, "text")
         texts = (text for name in names if isinstance(text := record.get(name), str))
         return next((" ".join(text.split()) for text in texts if text.strip()), None)
@@ -246,7 +243,7 @@ class CaptionStage(GenerationStage[Job]):
         return is_new
 
     def expand(self, record: Record) -> Iterator[Record]:
-        if has_error(record) and not _is_own(record):
+        if inclusion.has_error(record) and not _is_own(record):
             yield record
             return
         is_draft = self.purpose == "description"
@@ -283,8 +280,7 @@ class CaptionStage(GenerationStage[Job]):
     def retries(self, stage: str | None) -> bool:
         return False  # `expand` has made its own failed records anew
 
-    @staticmethod
-    def identity(record: Record) -> Hashable:
+    def identity(self, record: Record) -> Hashable:
         return repr(record.get("id"))
 
     def task(self, record: Record) -> Job | None:

@@ -91,9 +91,7 @@ class Address:
         with suppress(httpx2.InvalidURL):
             url = httpx2.URL(written)
         if url.scheme not in ("http", "https") or not url.host:
-            raise UsageError(
-                "--endpoint takes an http or https address, as http://localhost:11434/v1."
-            )
+            raise UsageError("--endpoint takes an http(s) address, as http://localhost:11434/v1.")
         # OpenAI has a host for each region.
         host = "api.openai.com" if url.host.endswith(".api.openai.com") else url.host
         usual_path, variable = _PROVIDERS.get(host, ("/v1", None))
@@ -114,6 +112,10 @@ class Address:
             if len(secret) > 7:
                 text = text.replace(secret, "[key]")
         return text
+
+    def keeps_failing(self, error: BaseException | None) -> CapvarError:
+        cause = self.redacted(str(error) or repr(error))
+        return CapvarError(f"{self.name} keeps failing: {cause}. Check --endpoint and the server.")
 
 
 def retry_after(headers: httpx2.Headers) -> float | None:
@@ -152,11 +154,8 @@ class Answer:
         self.wait = retry_after(response.headers)  # the seconds that the server asks for
         error = self._body.get("error") or self._body
         self._error: Record = error if isinstance(error, dict) else {"message": error}
-
-    @property
-    def cause(self) -> str:
-        message = " ".join(self._address.redacted(_message(self._error)).split())
-        return f"{self._status}, {message[:300].rstrip('.')}"
+        message = " ".join(address.redacted(_message(self._error)).split())
+        self.cause = f"{self._status}, {message[:300].rstrip('.')}"
 
     def _says(self, pattern: str, *statuses: int) -> bool:
         words = f"{self._error.get('code')} {self._error.get('type')} {self.cause}"
@@ -232,7 +231,7 @@ class _Connection(httpx2.AsyncClient):
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             self._failed_connections += 1
             if not self.has_answered and self._failed_connections > min(1, self._settings.retries):
-                raise _keeps_failing(self._address, error) from None
+                raise self._address.keeps_failing(error) from None
             raise
         answer = Answer(response, self._address)
         self.has_answered |= answer.is_success
@@ -273,11 +272,6 @@ class _Connection(httpx2.AsyncClient):
         )
 
 
-def _keeps_failing(address: Address, error: BaseException) -> CapvarError:
-    cause = address.redacted(str(error) or type(error).__name__)
-    return CapvarError(f"{address.name} keeps failing: {cause}. Check --endpoint and the server.")
-
-
 class Endpoint:
     """It is asynchronous inside, since only that can bound the time of a whole request."""
 
@@ -307,14 +301,14 @@ class Endpoint:
         import openai
 
         self._connection = _Connection(self._address, self._settings)
-        self._completions = openai.AsyncOpenAI(
+        self._create = openai.AsyncOpenAI(
             base_url=self._address.base,
             api_key=self._address.key or "none",
             default_query=self._address.query,
             max_retries=self._settings.retries,
             on_retry=lambda _: log.count("retries"),
             http_client=self._connection,
-        ).chat.completions.with_raw_response
+        ).chat.completions.with_raw_response.create
         # OPENAI_LOG turns on a log of each address, and a query can hold a key.
         logging.getLogger("httpx2").setLevel(logging.WARNING)
         loop = asyncio.new_event_loop()
@@ -383,18 +377,13 @@ class Endpoint:
         import openai
 
         try:
-            raw = await self._completions.create(
-                model=model, messages=messages, extra_body=parameters
-            )
+            raw = await self._create(model=model, messages=messages, extra_body=parameters)
         except openai.APIStatusError as error:
             return error.response
         except openai.APIConnectionError as error:
-            self._failures += 1
-            cause = error.__cause__ or error
+            cause, self._failures = error.__cause__, self._failures + 1
             if self._failures >= FAILURES_IN_A_ROW:
-                raise _keeps_failing(self._address, cause) from None
-            why = self._address.redacted(str(cause) or type(cause).__name__)
-            raise BadRecordError(
-                f"{self.name} failed: {why}. Run again to retry this record."
-            ) from None
+                raise self._address.keeps_failing(cause) from None
+            message = f"{self.name} failed: {self._address.redacted(str(cause) or repr(cause))}."
+            raise BadRecordError(f"{message} Run again to retry this record.") from None
         return raw.http_response

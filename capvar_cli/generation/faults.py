@@ -1,19 +1,32 @@
-"""What can be wrong with a text, one function a flag; and a model's answer, cleaned and flagged."""
+"""Flag what is wrong with a text: a model's answer as it arrives, or any text in `check`."""
 
+import hashlib
 import re
 import tomllib
+import unicodedata
 from collections import Counter
-from collections.abc import Callable
-from functools import cache, lru_cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NotRequired, TypedDict, cast
 
-from capvar_cli.errors import BadRecordError
+import langcodes
+
+from capvar_cli.engine.engines import Engine
+from capvar_cli.engine.stage import Stage, run_on
+from capvar_cli.errors import BadRecordError, check_choice
+from capvar_cli.records import diskmap, fields, inclusion, log
+from capvar_cli.records.batches import Expanded
+from capvar_cli.records.kinds import TextRecord, require_kind
+from capvar_cli.records.record import Record, updated, where
+from capvar_cli.records.signatures import signature
 from capvar_cli.text.detection import detect_language, other_language
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import primary
 
 LENGTH_RATIO, LENGTH_SLACK = 3, 12
+NAMED_GROUPS = 40  # in the closing line
 LONG_TEXT = 400  # letters
 # A long text loops where less than this share of its runs of so many letters is new.
 NEW_SHARE, RUN = 0.65, 40
@@ -83,6 +96,9 @@ _TEMPLATE_MARKS = re.compile(
 )
 
 
+Checked = tuple[str, list[str], str | None]  # a text, its flags, and its language if unexpected
+
+
 class Reply(TypedDict):
     """A model's answer as it came. This is what the cache keeps."""
 
@@ -90,12 +106,6 @@ class Reply(TypedDict):
     cut_off: NotRequired[bool]
     refused: NotRequired[bool]
     dropped: NotRequired[list[str]]  # parameters that the server would not take
-
-
-class Checked(NamedTuple):
-    text: str
-    flags: list[str]
-    detected_language: str | None = None
 
 
 def after_reasoning(text: str) -> str:
@@ -118,26 +128,28 @@ def without_chatter(text: str, source: str = "") -> str:
 
 
 @cache
-def _refusal_words() -> list[dict[str, re.Pattern[str]]]:
-    languages = []
-    for language, words in tomllib.loads(REFUSAL_WORDS.read_text(encoding="utf-8")).items():
+def _refusal_words() -> dict[str, dict[str, re.Pattern[str]]]:
+    languages = tomllib.loads(REFUSAL_WORDS.read_text(encoding="utf-8"))
+    for language, words in languages.items():
         start = "" if language in ("ja", "zh", "ko") else r"\b"
-        languages.append({part: re.compile(start + words[part], re.IGNORECASE) for part in words})
+        words.update({part: re.compile(start + words[part], re.IGNORECASE) for part in words})
     return languages
 
 
-def is_refusal(text: str) -> bool:
+def is_refusal(text: str, language: str = "en") -> bool:
     """Whether it opens by saying that the speaker cannot see, got nothing, or will not help."""
     # A sign that says "I cannot help" is content.
     opening = _QUOTATION.sub("", after_reasoning(text))[:250].replace("\u2019", "'")
     sentences = re.split(r"(?<=[.!?])\s+|[。！？\n]", _REPORTED.sub("", opening).strip())
-    for words in _refusal_words():
-        if not any(words[parts[0]].search(opening) for parts in _REFUSALS):
-            continue
-        for sentence in (words["scene"].sub("", sentence) for sentence in sentences):
-            if any(all(words[part].search(sentence) for part in parts) for parts in _REFUSALS):
-                return True
-    return False
+    # A refusal comes in the language asked for or in English. Text without `lang` can be in any.
+    is_unknown = primary(language) == "en" and is_foreign(opening)
+    return any(
+        all(words[part].search(said) for part in parts)
+        for code, words in _refusal_words().items()
+        if is_unknown or code in ("en", primary(language))
+        for said in (words["scene"].sub("", sentence) for sentence in sentences)
+        for parts in _REFUSALS
+    )
 
 
 def has_loop(text: str) -> bool:
@@ -184,8 +196,6 @@ def is_cut_off(text: str, language: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _script(language: str) -> str:
-    import langcodes
-
     script = str(langcodes.Language.get(language).maximize().script)
     return "Hani" if script in ("Hans", "Hant", "Jpan") else script
 
@@ -217,15 +227,18 @@ def unexpected_language(text: str, language: str | None) -> str | None:
 
 FAULTS: dict[str, Callable[[str, str], bool]] = {
     "empty": lambda text, _: is_empty(text),
-    "refusal": lambda text, _: is_refusal(text),
+    "refusal": is_refusal,
     "loop": lambda text, _: has_loop(text),
     "chatter": lambda text, _: has_chatter(text),
     "cut-off": is_cut_off,
 }
+WRONG_LANGUAGE, DUPLICATE = "wrong-language", "duplicate"
+CHECKS = (*FAULTS, WRONG_LANGUAGE, DUPLICATE)
+Task = tuple[str, str | None]  # a text, and its language if that is stated
 
 
-def clean(reply: Reply, source: str = "") -> Checked:
-    """The answer alone, on one line. `source` is the text that it translates, if it does."""
+def clean(reply: Reply, source: str) -> tuple[str, list[str]]:
+    """The answer alone, on one line, and its flags. `source` is what it translates, or empty."""
     whole = after_reasoning(reply["text"])
     if not whole and (reply.get("cut_off") or _THOUGHT_START.search(reply["text"])):
         raise BadRecordError(
@@ -233,7 +246,7 @@ def clean(reply: Reply, source: str = "") -> Checked:
             "Raise --max-tokens."
         )
     if reply.get("refused") or (is_refusal(whole) and not is_refusal(source)):
-        return Checked(" ".join(whole.split()), ["refusal"])
+        return " ".join(whole.split()), ["refusal"]
     text = without_chatter(whole, source)
     if (quoted := _QUOTED.fullmatch(text)) and not _QUOTED.fullmatch(source):
         text = quoted[1]
@@ -246,12 +259,114 @@ def clean(reply: Reply, source: str = "") -> Checked:
         "loop": has_loop(text) and not has_loop(source),
         "length-ratio": source and longer > LENGTH_RATIO * shorter + LENGTH_SLACK,
     }
-    return Checked(" ".join(text.split()), [flag for flag, is_found in faults.items() if is_found])
+    return " ".join(text.split()), [flag for flag, is_found in faults.items() if is_found]
 
 
 def check(reply: Reply, language: str, source: str = "", source_language: str = "en") -> Checked:
-    text, flags, _ = clean(reply, source)
+    text, flags = clean(reply, source)
     detected = other_language(text, language, source_language)
     if detected and "refusal" not in flags:
-        flags.append("wrong-language")
-    return Checked(text, flags, detected)
+        flags.append(WRONG_LANGUAGE)
+    return text, flags, detected
+
+
+def _text(record: Record) -> str:
+    """A table's empty cell is null or NaN."""
+    is_null = fields.lookup(record, "text") is None and ("text" in record or "caption" in record)
+    return "" if is_null else fields.text_of(record).strip()
+
+
+class CheckStage(Stage[Task]):
+    name, batch_size = "check", 1024
+
+    def __init__(self, wanted: Collection[str]) -> None:
+        self._wanted = wanted
+        self._signature = signature(only=None if len(wanted) == len(CHECKS) else ",".join(wanted))
+
+    def retries(self, stage: str | None) -> bool:
+        return stage == self.name  # checking mends nothing else
+
+    def task(self, record: Record) -> Task:
+        require_kind(record, "text")
+        return _text(record), fields.stated_language(record)
+
+    def signature(self, task: Task) -> str:
+        return self._signature
+
+    def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Record]]:
+        return ((task, self._findings(*task)) for task in tasks)
+
+    def _findings(self, text: str, language: str | None) -> Record:
+        wanted = (name for name in FAULTS if name in self._wanted)
+        flags = [name for name in wanted if FAULTS[name](text, language or "en")]
+        is_judged = WRONG_LANGUAGE in self._wanted and not {"empty", "refusal"} & {*flags}
+        if is_judged and (detected := unexpected_language(text, language)):
+            return {"flags": [*flags, WRONG_LANGUAGE], "detected_lang": detected}
+        return {"flags": flags}
+
+
+def _is_duplicate(record: Record, seen: diskmap.DiskMap) -> bool:
+    """Two sources that agree are no duplicates: dropping one's text would bias a comparison."""
+    words = unicodedata.normalize("NFKC", _text(record)).casefold().rstrip(".。 ").split()
+    image = fields.lookup(record, "image")
+    setting = [
+        str(image).removesuffix(".0") if isinstance(image, float) else str(image),
+        fields.language_of(record),
+        *(record.get(name) for name in ("source", "kind", "pair")),
+    ]
+    key = hashlib.blake2b(repr([setting, words]).encode(), digest_size=12).digest()
+    return bool(words) and not seen.add(key)
+
+
+def _without_stale_flags(record: Record, wanted: Collection[str]) -> Record:
+    """A text may have been mended since an earlier check."""
+    with suppress(BadRecordError):  # the stage meets the same fault, and reports it
+        stages = fields.made_by_of(record).keys() if record.get("flags") else set()
+        # A generator's flags can say what no text shows, such as that the token limit was reached.
+        is_generated = not stages.isdisjoint({"caption", "translate", "fuse"})
+        if (is_generated or "check" in stages) and not record.get("error"):
+            stale = {DUPLICATE, "chatter"} if is_generated else CHECKS
+            flags = [f for f in fields.flags_of(record) if not (f in stale and f in wanted)]
+            record = updated(record, flags=flags)
+            if WRONG_LANGUAGE not in flags:
+                record.pop("detected_lang", None)
+    return record
+
+
+def _count(record: Record, flags: Sequence[str], by: Sequence[str], named: set[str]) -> None:
+    """Counts each flag under the record's group. `named` are the groups that have been."""
+    log.count("flagged")
+    stated = {**record, "lang": fields.stated_language(record)}
+    values = (fields.lookup(stated, name) for name in by)
+    group = " ".join(str(value)[:60] for value in values if value not in (None, ""))
+    if len(named) < NAMED_GROUPS:
+        named.add(group)
+    group = group if group in named else "other groups"
+    for flag in flags:
+        log.count(f"{flag} in {group}" if group else flag)
+    if WRONG_LANGUAGE in flags and not fields.stated_language(record):
+        log.warn(
+            f"{where(record)}: this has no `lang`, so it should be English, and is not. "
+            "Give `capvar import` its --lang.",
+            kind="no language",
+        )
+
+
+def check_texts(
+    records: Iterable[Record], only: Sequence[str], by: Sequence[str], drop: bool, engine: Engine
+) -> Iterator[TextRecord]:
+    for name in only:
+        check_choice(name, CHECKS, "--only")
+    wanted, named = [name for name in CHECKS if name in only or not only], set[str]()
+    fresh = Expanded(records, lambda record: [_without_stale_flags(record, wanted)])
+    with diskmap.disk_map() as seen:
+        for record in run_on(engine, partial(CheckStage, wanted), fresh):
+            if inclusion.is_usable(record, keep_flagged=True):
+                if DUPLICATE in wanted and _is_duplicate(record, seen):
+                    record["flags"] = [*fields.flags_of(record), DUPLICATE]
+                if found := [flag for flag in fields.flags_of(record) if flag in wanted]:
+                    _count(record, found, by, named)
+                    if drop:
+                        log.count("dropped")
+                        continue
+            yield cast(TextRecord, record)

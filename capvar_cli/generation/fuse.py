@@ -1,16 +1,14 @@
 """`select --fuse`: a model writes one caption from several, which is held against them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby
-from typing import cast
+from typing import Any, get_args
 
 from capvar_cli.engine.cache import content_key
 from capvar_cli.engine.engines import LOCAL
 from capvar_cli.engine.stage import Result, Stage, run_on
-from capvar_cli.errors import UsageError
 from capvar_cli.generation import faults
 from capvar_cli.generation.endpoint import Endpoint, EndpointSettings
 from capvar_cli.graphs.graph import Graph, bare_name, make_graph
@@ -86,17 +84,13 @@ def _to_fuse(chosen: Iterable[Record], model: str) -> Iterator[Record]:
         for caption in captions:
             provenance.add(caption)
         shared = {n: c[n] for n in _OF_THE_IMAGE for c in reversed(captions) if c.get(n)}
-        record = {"image": image, **shared, "lang": "en", "source": model}
-        yield Located(
-            {**record, "made_by": provenance.stages(), _SOURCES: captions}, where(captions[0])
-        )
+        new = {"lang": "en", "source": model, "made_by": provenance.stages(), _SOURCES: captions}
+        yield Located({"image": image, **shared, **new}, where(captions[0]))
 
 
 def _comparable(record: Record, number: int) -> list[Record]:
     """The input of a union: the new caption with its chosen ones."""
-    if has_error(record):
-        return [updated(record, capvar_image=number)]
-    sources = zip(record[_SOURCES], record["fused_from"], strict=True)
+    sources = zip(record[_SOURCES], record.get("fused_from", ()), strict=False)
     plain = [{"text": text, "graph": caption.get("graph") or {}} for caption, text in sources]
     return [updated(caption, capvar_image=number) for caption in [*plain, record]]
 
@@ -146,21 +140,16 @@ def _judged(union: Record) -> Record:
     return record
 
 
-def _merged_as(record: Record) -> MergeSettings:
-    """Names are one thing by the method that made them one in the union."""
-    method = Signature.parse(record["made_by"].get("union", "")).get("merge")
-    with suppress(UsageError):
-        return MergeSettings(cast(MergeMode, method))
-    return MergeSettings()
-
-
 def _unions(fused: Iterable[Record], use_cache: bool) -> Iterator[Record]:
     parsed = parse_graphs(fused, use_cache=use_cache)
     if (first := next(parsed, None)) is None:
         return
+    # Names are one thing by the method that made them one in the chosen captions' union.
+    method: Any = Signature.parse(first["made_by"].get("union", "")).get("merge")
+    merging = MergeSettings(method) if method in get_args(MergeMode) else MergeSettings()
     numbered = enumerate(chain([first], parsed))
     captions = (caption for number, record in numbered for caption in _comparable(record, number))
-    yield from union_graphs(captions, _merged_as(first), by=["capvar_image"], is_sorted=True)
+    yield from union_graphs(captions, merging, by=["capvar_image"], is_sorted=True)
 
 
 def fuse_captions(

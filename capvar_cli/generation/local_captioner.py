@@ -147,7 +147,7 @@ class LocalCaptioner:
         joint = getattr(self.processor, "image_processor", None)
         self._images = joint or from_pretrained(AutoImageProcessor, model)
         added = self.tokenizer.added_tokens_decoder
-        self._control_tokens = [token.content for token in added.values() if token.special]
+        self._control_tokens = {at: token.content for at, token in added.items() if token.special}
         self.tokenizer.padding_side = "left"
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         self.image_cap = cap_image_tokens(self.processor, self._images, self.model.config)
@@ -165,7 +165,7 @@ class LocalCaptioner:
             return str(self.processor.apply_chat_template(messages, add_generation_prompt=True))
 
         request = prompt.request
-        for token in self._control_tokens:  # a user's `<image>` is only text
+        for token in self._control_tokens.values():  # a user's `<image>` is only text
             request = request.replace(token, f"{token[0]} {token[1:]}")
         try:
             if prompt.system in (text := rendered(prompt.system, request)):
@@ -231,14 +231,9 @@ class LocalCaptioner:
         )
         has_prompt = not self.is_plain and not self.model.config.is_encoder_decoder
         new = outputs[:, inputs["input_ids"].shape[1] if has_prompt else 1 :].tolist()
-        special = {
-            *self.tokenizer.all_special_ids,
-            *self.tokenizer.convert_tokens_to_ids(self._control_tokens),
-        }
+        ends = {*self.tokenizer.all_special_ids, *self._control_tokens}
+        texts = self.tokenizer.batch_decode(new, skip_special_tokens=True)
         return [
-            {
-                "text": self.tokenizer.decode(ids, skip_special_tokens=True).strip(),
-                "cut_off": len(ids) >= max_tokens and ids[-1] not in special,
-            }
-            for ids in new
+            {"text": text.strip(), "cut_off": len(ids) >= max_tokens and ids[-1] not in ends}
+            for text, ids in zip(texts, new, strict=True)
         ]

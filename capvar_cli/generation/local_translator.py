@@ -30,6 +30,7 @@ LONGEST_OUTPUT = 500  # tokens of a sentence; Marian has 512 positions
 SENTENCES_PER_CALL = 256
 SENTENCES_PER_CORE = 64
 LEAST_READABLE_SHARE = 0.8
+_OPUS_PAIR = re.compile(r"opus-mt-(?:tc-\w+-)?([^-]+)-([^-@]+)")
 _UNSPACED = frozenset({"zh", "ja"})
 WAYS_OUT = (
     "Name another model or its folder with --model, use a server with --endpoint URL --model NAME, "
@@ -76,51 +77,10 @@ def _nllb_code(language: str) -> str:
 
 
 class Frame(NamedTuple):
-    """What goes around a sentence: tokens before it, words before it, and the target's start."""
+    """How a model is told the languages: tokens before a sentence, and the target's start."""
 
-    before: tuple[str, ...] = ()
-    instruction: str = ""
-    target_prefix: tuple[str, ...] = ()
-
-
-def _marian_frame(tokenizer: Any, name: str, source: str, target: str) -> Frame:
-    named = re.search(r"opus-mt-(?:tc-\w+-)?([^-]+)-([^-@]+)", name)
-    stated = named.groups() if named else (tokenizer.source_lang, tokenizer.target_lang)
-    for declared, language, role in zip(stated, (source, target), ("from", "into"), strict=True):
-        # A longer code can be a family of languages, which cannot be checked.
-        if declared and len(declared) == 2 and declared != short_code(language):
-            raise BadRecordError(
-                f"{name} translates {role} `{declared}`, not {language_name(language)}. "
-                "Leave out --model, or choose one for this language."
-            )
-    tags = {token for token in tokenizer.get_vocab() if re.fullmatch(r">>\w+<<", token)}
-    if not tags or (stated[1] == short_code(target) and len(tags) == 1):
-        return Frame()
-    code = _nllb_code(target)
-    wanted = (short_code(target), code.replace("zho", "cmn"), langcodes.get(target).to_alpha3())
-    known = [tag for each in (*wanted, code[:3]) if (tag := f">>{each}<<") in tags]
-    if not known and stated[1] != short_code(target):
-        raise BadRecordError(
-            f"{name} cannot write {language_name(target)}. Choose another --model."
-        )
-    return Frame(before=tuple(known[:1]))
-
-
-def frame_for(family: str, tokenizer: Any, name: str, source: str, target: str) -> Frame:
-    """Raises BadRecordError where the model does not know a language: it would guess silently."""
-    if family == "marian":
-        return _marian_frame(tokenizer, name, source, target)
-    if family != "m2m_100":
-        names = (language_name(primary(language)) for language in (source, target))
-        return Frame(instruction="translate {} to {}: ".format(*names))
-    is_m2m, tags = hasattr(tokenizer, "lang_code_to_token"), []
-    for language in (source, target):
-        tags.append(f"__{short_code(language)}__" if is_m2m else _nllb_code(language))
-        if tokenizer.convert_tokens_to_ids(tags[-1]) in (None, tokenizer.unk_token_id):
-            raise BadRecordError(
-                f"{name} does not know {language_name(language)}. Try --model or --endpoint."
-            )
-    return Frame(before=(tags[0],), target_prefix=(tags[1],))
+    before: Sequence[str] = ()
+    target_prefix: Sequence[str] = ()
 
 
 def output_limit(source_tokens: int) -> int:
@@ -174,14 +134,47 @@ class LocalTranslator:
         kept, written = (sum(map(str.isalpha, letters)) for letters in ("".join(known), text))
         return kept >= LEAST_READABLE_SHARE * written
 
+    def _marian_frame(self, source: str, target: str) -> Frame:
+        named, tokenizer = _OPUS_PAIR.search(self.name), self._tokenizer
+        stated = named.groups() if named else (tokenizer.source_lang, tokenizer.target_lang)
+        for code, language, role in zip(stated, (source, target), ("from", "into"), strict=True):
+            # A longer code can be a family of languages, which cannot be checked.
+            if code and len(code) == 2 and code != short_code(language):
+                raise BadRecordError(
+                    f"{self.name} translates {role} `{code}`, not {language_name(language)}. "
+                    "Leave out --model, or choose one for this language."
+                )
+        tags = {token for token in tokenizer.get_vocab() if re.fullmatch(r">>\w+<<", token)}
+        if not tags or (stated[1] == short_code(target) and len(tags) == 1):
+            return Frame()
+        code = _nllb_code(target)
+        wanted = (short_code(target), code.replace("zho", "cmn"), langcodes.get(target).to_alpha3())
+        known = [tag for spelling in (*wanted, code[:3]) if (tag := f">>{spelling}<<") in tags]
+        if not known and stated[1] != short_code(target):
+            raise self._lacks("write", target)
+        return Frame(before=known[:1])
+
+    def _language_token(self, language: str) -> str:
+        is_m2m = hasattr(self._tokenizer, "lang_code_to_token")
+        token = f"__{short_code(language)}__" if is_m2m else _nllb_code(language)
+        if self._tokenizer.convert_tokens_to_ids(token) in (None, self._tokenizer.unk_token_id):
+            raise self._lacks("know", language)
+        return token
+
+    def _lacks(self, verb: str, language: str) -> BadRecordError:
+        name = language_name(language)
+        return BadRecordError(f"{self.name} does not {verb} {name}. Try --model or --endpoint.")
+
     def _frame(self, source: str, target: str) -> Frame:
-        frame = frame_for(self._family, self._tokenizer, self.name, source, target)
-        if frame.instruction and not self._can_read(langcodes.get(primary(target)).autonym()):
-            raise BadRecordError(
-                f"{self.name} cannot write {language_name(target)}: its tokeniser lacks the "
-                "script. Use another --model or --endpoint."
-            )
-        return frame
+        """Raises BadRecordError where the model lacks a language: it would guess silently."""
+        if self._family == "marian":
+            return self._marian_frame(source, target)
+        if self._family == "m2m_100":
+            return Frame([self._language_token(source)], [self._language_token(target)])
+        if not self._can_read(langcodes.get(primary(target)).autonym()):
+            raise self._lacks("have the script of", target)
+        names = (language_name(primary(language)) for language in (source, target))
+        return Frame(before=self._tokenizer.tokenize("translate {} to {}:".format(*names)))
 
     def check(self, text: str, source: str, target: str) -> None:
         self.frame(source, target)
@@ -210,7 +203,6 @@ class LocalTranslator:
     ) -> list[Reply]:
         """Sentence by sentence: given several at once, these models drop some."""
         frame, tokenizer = self.frame(source, target), self._tokenizer
-        start = [*frame.before, *tokenizer.tokenize(frame.instruction.rstrip())]
         parts = [[tuple(tokens) for tokens in self._parts(text, source)] for text in texts]
         distinct = sorted(set(chain.from_iterable(parts)), key=lambda part: (len(part), part))
         written: dict[tuple[str, ...], list[str]] = {}
@@ -218,7 +210,7 @@ class LocalTranslator:
             batch, skipped = distinct[at : at + SENTENCES_PER_CALL], len(frame.target_prefix)
             longest = min(max_tokens or output_limit(len(batch[-1])), LONGEST_OUTPUT)
             results = weights.translate_batch(
-                [[*start, *part, tokenizer.eos_token] for part in batch],
+                [[*frame.before, *part, tokenizer.eos_token] for part in batch],
                 target_prefix=[list(frame.target_prefix)] * len(batch) if skipped else None,
                 beam_size=self.beams,
                 max_batch_size=min(SENTENCES_PER_CORE, -(-len(batch) // cpu_count())),

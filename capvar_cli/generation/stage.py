@@ -4,6 +4,7 @@ import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,10 @@ from capvar_cli.engine.cache import ResultCache
 from capvar_cli.engine.engines import Engine
 from capvar_cli.engine.stage import Stage, Task, count_work, run_on
 from capvar_cli.errors import UsageError
-from capvar_cli.records import log
+from capvar_cli.records import fields, log, resume
 from capvar_cli.records.batches import Expanded, Filtered
-from capvar_cli.records.fields import made_by_of
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import Record, where
-from capvar_cli.records.resume import recover, written_records
 from capvar_cli.records.shards import Shard
 from capvar_cli.records.signatures import Signature
 
@@ -32,9 +31,8 @@ class GenerationStage(Stage[Task]):
     def expand(self, record: Record) -> Iterable[Record]:
         """The records that one of the input becomes, before their texts are made."""
 
-    @staticmethod
     @abstractmethod
-    def identity(record: Record) -> Hashable:
+    def identity(self, record: Record) -> Hashable:
         """What an expanded record has both before and after the stage."""
 
     @abstractmethod
@@ -61,15 +59,13 @@ class GenerationStage(Stage[Task]):
 
 
 def _check_resumable(stage: GenerationStage[Any], path: Path) -> None:
-    seen = set()
-    for record in written_records(path):
-        if (written := made_by_of(record).get(stage.name)) and written not in seen:
-            seen.add(written)
-            if differences := stage.differences(written):
-                raise UsageError(
-                    f"--resume: {where(record)} was made with other settings: "
-                    f"{'; '.join(differences)}. Use the same options, or choose another -o."
-                )
+    differences = cache(stage.differences)
+    for record in resume.written_records(path):
+        if (written := fields.made_by_of(record).get(stage.name)) and differences(written):
+            raise UsageError(
+                f"--resume: {where(record)} was made with other settings: "
+                f"{'; '.join(differences(written))}. Use the same options, or choose another -o."
+            )
 
 
 def generate(
@@ -85,7 +81,7 @@ def generate(
     stage, finished = make(), Counter[Hashable]()
     if resumed:
         _check_resumable(stage, resumed)
-        finished = recover(resumed, stage.identity)
+        finished = resume.recover(resumed, stage.identity)
 
     def unfinished(record: Record) -> list[Record]:
         if finished and finished[identity := stage.identity(record)]:

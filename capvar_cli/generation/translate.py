@@ -137,8 +137,7 @@ class TranslateStage(GenerationStage[Job]):
         }
         return Located(copy, where(original))
 
-    @staticmethod
-    def identity(record: Record) -> Hashable:
+    def identity(self, record: Record) -> Hashable:
         names = ["id"] if record.get("id") else ["image", "image_id", "text", "caption"]
         return content_key(repr([record.get(name) for name in names]))
 
@@ -249,7 +248,7 @@ class TranslateStage(GenerationStage[Job]):
         assert self._endpoint
         legs: list[faults.Reply] = []
         for model, (source, target) in zip(job.models, pairwise(job.languages), strict=True):
-            text = faults.clean(legs[-1], job.text).text if legs else job.text
+            text = faults.clean(legs[-1], job.text)[0] if legs else job.text
             prompt = PROMPT.format(source=language_name(source), target=language_name(target))
             reply = await self._endpoint.instruct(model, prompt, text, self.max_tokens, self.seed)
             legs.append(reply)
