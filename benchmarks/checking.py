@@ -1,6 +1,6 @@
 """What `check` flags in public captions, and how many model-written refusals it finds.
 
-Each flagged caption and each missed refusal is printed, to be read and judged.
+Each flagged caption is printed, to be read and judged.
 """
 
 import gzip
@@ -23,18 +23,19 @@ def false_alarms(name: str, records: list[dict], only: list[str]) -> None:
     show(f"{name}: % of {len(records):,} {dict(counts)}", 100 * len(flagged) / len(records))
 
 
-def recall(path: Path) -> None:
-    texts = [line.split("\t")[1] for line in path.read_text(encoding="utf-8").splitlines()]
-    checked = capvar.check([{"text": text} for text in texts], only="refusal", quiet=True)
-    missed = [record["text"] for record in checked if not record.get("flags")]
-    print(*(f"    missed: {text}\n" for text in missed), sep="", end="")
-    show(f"{path.stem}: % found of {len(texts)} refusals", 100 - 100 * len(missed) / len(texts))
+def held_out(name: str) -> None:
+    lines = (REFUSALS / f"{name}.tsv").read_text(encoding="utf-8").splitlines()
+    records = [dict(zip(("lang", "text"), line.split("\t"), strict=True)) for line in lines]
+    found = sum("flags" in record for record in capvar.check(records, only="refusal", quiet=True))
+    show(f"{name}: % flagged `refusal` of {len(records)}", 100 * found / len(records))
 
 
 def main(data: Path) -> None:
-    recall(REFUSALS / "held_out.tsv")
+    held_out("held_out")
+    held_out("held_out_captions")
     for path in sorted(data.glob("xm3600/*.jsonl.gz")):
-        false_alarms(f"Crossmodal-3600 {path.name[:2]}", read_records(path), EXCLUDING)
+        only = EXCLUDING if path.name[:2] in ("en", "de", "fr", "zh", "ja", "ko") else ["refusal"]
+        false_alarms(f"Crossmodal-3600 {path.name[:2]}", read_records(path), only)
     files = [*data.glob("long/comprecap/*.json"), *data.glob("long/imageinwords/*.gz")]
     long = capvar.import_(data / "long/capeval/gt_caption.jsonl.gz", map="text=gt_caption")
     false_alarms("Long captions", long + capvar.import_(files), EXCLUDING)

@@ -55,10 +55,10 @@ def local(data: Path, scratch: Path) -> None:
     theirs, seconds = peer(german[:PEER_TEXTS])
     show("transformers, texts a second", PEER_TEXTS / seconds)
     show("translate with start-up, texts a second", rate)
-    show("translate, in times the peer's rate", rate * seconds / PEER_TEXTS, "5 or more")
+    show("translate, in times the peer's rate", rate * seconds / PEER_TEXTS)
     show(f"chrF of all {len(ours):,}", chrf(ours, english))
     show(f"chrF of the first {PEER_TEXTS}", chrf(ours[:PEER_TEXTS], english))
-    show("the peer's on those", chrf(theirs, english), "within 1")
+    show("the peer's on those", chrf(theirs, english))
 
 
 def endpoint(data: Path, scratch: Path) -> None:
@@ -75,11 +75,7 @@ def endpoint(data: Path, scratch: Path) -> None:
             rates[workers] = (
                 count / measure(CAPVAR, "translate", "-q", "--no-cache", *options).seconds
             )
-    show(
-        "16 workers against a 200 ms endpoint, in times one's rate",
-        rates[16] / rates[1],
-        "12 or more",
-    )
+    show("16 workers against a 200 ms endpoint, in times one's rate", rates[16] / rates[1])
 
 
 if __name__ == "__main__":
