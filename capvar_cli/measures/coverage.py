@@ -254,11 +254,3 @@ def count_coverage(unions: Iterable[Record], group: str) -> Iterator[CoverageRow
     sampling = defaults.MAX_DRAWS, defaults.MAX_SETS, 0
     run = Coverage(group, [], None, counts, [], None, False, *sampling, context)
     return coverage_rows(unions, run, WHOLE, LOCAL)
-
-
-# Until `report --analyse` calls count_coverage.
-def CoverageSettings(group: str, measures: object) -> str:
-    return group
-
-
-measure_coverage = count_coverage

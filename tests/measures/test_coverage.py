@@ -218,8 +218,12 @@ def test_shards_that_chose_different_sets_are_not_compared(languages, options):
         api.compare(joined(**options))
     whole = api.coverage(api.union(records, merge="exact"), measure="objects", size=2)
     found, expected = (
-        {(row["set"], row["measure"]): (row["images"], row["mean"]) for row in api.compare(rows)}
-        for rows in (joined(size=2), whole)
+        {
+            (row["set"], row["measure"]): (row["images"], row["mean"])
+            for row in rows
+            if row["images"]
+        }
+        for rows in (api.compare(joined(size=2)), api.compare(whole))
     )
     assert found == expected
 

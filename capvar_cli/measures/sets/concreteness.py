@@ -1,1 +1,0 @@
-from capvar_cli.measures.sets.ranges import packaged_norms as packaged_norms
