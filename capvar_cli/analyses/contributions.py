@@ -11,8 +11,8 @@ from capvar_cli.analyses import ANALYSES, MOST_DOTS, Analysis, Interval, split_b
 from capvar_cli.analyses.inputs import Mentions, require_two_groups, signed, unit_of
 from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.graphs.graph import Part, bare_name
-from capvar_cli.graphs.kinds import OTHER, broad_kind
 from capvar_cli.graphs.store import Element, ImageStore
+from capvar_cli.graphs.vocabulary import OTHER, broad_kind
 from capvar_cli.records import log
 from capvar_cli.records.record import Record
 from capvar_cli.render.document import (

@@ -37,8 +37,7 @@ from capvar_cli.render.document import (
 )
 from capvar_cli.statistics import inference
 from capvar_cli.statistics.inference import Array, divide, mean_rows, present_mean, too_few
-from capvar_cli.text.sentences import split_sentences
-from capvar_cli.text.words import words_of
+from capvar_cli.text.words import split_sentences, words_of
 
 LISTED = 10
 LONGEST_QUOTE = 300

@@ -154,7 +154,7 @@ def union(
       capvar parse-sg captions.jsonl | capvar union -o unions.jsonl
     """
     from capvar_cli.graphs.merger import MergeSettings
-    from capvar_cli.graphs.union import OWN_FIELDS, union_graphs
+    from capvar_cli.graphs.union import OWN_FIELDS, Unions, union_graphs
     from capvar_cli.models.embedders import full_name
     from capvar_cli.models.hub import check_model_name
 
@@ -172,20 +172,11 @@ def union(
         raise UsageError("--by takes fields of the captions, such as `image` or `image,lang`.")
     if run.shard.total > 1 and "image" not in fields:
         raise UsageError("--shard divides by image, and would split these unions. Change --by.")
-    unions = union_graphs(
-        run.read_distinct(records),
-        settings,
-        by=fields,
-        keep_flagged=keep_flagged,
-        min_support=min_support,
-        is_sorted=sorted,
-        # A worker imports the caller's script again, which few Python programs are ready for.
-        may_use_all_cores=run.is_command,
-        shard=run.shard,
-        engine=run.engine,
-        device=device,
-    )
-    return cast(Iterable[UnionRecord], unions)
+    captions = run.read_distinct(records)
+    unions = Unions(settings, fields, keep_flagged, min_support, device)
+    # A worker imports the caller's script again, which few Python programs are ready for.
+    merged = union_graphs(captions, unions, sorted, run.shard, run.engine, run.is_command)
+    return cast(Iterable[UnionRecord], merged)
 
 
 @command

@@ -12,10 +12,10 @@ from capvar_cli.engine.stage import Result, Stage, run_on
 from capvar_cli.generation import faults
 from capvar_cli.generation.endpoint import Endpoint, EndpointSettings
 from capvar_cli.graphs.graph import Graph, bare_name, make_graph
-from capvar_cli.graphs.links import MergeMode, MergeSettings
+from capvar_cli.graphs.merger import MergeMode, MergeSettings
 from capvar_cli.graphs.names import attribute_lemma
 from capvar_cli.graphs.parse import parse_graphs, ungrounded_objects
-from capvar_cli.graphs.union import union_graphs
+from capvar_cli.graphs.union import Unions, union_graphs
 from capvar_cli.records import fields, log
 from capvar_cli.records.inclusion import has_error
 from capvar_cli.records.record import Located, Record, updated, where
@@ -149,7 +149,8 @@ def _unions(fused: Iterable[Record], use_cache: bool) -> Iterator[Record]:
     merging = MergeSettings(method) if method in get_args(MergeMode) else MergeSettings()
     numbered = enumerate(chain([first], parsed))
     captions = (caption for number, record in numbered for caption in _comparable(record, number))
-    yield from union_graphs(captions, merging, by=["capvar_image"], is_sorted=True)
+    unions = Unions(merging, ["capvar_image"], keep_flagged=False, min_support=None, device="auto")
+    yield from union_graphs(captions, unions, is_sorted=True)
 
 
 def fuse_captions(

@@ -22,7 +22,7 @@ from capvar_cli.models.int8 import convert, ctranslate2_device
 from capvar_cli.records import log
 from capvar_cli.records.files import atomic_folder
 from capvar_cli.text.languages import language_name, primary
-from capvar_cli.text.sentences import split_sentences
+from capvar_cli.text.words import split_sentences
 
 MANIFEST = "translator.json"
 LONGEST_SOURCE = 200  # tokens; a longer sentence is translated in parts

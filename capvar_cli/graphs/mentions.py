@@ -260,7 +260,8 @@ class Scene:
         return np.logical_and(self.name_of == self.name_of[:, None], same_number)
 
     def by_mention(self, by_name: Array) -> Array:
-        return by_name.take(self.name_of, 0).take(self.name_of, 1)
+        spread: Array = by_name.take(self.name_of, 0).take(self.name_of, 1)
+        return spread
 
     def _tell_namesakes_apart(self) -> None:
         """Where a caption has a black cat and a white one, its black cat is nobody's white cat.

@@ -23,12 +23,7 @@ from capvar_cli.records.fields import (
     text_id,
 )
 from capvar_cli.records.groups import Groups
-from capvar_cli.records.inclusion import (
-    FLAGGED,
-    has_failed,
-    is_included,
-    is_long_loop,
-)
+from capvar_cli.records.inclusion import FLAGGED, has_failed, is_included, is_long_loop
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.kinds import kind_of, require_kind
 from capvar_cli.records.record import Located, Record, where

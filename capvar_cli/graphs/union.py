@@ -19,13 +19,7 @@ from capvar_cli.records import log
 from capvar_cli.records.batches import has_more_soon
 from capvar_cli.records.fields import flags_of, group_of, language_of
 from capvar_cli.records.groups import adjacent, gathered
-from capvar_cli.records.inclusion import (
-    FLAGGED,
-    has_error,
-    has_failed,
-    is_bare_image,
-    is_usable,
-)
+from capvar_cli.records.inclusion import FLAGGED, has_error, has_failed, is_bare_image, is_usable
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.kinds import KIND_FIELD, UnionRecord, kind_of, require_kind
 from capvar_cli.records.record import Located, Record, where
@@ -44,7 +38,7 @@ Listed = dict[str, str | None]
 
 
 @dataclass(frozen=True)
-class _Unions:
+class Unions:
     """How captions become unions. Each worker gets a copy."""
 
     settings: MergeSettings
@@ -121,7 +115,7 @@ def _finished(union: Record, graphs: dict[int, Graph], signed: str) -> Record:
     return union
 
 
-def _checked(record: Record, unions: _Unions, seen: dict[str, set[str]]) -> list[Record]:
+def _checked(record: Record, unions: Unions, seen: dict[str, set[str]]) -> list[Record]:
     """What passes on for a caption. Its language and source are added to `seen`."""
     log.count("captions")
     if has_failed(record):
@@ -144,18 +138,12 @@ def _checked(record: Record, unions: _Unions, seen: dict[str, set[str]]) -> list
 
 def union_graphs(
     records: Iterable[Record],
-    settings: MergeSettings = MergeSettings(),
-    *,
-    by: Sequence[str] = ("image",),
-    keep_flagged: bool = False,
-    min_support: float | None = None,
-    is_sorted: bool = False,
-    may_use_all_cores: bool = False,
+    unions: Unions,
+    is_sorted: bool,
     shard: Shard = WHOLE,
     engine: Engine = LOCAL,
-    device: str = "auto",
+    may_use_all_cores: bool = False,
 ) -> Iterator[Record]:
-    unions = _Unions(settings, by, keep_flagged, min_support, device)
     seen: dict[str, set[str]] = {"langs": set(), "sources": set()}
 
     def keyed() -> Iterator[tuple[Key | None, Record]]:
@@ -187,7 +175,8 @@ def union_graphs(
         if batch:
             yield batch, listed()
 
-    device = embedder_device(settings.model, device) if settings.uses_encoder else "cpu"
+    settings = unions.settings
+    device = embedder_device(settings.model, unions.device) if settings.uses_encoder else "cpu"
     rest = chunks()
     first = list(islice(rest, 1))  # by now, all of an unsorted input has been counted
     if may_use_all_cores and engine == LOCAL and device == "cpu":

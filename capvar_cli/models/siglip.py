@@ -18,7 +18,7 @@ from capvar_cli.models.devices import placement
 from capvar_cli.models.embedders import Vectors, stored_vectors, unit
 from capvar_cli.models.images import image_digest, load_image
 from capvar_cli.records import log
-from capvar_cli.text.sentences import split_sentences
+from capvar_cli.text.words import split_sentences
 
 KINDS = ("siglip", "siglip2", "clip")
 # An image has so many regions across and down, and each is this share of its side.

@@ -22,7 +22,7 @@ from capvar_cli.studies.designs import CHECK, CONDITIONS, load_texts
 from capvar_cli.studies.folder import IMAGES, Item, Store, Study, assign, load_study
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import language_option, primary
-from capvar_cli.text.typography import untokenised
+from capvar_cli.text.treebank import untokenised
 from capvar_cli.text.words import words_of
 
 SHOWN_PIXELS = 1000

@@ -5,7 +5,7 @@ from functools import cache
 
 from lingua import Language, LanguageDetector, LanguageDetectorBuilder
 
-from capvar_cli.text.languages import primary, small_words
+from capvar_cli.text.languages import primary
 
 # What a model answers in when it ignores the prompt. Few rivals mean few false alarms.
 RIVALS = frozenset({"en", "zh", "de", "fr", "es", "ru", "ja", "ko", "ar"})
@@ -25,7 +25,15 @@ DETECTED = frozenset(
     "ar bg bn ca cs da de el en es fa fi fil fr he hi hr hu id it ja ko mi nl no pl pt ro ru sv "
     "sw ta te th tr uk ur vi zh".split()
 )
-
+_ENGLISH_WORDS = frozenset(
+    "a an the and of on in with is are at to for from by its his her their near some two".split()
+)
+_FOREIGN_WORDS = frozenset(
+    "ein eine einer einem einen der das und mit auf im ist zwei vor dem "
+    "un une le les des du et avec sur dans est deux au "
+    "una el los las con y en del sobre dos il di che sul nel um uma com em "
+    "een het van op met och med på og ja na se w z ve bir yang dan".split()
+)
 _OTHER_CODES = {"tl": "fil", "nb": "no"}
 _CODES = {
     language: _OTHER_CODES.get(code := language.iso_code_639_1.name.lower(), code)
@@ -52,8 +60,9 @@ def detect_language(text: str) -> str | None:
     likelihoods = _likelihoods(text, DETECTED)
     best = _likeliest(likelihoods)
     # Short texts are near a tie, which their small words break. No `lang` means English.
-    english, foreign = small_words(text)
-    odds = ODDS_AGAINST_ENGLISH if english > foreign else 1 if foreign > english else WRONG_ODDS
+    words = set(re.findall(r"[^\W\d]+", text.lower()))
+    lead = len(words & _ENGLISH_WORDS) - len(words & _FOREIGN_WORDS)
+    odds = ODDS_AGAINST_ENGLISH if lead > 0 else 1 if lead < 0 else WRONG_ODDS
     if likelihoods[best] < odds * likelihoods["en"]:
         return "en"
     return best if likelihoods[best] else None

@@ -1,4 +1,4 @@
-"""Language tags as people write them, and the commonest words of some languages."""
+"""Language tags as people write them."""
 
 import re
 from functools import lru_cache
@@ -9,15 +9,6 @@ from capvar_cli.errors import BadRecordError, UsageError
 _USUAL = frozenset(
     "ar bn cs da de el en es fa fi fil fr he hi hr hu id it ja ko mi nl no pl pt quz ro ru sv sw "
     "te th tr uk vi zh".split()
-)
-_ENGLISH_WORDS = frozenset(
-    "a an the and of on in with is are at to for from by its his her their near some two".split()
-)
-_FOREIGN_WORDS = frozenset(
-    "ein eine einer einem einen der das und mit auf im ist zwei vor dem "
-    "un une le les des du et avec sur dans est deux au "
-    "una el los las con y en del sobre dos il di che sul nel um uma com em "
-    "een het van op met och med på og ja na se w z ve bir yang dan".split()
 )
 
 
@@ -68,9 +59,3 @@ def language_name(tag: str) -> str:
     import langcodes
 
     return langcodes.Language.get(tag).display_name()
-
-
-def small_words(text: str) -> tuple[int, int]:
-    """How many different articles and prepositions are English, and how many are not."""
-    words = set(re.findall(r"[^\W\d]+", text.lower()))
-    return len(words & _ENGLISH_WORDS), len(words & _FOREIGN_WORDS)

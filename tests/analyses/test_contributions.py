@@ -5,7 +5,7 @@ import pytest
 from helpers import capvar, keyed, parsed
 
 import capvar_cli as api
-from capvar_cli.graphs.kinds import broad_kind
+from capvar_cli.graphs.vocabulary import broad_kind
 
 THINGS = "dog man pizza tree car chair river cup church hat".split()
 

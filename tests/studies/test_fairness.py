@@ -20,7 +20,7 @@ from taking_part import (
 import capvar_cli
 from capvar_cli import CapvarError
 from capvar_cli.studies.designs import is_in_language
-from capvar_cli.text.typography import untokenised
+from capvar_cli.text.treebank import untokenised
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.models.devices import placement
 from capvar_cli.models.hub import announce_download, from_pretrained, load_tokenizer
 from capvar_cli.records import log
-from capvar_cli.text.typography import untokenised
+from capvar_cli.text.treebank import untokenised
 from capvar_cli.text.words import words_of
 from capvar_cli.training.describer import consensus
 from capvar_cli.training.describer.corpus import Subject, Task

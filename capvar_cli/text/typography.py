@@ -1,5 +1,0 @@
-"""Moved."""
-
-from capvar_cli.text.treebank import untokenised
-
-__all__ = ["untokenised"]
