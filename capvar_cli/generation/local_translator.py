@@ -27,8 +27,7 @@ from capvar_cli.text.words import split_sentences
 MANIFEST = "translator.json"
 LONGEST_SOURCE = 200  # tokens; a longer sentence is translated in parts
 LONGEST_OUTPUT = 500  # tokens of a sentence; Marian has 512 positions
-SENTENCES_PER_CALL = 256
-SENTENCES_PER_CORE = 64
+SENTENCES_PER_CALL, SENTENCES_PER_CORE = 256, 64
 LEAST_READABLE_SHARE = 0.8
 _OPUS_PAIR = re.compile(r"opus-mt-(?:tc-\w+-)?([^-]+)-([^-@]+)")
 _UNSPACED = frozenset({"zh", "ja"})

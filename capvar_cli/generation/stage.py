@@ -95,6 +95,6 @@ def generate(
     if dry_run:
         return iter([count_work(stage, wanted, ResultCache() if use_cache else None)])
     known = shard.of(records.ahead()) if isinstance(records, RecordReader) else ()
-    scout = make()
+    scout = make()  # since expanding a record changes what a stage has seen
     ahead = chain(chain.from_iterable(map(scout.expand, known)), scout.overdue())
     return run_on(engine, make, wanted, use_cache, log.within(log.RunLog(held=[]), ahead))

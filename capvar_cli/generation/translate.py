@@ -182,12 +182,10 @@ class TranslateStage(GenerationStage[Job]):
             self._router.announce(paths)
 
     def task(self, record: Record) -> Job | None:
-        if not self._takes(record):
+        if not self._takes(record) or fields.is_translated(record, self._field):
             return None
         text, languages = " ".join(fields.text_of(record).split()), self._languages(record)
         if languages is None:
-            if fields.is_translated(record, self._field):
-                return None
             if not record.get("lang") and self.source == "auto" and any(map(str.isalpha, text)):
                 raise BadRecordError("the language cannot be detected. Set `lang`, or use --from.")
             if self.target == "en":

@@ -67,7 +67,7 @@ def test_the_readmes_first_pipeline_runs_from_a_wheel_with_the_default_models(tm
     print(result.stderr, result.stdout)
     assert "Do 3 captions from different languages" in result.stdout
     assert re.search(r"^de\+en\+ja +50 ", result.stdout, re.MULTILINE)
-    assert f"model:{defaults.MULTILINGUAL_CAPTIONER}|" in result.stdout
+    assert f"model:{defaults.MULTILINGUAL_CAPTIONER}@" in result.stdout
     assert "German to English: Helsinki-NLP/opus-mt-de-en (1 MB to download)" in result.stderr
     assert max(hub.downloads.values()) == 1
 
