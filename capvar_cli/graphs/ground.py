@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from capvar_cli import defaults, limits
 from capvar_cli.engine.cache import content_key
-from capvar_cli.engine.engines import LOCAL, Engine
+from capvar_cli.engine.engines import Engine
 from capvar_cli.engine.stage import Result, Stage, run_on
 from capvar_cli.errors import BadRecordError
 from capvar_cli.graphs.graph import Graph, bare_name, graph_of
@@ -182,12 +182,11 @@ class GroundStage(Stage[Question]):
 
 def ground_objects(
     records: Iterable[Record],
-    *,
-    images: Path | None = None,
-    model: str = defaults.GROUNDING_MODEL,
-    device: str = "auto",
-    use_cache: bool = True,
-    engine: Engine = LOCAL,
+    images: Path | None,
+    model: str,
+    device: str,
+    use_cache: bool,
+    engine: Engine,
 ) -> Iterator[Record]:
     make = partial(GroundStage, images, model, device, use_cache)
     return run_on(engine, make, records, use_cache)

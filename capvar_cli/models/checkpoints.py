@@ -1,5 +1,6 @@
 """Weights and training states as safetensors: atomic, versioned, and with a JSON description."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import orjson
@@ -60,45 +61,41 @@ def restore_weights(network: torch.nn.Module, tensors: dict[str, torch.Tensor]) 
     network.load_state_dict(weights, strict=False)
 
 
+@dataclass
 class Checkpoint:
     """The state after an epoch. `run` stands for the data and options that led to it."""
 
-    def __init__(
-        self,
-        out: Path,
-        version: int,
-        run: str,
-        network: torch.nn.Module,
-        optimizer: torch.optim.Optimizer,
-    ) -> None:
-        self._file, self._version, self._run = out / CHECKPOINT, version, run
-        self._network, self._optimizer = network, optimizer
+    out: Path
+    version: int
+    run: str
+    network: torch.nn.Module
+    optimizer: torch.optim.Optimizer
 
     def save(self, about: Record) -> None:
         tensors: dict[str, torch.Tensor] = {
             f"model/{name}": value
-            for name, value in self._network.named_parameters()
+            for name, value in self.network.named_parameters()
             if value.requires_grad
         }
-        for number, state in self._optimizer.state_dict()["state"].items():
+        for number, state in self.optimizer.state_dict()["state"].items():
             tensors.update({f"optimizer/{number}/{name}": value for name, value in state.items()})
-        save_tensors(tensors, {"run": self._run, **about}, self._version, self._file)
+        save_tensors(tensors, {"run": self.run, **about}, self.version, self.out / CHECKPOINT)
 
     def restore(self) -> Record:
         """Returns what was saved with it, which is nothing where there is no checkpoint."""
-        if not self._file.exists():
+        if not (self.out / CHECKPOINT).exists():
             return {}
-        tensors, about = load_tensors(self._file, self._version)
-        if about["run"] != self._run:
+        tensors, about = load_tensors(self.out / CHECKPOINT, self.version)
+        if about["run"] != self.run:
             raise CapvarError(
-                f"{self._file.parent} was trained on other data or with other options. Resume "
+                f"{self.out} was trained on other data or with other options. Resume "
                 "with the same command, or choose another --out."
             )
-        restore_weights(self._network, tensors)
-        saved = self._optimizer.state_dict()
+        restore_weights(self.network, tensors)
+        saved = self.optimizer.state_dict()
         for key, value in tensors.items():
             section, *names = key.split("/")
             if section != "model":
                 saved["state"].setdefault(int(names[0]), {})[names[1]] = value
-        self._optimizer.load_state_dict(saved)
+        self.optimizer.load_state_dict(saved)
         return about

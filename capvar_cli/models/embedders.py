@@ -1,9 +1,12 @@
 """Sentence embeddings: int8 for the two default encoders, sentence-transformers for any other."""
 
 import hashlib
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,19 +24,13 @@ from capvar_cli.models.hub import (
 )
 from capvar_cli.records import log
 from capvar_cli.records.files import atomic_folder
+from capvar_cli.text.sentences import split_sentences
 
 Vectors = NDArray[np.float32]
 
 BATCH_SIZE = 2048
 # Each default encoder's window in tokens, and the size of its download in MB.
 INT8_ENCODERS = {defaults.ENGLISH_ENCODER: (256, 91), defaults.MULTILINGUAL_ENCODER: (128, 480)}
-
-
-class Embedder(Protocol):
-    name: str
-
-    def embed(self, texts: Sequence[str]) -> Vectors:
-        """One vector of length 1 for each text."""
 
 
 def unit(vectors: Vectors) -> Vectors:
@@ -81,9 +78,56 @@ def fetch_encoder(model: str) -> Path:
     return folder
 
 
-class Int8Embedder:
-    """Mean pooling. A text longer than the window is read in parts, so none is cut off."""
+def fitting_parts(text: str, fits: Callable[[str], bool]) -> list[str]:
+    """Runs of whole sentences that fit a model. A longer one is halved until its pieces do."""
 
+    def halved(part: str) -> list[str]:
+        if len(part) < 2 or fits(part):
+            return [part]
+        middle = len(part) // 2
+        cut = part.rfind(" ", middle // 2, middle) + 1 or middle
+        return halved(part[:cut].strip()) + halved(part[cut:])
+
+    if fits(text):
+        return [text]
+    parts: list[str] = []
+    for sentence in split_sentences(text) or [text]:
+        for piece in halved(sentence):
+            if parts and fits(f"{parts[-1]} {piece}"):
+                parts[-1] += f" {piece}"
+            else:
+                parts.append(piece)
+    return parts
+
+
+class Embedder(ABC):
+    """An encoder of texts. One that is longer than its window is read in parts, so none is cut."""
+
+    name: str
+    identity: str | None = None  # in the cache's keys; without one, nothing is cached
+
+    @abstractmethod
+    def encode(self, texts: Sequence[str]) -> Vectors: ...
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """One vector of length 1 for each text."""
+        if not self.identity:
+            return self.encode(texts)
+        keys = {text: content_key("sentence", self.identity, self.name, text) for text in texts}
+        stored = {text: stored_vectors(self._cache, key) for text, key in keys.items()}
+        known = {text: vector for text, vector in stored.items() if vector is not None}
+        log.count("embeddings from the cache", len(known))
+        if new := [text for text in keys if text not in known]:
+            known.update(zip(new, self.encode(new), strict=True))
+            self._cache.put_bytes({keys[text]: known[text].astype("<f4").tobytes() for text in new})
+        return np.array([known[text] for text in texts], np.float32)
+
+    @cached_property
+    def _cache(self) -> ResultCache:
+        return ResultCache()
+
+
+class Int8Embedder(Embedder):
     def __init__(self, model: str, device: str) -> None:
         from tokenizers import Tokenizer
 
@@ -101,7 +145,7 @@ class Int8Embedder:
         self._window = INT8_ENCODERS[model][0] - 2
         self.name = f"{signed_name(model).rpartition('/')[2]}-int8@{digest}"
 
-    def embed(self, texts: Sequence[str]) -> Vectors:
+    def encode(self, texts: Sequence[str]) -> Vectors:
         distinct = {text: row for row, text in enumerate(dict.fromkeys(texts))}
         rows, parts = [], []
         for text, row in distinct.items():
@@ -116,7 +160,7 @@ class Int8Embedder:
         return unit(vectors)[[distinct[text] for text in texts]]
 
 
-class SentenceTransformerEmbedder:
+class SentenceTransformerEmbedder(Embedder):
     def __init__(self, model: str, device: str) -> None:
         with loading(model) as (name, revision):
             from sentence_transformers import SentenceTransformer
@@ -125,39 +169,23 @@ class SentenceTransformerEmbedder:
             self._model: Any = SentenceTransformer(name, revision=revision, device=device).float()
         self.name = signed_name(model)
 
-    def embed(self, texts: Sequence[str]) -> Vectors:
+    def _fits(self, text: str) -> bool:
         window = self._model.max_seq_length or float("inf")
-        long_enough = (text for text in texts if 4 * len(text) > window)
-        if any(len(self._model.tokenizer.encode(text)) > window for text in long_enough):
-            log.warn(
-                f"{self.name} reads only the first {window} tokens of a text, and some have more. "
-                "The default encoders read all of them."
-            )
-        vectors: Vectors = self._model.encode(list(texts), normalize_embeddings=True)
-        return vectors
+        return 4 * len(text) <= window or len(self._model.tokenizer.encode(text)) <= window
 
-
-class CachedEmbedder:
-    def __init__(self, inner: Embedder, identity: str) -> None:
-        self.name, self._inner, self._identity = inner.name, inner, identity
-        self._cache = ResultCache()
-
-    def embed(self, texts: Sequence[str]) -> Vectors:
-        keys = {text: content_key("embedding", self._identity, self.name, text) for text in texts}
-        stored = {text: stored_vectors(self._cache, key) for text, key in keys.items()}
-        known = {text: vector for text, vector in stored.items() if vector is not None}
-        log.count("embeddings from the cache", len(known))
-        if new := [text for text in keys if text not in known]:
-            known.update(zip(new, self._inner.embed(new), strict=True))
-            self._cache.put_bytes({keys[text]: known[text].astype("<f4").tobytes() for text in new})
-        return np.array([known[text] for text in texts], np.float32)
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        parts = [fitting_parts(text, self._fits) for text in texts]
+        vectors = iter(self._model.encode(list(chain(*parts)), normalize_embeddings=True))
+        sums = [sum(next(vectors) * max(1, len(part)) for part in own) for own in parts]
+        return unit(np.array(sums, np.float32))
 
 
 def load_embedder(model: str, device: str = "auto", use_cache: bool = False) -> Embedder:
     model = full_name(model)
     kind = Int8Embedder if model in INT8_ENCODERS else SentenceTransformerEmbedder
-    embedder: Embedder = kind(model, device)
-    return CachedEmbedder(embedder, model_identity(model)) if use_cache else embedder
+    embedder = kind(model, device)
+    embedder.identity = model_identity(model) if use_cache else None
+    return embedder
 
 
 def embedder_device(model: str, device: str) -> str:

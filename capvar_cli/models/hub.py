@@ -135,10 +135,6 @@ def forget_revisions() -> None:
         pin.unlink(missing_ok=True)
 
 
-def check_obtainable(model: str) -> None:
-    source_of(model)
-
-
 def _causes(error: BaseException | None) -> list[BaseException]:
     """The error and those that led to it: transformers calls nearly everything an OSError."""
     causes: list[BaseException] = []
@@ -156,7 +152,7 @@ def _absence(cause: BaseException) -> str | None:
     """Why the model cannot be had, where trying again will not help."""
     from huggingface_hub import errors
 
-    if isinstance(cause, errors.GatedRepoError):
+    if isinstance(cause, errors.GatedRepoError):  # a kind of RepositoryNotFoundError
         return None
     if isinstance(cause, errors.RepositoryNotFoundError | errors.RemoteEntryNotFoundError):
         return (

@@ -15,10 +15,9 @@ from capvar_cli.engine.cache import ResultCache, content_key
 from capvar_cli.errors import UsageError
 from capvar_cli.models import hub
 from capvar_cli.models.devices import placement
-from capvar_cli.models.embedders import Vectors, stored_vectors, unit
+from capvar_cli.models.embedders import Vectors, fitting_parts, stored_vectors, unit
 from capvar_cli.models.images import image_digest, load_image
 from capvar_cli.records import log
-from capvar_cli.text.words import split_sentences
 
 KINDS = ("siglip", "siglip2", "clip")
 # An image has so many regions across and down, and each is this share of its side.
@@ -104,38 +103,13 @@ class Siglip:
         log.count("images encoded")
         return unit(np.concatenate([rows.cpu().numpy() for rows in views]))
 
-    def _parts(self, text: str, window: int) -> list[str]:
-        """Whole sentences that fit the window. A longer one is halved until its pieces do."""
-
-        def fits(part: str) -> bool:
-            return len(self._tokenizer.encode(part)) <= window
-
-        def halved(part: str) -> list[str]:
-            if len(part) < 2 or fits(part):
-                return [part]
-            middle = len(part) // 2
-            cut = part.rfind(" ", middle // 2, middle) + 1 or middle
-            return halved(part[:cut].strip()) + halved(part[cut:])
-
-        if fits(text.lower()):  # SigLIP was trained on lower case
-            return [text.lower()]
-        parts: list[str] = []
-        for sentence in split_sentences(text) or [text]:
-            for piece in halved(sentence.lower()):
-                if parts and fits(f"{parts[-1]} {piece}"):
-                    parts[-1] += f" {piece}"
-                else:
-                    parts.append(piece)
-        return parts
-
     def _encode_text(self, text: str) -> Vectors:
         network, vectors = self._network, []
         window = network.config.text_config.max_position_embeddings
-        for part in self._parts(text, window):
-            # SigLIP was trained on texts padded to its window, and attends to the padding.
-            ids = self._tokenizer(
-                part, padding="max_length", max_length=window, return_tensors="pt"
-            ).input_ids
+        encode = self._tokenizer.encode
+        # SigLIP was trained on lower case, padded to its window, and it attends to the padding.
+        for part in fitting_parts(text, lambda part: len(encode(part.lower())) <= window):
+            ids = encode(part.lower(), padding="max_length", max_length=window, return_tensors="pt")
             output = network.get_text_features(input_ids=ids.to(network.device))
             vectors.append(unit(output.pooler_output[0].cpu().numpy()) * max(1, len(part)))
         log.count("texts encoded")

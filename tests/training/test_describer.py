@@ -188,9 +188,7 @@ def test_the_paper_preset_has_the_papers_sizes_and_runs(world, tmp_path):
     ],
 )
 def test_bad_data_is_reported_before_training(world, tmp_path, change, options, message):
-    records = [
-        {"image": n, "kind": "caption", "text": "A hat", "split": "train"} for n in range(5)
-    ]
+    records = [{"image": n, "kind": "caption", "text": "A hat", "split": "train"} for n in range(5)]
     records[3] |= change
     places = ["--images", world[0] / "images", "--out", tmp_path / "model"]
     assert message in capvar("train-desc", *places, *options, stdin=records, status=1).stderr
@@ -208,6 +206,18 @@ def test_without_val_some_images_are_held_out_whatever_the_order(world, tmp_path
     assert {record["kind"] for record in found} == {"description"}
     mixed, true = [r["conditioned_on"] for r in found], [r["text"] for r in records[::2]]
     assert sorted(mixed) == sorted(true) and all(a != b for a, b in zip(mixed, true, strict=True))
+
+
+def test_concadias_generated_texts_are_not_learned_and_foreign_names_are(world, tmp_path, capsys):
+    people = [{**record, "lang": "en"} for record in world[1][:16] + world[1][-44:-40]]
+    people[1]["text"] = "Kuppelkirche Zminda Sameba, 2170 m und Kazbeg"
+    generated = [{**record, "source": "concadia-model", "text": "A hen"} for record in people]
+    options = {"context": "caption", "max_tokens": 2, "quiet": False}
+    trained((world[0], generated + people), tmp_path, **options)
+    assert "8 texts to learn" in capsys.readouterr().err
+    found = api.describe(generated + people, model=tmp_path, images=world[0] / "images")
+    expected = [(a["text"], [b["text"]]) for a, b in zip(people[::2], people[1::2], strict=True)]
+    assert [(record["conditioned_on"], record["references"]) for record in found] == expected
 
 
 def test_a_damaged_image_stops_training_and_is_one_records_error_in_describe(small_world, tmp_path):

@@ -15,7 +15,7 @@ from tiny_siglip import tiny_siglip
 
 import capvar_cli
 from capvar_cli import CapvarError, UsageError
-from capvar_cli.training.describer.consensus import common_openings, consensus, opened, shortenings
+from capvar_cli.training.describer.consensus import consensus, shortenings
 from capvar_cli.training.describer.t5 import END, LEAST_CHANCE, T5Network, spread_draws
 from capvar_cli.training.describer.writer import PRESETS
 
@@ -145,23 +145,6 @@ def test_the_context_is_shortened():
     assert shortenings("Ada Byron. She was born")[1:] == ["Ada Byron"]
 
 
-@pytest.mark.parametrize(
-    ("context", "expected"),
-    [
-        ("Old harbour was built in 1850", ["A portrait of old harbour"]),
-        ("Old Bo", ["A portrait of Old Bo"]),
-        ("Bo released her album", []),
-        ("During the storm", []),
-        ("Old map of Bo", []),
-        ("", []),
-    ],
-)
-def test_a_phrase_gets_the_openings_that_people_use(context, expected):
-    known = common_openings(["A portrait of Cy", "Map of Rome"] * 2 + ["A snouting of Di"])
-    samples = ["A portrait of a man", "A portrait of Ada", "A snouting of stone"]
-    assert opened(context, samples, known, {"old"}) == expected
-
-
 @given(st.lists(st.sampled_from(["Ada", " in ", ", ", " (", ")", " was ", "猫", ". "]), max_size=9))
 def test_a_shortening_adds_nothing(parts):
     context = "".join(parts).strip()
@@ -170,14 +153,12 @@ def test_a_shortening_adds_nothing(parts):
 
 def test_the_text_that_most_samples_support_is_chosen():
     samples = ["a tram at night", "a red hen in grass", "a red hen in snow", "the red hen in grass"]
-    assert consensus(samples, ["Berta"], samples, {}, math.inf, ()) == "a red hen in grass"
-    assert consensus(samples, ["Berta", "a red hen"], samples, {}, math.inf, ()) == "a red hen"
+    assert consensus(samples, ["Berta"], samples, {}, math.inf) == "a red hen in grass"
+    assert consensus(samples, ["Berta", "a red hen"], samples, {}, math.inf) == "a red hen"
 
 
-def test_long_texts_lose_and_openings_win_only_a_close_vote():
+def test_long_texts_lose():
     short, long = "Ada at home", "Ada at home with her old dog and two of her three tall sons"
-    samples, begun = [long, long, short], "A portrait of Ada at home"
-    assert consensus([], [short, long], samples, {}, math.inf, ()) == long
-    assert consensus([], [short, long], samples, {}, 4, ()) == short
-    assert consensus([], [short, begun], samples, {}, math.inf, [begun]) == short
-    assert consensus([], [short, begun], [short, *"wxyz" * 8], {}, math.inf, [begun]) == begun
+    samples = [long, long, short]
+    assert consensus([], [short, long], samples, {}, math.inf) == long
+    assert consensus([], [short, long], samples, {}, 4) == short

@@ -1,12 +1,9 @@
-"""Choose the text that agrees best with a model's own samples (minimum Bayes risk).
-
-The candidates include edits of the context: its first phrases, alone and after an opening.
-"""
+"""Choose the text that agrees best with a model's own samples (minimum Bayes risk)."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -19,34 +16,14 @@ RARE = 0.001
 MOST_PHRASES = 20_000
 # Samples share the model's stock phrases, and so agree with each other more than with people.
 FREE_WEIGHT = 0.5
-# CIDEr-D hardly weighs common words, and so misses what `A map of` adds to the meaning.
-FAVOUR = 0.12
 MOST_CUTS = 6
-MOST_OPENINGS = 3
-MOST_CONTINUED = 4
-RARE_OPENING = 0.001
 _VERBS = "is|are|was|were|has|have|had"
 _ASIDE = re.compile(r" ?\([^()]*\)")
 _CLAUSE_END = re.compile(r"(?<=[^\W\d_]{2})[.,;:] |(?<=[\d)])[.;:] |(?<=\d{4}), ")
 _PHRASE_END = re.compile(rf" (?:{_VERBS}|in|on|at|during|from|with|as|which|who|where) ")
 # A phrase cannot end so.
 _OPEN_END = re.compile(rf"(?:\b(?:{_VERBS}|and|or|as|of|such|up|seen|shown|[a-z]+(?:ed|ing))|\W)$")
-_HAS_VERB = re.compile(rf"\b(?:{_VERBS}|[a-z]+ed (?:an?|the|his|her|its|their))\b")
 _SENTENCE_END = re.compile(r"(?<=[a-z\d]{3})\. ")
-_NO_SUBJECT = re.compile(r"(?:In|On|At|During|From|With|As|After|Before|By|Looking) ")
-_OPENING = re.compile(r"(?:\S+ ){1,6}?(?:of|showing) ")
-_SMALL_WORDS = {"a", "an", "the", "of", "and"}
-
-
-def lower_case_words(texts: Iterable[str]) -> list[str]:
-    """Those that have a capital only at the start of a sentence, and so are no names."""
-    counts = Counter(word for text in texts for word in re.findall(r"(?<=[\w,] )\w+", text))
-    return sorted(w for w, n in counts.items() if w.islower() and n > 2 * counts[w.capitalize()])
-
-
-def common_openings(texts: Sequence[str]) -> list[str]:
-    counts = Counter(found[0] for found in map(_OPENING.match, texts) if found)
-    return sorted(text for text, n in counts.items() if n > max(1, RARE_OPENING * len(texts)))
 
 
 def shortenings(context: str) -> list[str]:
@@ -62,46 +39,6 @@ def shortenings(context: str) -> list[str]:
     starts = clauses + [text for text in phrases if not _OPEN_END.search(text)]
     whole = [text for text in starts if text.count("(") == text.count(")")]
     return [text for text in dict.fromkeys([context, plain, *whole]) if text]
-
-
-def _continued(opening: str, text: str, lower_case: Container[str]) -> str:
-    first, second = [*text.split(), ""][:2]
-    is_name = first.lower() not in _SMALL_WORDS and (
-        first.lower() not in lower_case or second[:1].isupper()
-    )
-    return opening + (text if is_name else text[0].lower() + text[1:])
-
-
-def _kind_of_picture(text: str) -> str | None:
-    """`portrait`, for a text that starts with `A painted portrait of`."""
-    found = _OPENING.match(text)
-    return found[0].split()[-2].lower() if found else None
-
-
-def opened(
-    context: str, samples: Sequence[str], known: Sequence[str], lower_case: Container[str]
-) -> list[str]:
-    """A sample's opening, such as `A portrait of`, before the phrases that look like no sentence.
-
-    It has to be a `known` one, since samples also make up openings that mean nothing.
-    """
-    said, kinds = set(words_of(context)) - _SMALL_WORDS, set(map(_kind_of_picture, known))
-    openings = Counter(
-        found[0]
-        for found in map(_OPENING.match, samples)
-        if found and found[0] in known and said.isdisjoint(words_of(found[0]))
-    )
-    phrases = [
-        text
-        for text in shortenings(context)
-        if not (_HAS_VERB.search(text) or _NO_SUBJECT.match(text))
-        and _kind_of_picture(text) not in kinds
-    ]
-    return [
-        _continued(opening, phrase, lower_case)
-        for opening, _ in openings.most_common(MOST_OPENINGS)
-        for phrase in sorted(phrases, key=len, reverse=True)[:MOST_CONTINUED]
-    ]
 
 
 class Weighed(NamedTuple):
@@ -158,9 +95,8 @@ def consensus(
     samples: Sequence[str],
     shares: Mapping[str, float],
     usual_words: float,
-    favoured: Container[str],
 ) -> str:
-    """Of the `edits` of the context and the `drawn` texts, the first with the most agreement.
+    """The text with the most agreement, of the context's `edits` and the `drawn` texts.
 
     Samples stay closer to a long context than people do, so words past `usual_words` cost.
     """
@@ -172,7 +108,7 @@ def consensus(
             others.remove(text)
         weight *= _length_penalty(max(0, weighed[text].length - usual_words))
         agreement = fmean(_agreement(weighed[text], weighed[other]) for other in others)
-        return weight * agreement + (FAVOUR if text in favoured else 0)
+        return weight * agreement
 
     return max(dict.fromkeys([*edits, *drawn]), key=support)
 
@@ -183,4 +119,4 @@ def best_shortening(
     """The text of a model that saw no picture. Any word of its own would be a guess."""
     texts = shortenings(context)
     fitting = [text for text in texts if len(text.split()) <= limit]
-    return consensus([], fitting or [min(texts, key=len, default="")], samples, shares, usual, ())
+    return consensus([], fitting or [min(texts, key=len, default="")], samples, shares, usual)

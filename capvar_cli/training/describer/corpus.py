@@ -82,9 +82,10 @@ def _entry(record: Record, task: Task, needs_text: bool) -> Entry:
     has_text = fields.lookup(record, task.field or "text") is not None
     is_wanted = has_text or (needs_text and "references" not in record)
     if not is_excluded(record) and is_read and is_wanted:
-        text = (
-            fields.string_field(record, task.field) if task.field else fields.english_text(record)
-        )
+        # Nothing is parsed here, so foreign names under `lang: en` are learned as they are.
+        is_english = record.get("lang") == "en" and not fields.is_translated(record)
+        field = task.field or ("text" if is_english else None)
+        text = fields.string_field(record, field) if field else fields.english_text(record)
     # Without `text`, `caption` is the record's text itself.
     is_the_text = task.context == "caption" and record.get("text") is None and kind is None
     if task.context != "none" and record.get(task.context_field) is not None and not is_the_text:

@@ -36,7 +36,6 @@ from capvar_cli.training.describer.t5 import T5Writer
 from capvar_cli.training.describer.writer import Look, Recipe, Writer, Written
 
 FORMAT_VERSION = 2  # an LSTM of format 1 writes its own words even where it sees no picture
-BATCH_SIZE = 64
 # These belong to the text that a record came with, not to its image.
 _OF_THE_TEXT = ("id", "derived_from", "flags", "conditioned_on", "lang", "kind", "source", "text")
 CONTEXT_CHARACTERS = 1000
@@ -56,7 +55,7 @@ class CaptionerWriter(Writer):
     """A pretrained transformers captioner. Its vision tower stays frozen."""
 
     def build(self) -> nn.Module:
-        base = str(self.recipe.base)
+        base, self.at_once = str(self.recipe.base), self.recipe.batch_size
         # Small updates vanish in half precision.
         self._captioner = LocalCaptioner(base, ["en"], self.device, torch.float32)
         model: nn.Module = self._captioner.model
@@ -112,10 +111,8 @@ class CaptionerWriter(Writer):
         return functional.cross_entropy(logits.flatten(0, 1), wanted.flatten().to(model.device))
 
     def write(self, subjects: Sequence[Subject], with_looks: bool) -> list[Written]:
-        recipe, replies = self.recipe, []
-        for start in range(0, len(subjects), recipe.batch_size):
-            requests = list(map(self._request, subjects[start : start + recipe.batch_size]))
-            replies += self._captioner.caption(requests, 0, recipe.max_tokens, recipe.beam)
+        requests, recipe = list(map(self._request, subjects)), self.recipe
+        replies = self._captioner.caption(requests, 0, recipe.max_tokens, recipe.beam)
         return [Written(reply["text"], reply["cut_off"]) for reply in replies]
 
     def export(self, out: Path) -> dict[str, Tensor]:
@@ -151,14 +148,6 @@ def describer_signature(task: Task, recipe: Recipe, model: str | None) -> str:
     )
 
 
-def _digest(files: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:8]
-
-
 def _lit(picture: Image.Image, look: Look) -> str:
     """The picture as a data address, dark where the model did not look."""
     grid = np.asarray(look.on_image, np.float32)
@@ -187,10 +176,8 @@ def draw_attention(subject: Subject, looks: Sequence[Look], folder: Path) -> Pat
         if look.context_word:
             place = f'x="{left}" y="{top + picture_height + 2 * LINE - 4}"'
             parts.append(f'<text {place} fill="#444">reads: {xml_text(look.context_word)}</text>')
-    width, height = (
-        GAP + COLUMNS * (TILE + GAP),
-        max(1, math.ceil(len(looks) / COLUMNS)) * row_height,
-    )
+    width = GAP + COLUMNS * (TILE + GAP)
+    height = max(1, math.ceil(len(looks) / COLUMNS)) * row_height
     svg = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         'font-family="sans-serif" font-size="15"><rect width="100%" height="100%" fill="white"/>'
@@ -248,22 +235,19 @@ def describe_images(
     if not (chosen := _chosen(list(records), split)):
         return
     weights, about = load_tensors(model / DESCRIBER, FORMAT_VERSION)
-    task, recipe = Task(**about["task"]), Recipe(**about["recipe"])
-    task, recipe = (
-        replace(task, shuffle=shuffle or task.shuffle),
-        replace(recipe, beam=beam or recipe.beam),
-    )
+    task = Task(**about["task"] | ({"shuffle": shuffle} if shuffle else {}))
+    recipe = Recipe(**about["recipe"] | ({"beam": beam} if beam else {}))
     if attention and writer_kind(recipe) is not LstmWriter:
         raise UsageError("--attention draws an LSTM's attention, and this model is no LSTM.")
-    name, files = (
-        short_name(str(model)),
-        [DESCRIBER, "model.safetensors"] if recipe.base else [DESCRIBER],
-    )
     tuned = replace(recipe, base=str(model)) if recipe.base else recipe
     extras = about["extras"] | {"format": about["format"]}
     writer = writer_kind(recipe)(task, tuned, extras, placement(device).device)
     writer.module.eval().load_state_dict(weights, strict=isinstance(writer, LstmWriter))
-    made_by = describer_signature(task, recipe, f"{name}@{_digest(model / file for file in files)}")
+    name, digest = short_name(str(model)), hashlib.sha256()
+    for part in [DESCRIBER, "model.safetensors"] if recipe.base else [DESCRIBER]:
+        with (model / part).open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    made_by = describer_signature(task, recipe, f"{name}@{digest.hexdigest()[:8]}")
 
     subjects, failed = gather(chosen, task, images, needs_text=False)
     yield from cast(list[DescribedRecord], failed)
@@ -275,11 +259,7 @@ def describe_images(
             )
     writer.prepare([subject for subject in subjects if not subject.fault])
     good = shuffled([subject for subject in subjects if not subject.fault], task, recipe.seed)
-    results = (
-        pair
-        for batch in (good[at : at + BATCH_SIZE] for at in range(0, len(good), BATCH_SIZE))
-        for pair in zip(batch, writer.write(batch, bool(attention)), strict=True)
-    )
+    results = zip(good, writer.write_all(good, bool(attention)), strict=True)
     for original in log.progress(subjects):
         if original.fault:
             yield from cast(list[DescribedRecord], log.failed(original.record, original.fault))

@@ -31,7 +31,6 @@ PAD, START, END, UNKNOWN = range(4)
 MOST_WORDS = 20_000
 # With fewer texts than this, a minimum count would leave hardly any words.
 FEW_TEXTS = 500
-SUBJECTS_PER_SEARCH = 32
 _NEVER = -1e4
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uffef"
 _NO_SPACE = re.compile(rf" (?=[.,;:!?%)\]”/]|[{_UNSPACED}])|(?<=[(\[“$/{_UNSPACED}]) ")
@@ -351,20 +350,19 @@ class LstmWriter(Writer):
         return loss
 
     def write(self, subjects: Sequence[Subject], with_looks: bool) -> list[Written]:
-        written = []
-        for start in range(0, len(subjects), SUBJECTS_PER_SEARCH):
-            batch = subjects[start : start + SUBJECTS_PER_SEARCH]
-            found = beam_search(self.module, self._inputs(batch), self.recipe.beam)
-            for subject, best in zip(batch, found, strict=True):
-                context = self._contexts[subject.context]
-                spelled = dict(zip(context.words[::-1], context.forms[::-1], strict=True))
-                forms = [self._forms[n] if n < len(self._forms) else spelled[n] for n in best.words]
-                looks = self._looks(subject, best, forms) if with_looks else []
-                text, limit = join_words(forms), self.recipe.max_tokens
-                is_free = bool(subject.file) or self.extras.get("format") == 1
-                if not is_free:
-                    text = best_shortening(subject.context, limit, [text], {}, math.inf)
-                written.append(Written(text, is_free and not best.is_finished, looks))
+        written, found = [], beam_search(self.module, self._inputs(subjects), self.recipe.beam)
+        for subject, best in zip(subjects, found, strict=True):
+            context = self._contexts[subject.context]
+            spelled = dict(zip(context.words[::-1], context.forms[::-1], strict=True))
+            forms = [self._forms[n] if n < len(self._forms) else spelled[n] for n in best.words]
+            text, is_cut_off = join_words(forms), not best.is_finished
+            if not subject.file and self.extras.get("format") != 1:
+                text = best_shortening(
+                    subject.context, self.recipe.max_tokens, [text], {}, math.inf
+                )
+                is_cut_off = False
+            looks = self._looks(subject, best, forms) if with_looks else []
+            written.append(Written(text, is_cut_off, looks))
         return written
 
     @torch.no_grad()

@@ -20,7 +20,12 @@ from capvar_cli.models.hub import announce_download, from_pretrained, load_token
 from capvar_cli.records import log
 from capvar_cli.text.treebank import untokenised
 from capvar_cli.text.words import words_of
-from capvar_cli.training.describer import consensus
+from capvar_cli.training.describer.consensus import (
+    best_shortening,
+    consensus,
+    phrase_shares,
+    shortenings,
+)
 from capvar_cli.training.describer.corpus import Subject, Task
 from capvar_cli.training.describer.writer import Recipe, Writer, Written, encoder_width
 
@@ -161,6 +166,7 @@ def spread_draws(samples: int, steps: int, seed: int) -> Tensor:
 
 class T5Writer(Writer):
     module: T5Network
+    at_once = 64
 
     @staticmethod
     def learn_extras(task: Task, recipe: Recipe, subjects: Sequence[Subject]) -> dict[str, Any]:
@@ -179,16 +185,13 @@ class T5Writer(Writer):
             "tokens": sorted(token for token, _ in counts.most_common(COMMON_TOKENS)),
             "mean_tokens": round(counts.total() / len(texts), 2),
             "median_words": median(len(words_of(text)) for text in texts),
-            "openings": consensus.common_openings(texts),
-            "phrases": consensus.phrase_shares([subject.texts for subject in subjects]),
-            "lower_case": consensus.lower_case_words([*texts, *(s.context for s in subjects)]),
+            "phrases": phrase_shares([subject.texts for subject in subjects]),
             "image_width": encoder_width(recipe.image_encoder) if task.uses_image else 0,
         }
 
     def build(self) -> T5Network:
         extras, self._placement = self.extras, placement(self.device)
         self._tokenizer = load_tokenizer(self.recipe.text_encoder)
-        self._lower_case = set(extras["lower_case"])
         is_bfloat = self._placement.has_bfloat
         return T5Network(self.recipe, extras["tokens"], extras["image_width"], is_bfloat).to(
             self.device
@@ -242,12 +245,10 @@ class T5Writer(Writer):
         whole = [text for text, tokens in zip(texts, drawn, strict=True) if END in tokens]
         evidence = texts, self.extras["phrases"], self.extras["median_words"]
         if not subject.file:
-            return Written(consensus.best_shortening(subject.context, limit, *evidence), False)
+            return Written(best_shortening(subject.context, limit, *evidence), False)
         if len(texts) == 1:
             return Written(texts[0], not whole)
-        context = subject.context if self.recipe.copy else ""
-        favoured = consensus.opened(context, texts, self.extras["openings"], self._lower_case)
-        edits = [t for t in consensus.shortenings(context) + favoured if len(t.split()) <= limit]
+        edits = shortenings(subject.context) if self.recipe.copy else []
+        edits = [text for text in edits if len(text.split()) <= limit]
         is_cut_off = not (whole or edits)
-        best = consensus.consensus(texts if is_cut_off else whole, edits, *evidence, favoured)
-        return Written(best, is_cut_off)
+        return Written(consensus(texts if is_cut_off else whole, edits, *evidence), is_cut_off)

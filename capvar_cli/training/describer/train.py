@@ -109,7 +109,7 @@ def validate(writer: Writer, subjects: Sequence[Subject]) -> dict[str, Any]:
             return Scorer(METRICS, "ptb", None, "cpu").counts(cases)
 
     writer.module.eval()
-    own = counts([written.text for written in writer.write(subjects, with_looks=False)])
+    own = counts([written.text for written in writer.write_all(subjects, with_looks=False)])
     scores: dict[str, Any] = {
         name: round(float(from_counts(name, own[name].sum(0)[None])[0]), 5) for name in own
     }
@@ -145,7 +145,7 @@ def train_describer(
     torch.set_num_threads(cpu_count())
     torch.use_deterministic_algorithms(True, warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-    extras = kind.learn_extras(task, recipe, corpus.train)
+    extras = about_checkpoint(out).get("extras") or kind.learn_extras(task, recipe, corpus.train)
     if recipe.is_seq2seq:
         corpus.val = sorted(corpus.val, key=lambda s: content_key(s.image))[:SEQ2SEQ_VALIDATION]
     torch.manual_seed(recipe.seed)

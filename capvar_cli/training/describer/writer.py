@@ -3,7 +3,7 @@
 import math
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -120,6 +120,7 @@ class Writer(ABC):
     recipe: Recipe
     extras: dict[str, Any]  # beside weights and settings, what it takes to build it again
     device: str
+    at_once = 32  # how many subjects `write` gets
 
     @staticmethod
     def learn_extras(task: Task, recipe: Recipe, subjects: Sequence[Subject]) -> dict[str, Any]:
@@ -148,6 +149,10 @@ class Writer(ABC):
     @abstractmethod
     def write(self, subjects: Sequence[Subject], with_looks: bool) -> list[Written]: ...
 
+    def write_all(self, subjects: Sequence[Subject], with_looks: bool) -> Iterator[Written]:
+        for start in range(0, len(subjects), self.at_once):
+            yield from self.write(subjects[start : start + self.at_once], with_looks)
+
     def export(self, out: Path) -> dict[str, Tensor]:
         """Writes its own files, if it has any, and returns the learned weights not in them."""
         parameters = self.module.named_parameters(remove_duplicate=False)
@@ -171,7 +176,7 @@ class Encoder(ABC):
     what, reads = "images", "pixel_values"
 
     def __init__(self, model: str, size: int, device: str) -> None:
-        self.name, self.size, self.device, self.width = model, size, device, encoder_width(model)
+        self.name, self.size, self.device = model, size, device
         self._folder = features_folder() / content_key(self.identity())[:16]
         self._keys: dict[Any, str] = {}
         self._files: dict[str, Any] = {}
@@ -188,10 +193,6 @@ class Encoder(ABC):
     def load(self, item: Any) -> Any:
         """The item as `encode` takes it. Raises BadRecordError where it is unreadable."""
         return item
-
-    @abstractmethod
-    def positions(self, item: Any) -> int:
-        """How many states the item gets."""
 
     @abstractmethod
     def encode(self, items: Sequence[Any]) -> Iterable[Tensor]:
@@ -223,21 +224,22 @@ class Encoder(ABC):
             except BadRecordError as error:
                 faults[item] = error
         new = {key: item for item, key in self._keys.items() if key not in self._files}
-        unread = self._store(new) if new else {}
+        unread = self._store(new)
         return faults | {item: unread[key] for item, key in self._keys.items() if key in unread}
 
-    def _store(self, items: dict[str, Any]) -> dict[str, BadRecordError]:
-        sizes = {key: 2 * self.width * self.positions(item) for key, item in items.items()}
-        need = (
-            f"the features of {len(sizes):,} {self.what} take {sum(sizes.values()) / 1e6:,.1f} MB"
-        )
+    def _announce(self, count: int, size: float) -> None:
+        need = f"the features of {count:,} {self.what} take up to {size / 1e6:,.1f} MB"
         self._folder.mkdir(parents=True, exist_ok=True)
-        if sum(sizes.values()) > shutil.disk_usage(self._folder).free:
+        if size > shutil.disk_usage(self._folder).free:
             raise CapvarError(
                 f"{need}, and {self._folder} has less room. Set CAPVAR_CACHE to a larger disk."
             )
         log.say(f"{need} in {self._folder}")
-        keys, ready, faults = sorted(sizes, key=lambda key: (sizes[key], key)), {}, {}
+
+    def _store(self, items: dict[str, Any]) -> dict[str, BadRecordError]:
+        # The longest contexts come first, and those of about one length share a batch.
+        keys = sorted(items, key=lambda key: (-len(str(items[key])), key))
+        ready, faults, is_announced = {}, {}, False
         starts = range(0, len(keys), BATCH_SIZE)
         for start in log.progress(starts, f"encoding {self.what}", "batches"):
             batch = {}
@@ -246,12 +248,14 @@ class Encoder(ABC):
                     batch[key] = self.load(items[key])
                 except BadRecordError as error:
                     faults[key] = error
-            for key, states in zip(
-                batch, self.encode([*batch.values()]) if batch else (), strict=True
-            ):
+            encoded = self.encode(list(batch.values())) if batch else ()
+            for key, states in zip(batch, encoded, strict=True):
                 ready[key] = states.half().cpu().contiguous()
-            is_full = len(ready) >= FILE_ITEMS or sum(sizes[key] for key in ready) >= FILE_BYTES
-            if ready and (is_full or start == starts[-1]):
+            size = sum(states.nbytes for states in ready.values())
+            if ready and not is_announced:
+                self._announce(len(keys), size / len(ready) * len(keys))
+                is_announced = True
+            if ready and (len(ready) >= FILE_ITEMS or size >= FILE_BYTES or start == starts[-1]):
                 target = self._folder / f"{content_key(list(ready))[:16]}.safetensors"
                 with atomic_file(target) as path:
                     save_file(ready, path)
@@ -267,13 +271,6 @@ class ImageEncoder(Encoder):
         with hub.loading(self.name) as (name, revision), suppress(OSError):
             stated = ImageProcessingMixin.get_image_processor_dict(name, revision=revision)[0]
         return torch.tensor([stated.get(name) or usual for name, usual in IMAGENET.items()])
-
-    @cached_property
-    def _cells(self) -> int:
-        return self.encode([np.zeros((self.size, self.size, 3), np.uint8)]).shape[1]
-
-    def positions(self, item: Path) -> int:
-        return self._cells
 
     def load(self, item: Path) -> Any:
         # Stretched and not cropped, so that the grid covers the whole picture.
@@ -295,15 +292,12 @@ class SiglipEncoder(Encoder):
     def network(self) -> siglip.Siglip:
         return siglip.Siglip(self.name, self.device)
 
-    def positions(self, item: Path) -> int:
-        return 1
-
     def load(self, item: Path) -> Any:
         return self.network.image_vector(item)
 
     def encode(self, items: Sequence[Any]) -> Tensor:
         # Entries of about 1, like the other encoders'.
-        return torch.from_numpy(np.stack(items))[:, None] * math.sqrt(self.width)
+        return torch.from_numpy(np.stack(items))[:, None] * math.sqrt(len(items[0]))
 
 
 class TextEncoder(Encoder):
@@ -321,12 +315,8 @@ class TextEncoder(Encoder):
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Where each token that is read lies in the text."""
-        return list(
-            self._tokenizer(text, truncation=True, max_length=self.size).encodings[0].offsets
-        )
-
-    def positions(self, item: str) -> int:
-        return len(self.spans(item))
+        encoded = self._tokenizer(text, truncation=True, max_length=self.size)
+        return list(encoded.encodings[0].offsets)
 
     def encode(self, items: Sequence[str]) -> list[Tensor]:
         inputs = self._tokenizer(
