@@ -51,10 +51,6 @@ def about_checkpoint(out: Path) -> Record:
         return {}
 
 
-def stored_version(out: Path) -> int | None:
-    return about_checkpoint(out).get("format")
-
-
 def restore_weights(network: torch.nn.Module, tensors: dict[str, torch.Tensor]) -> None:
     """From a checkpoint's tensors, which leave out the frozen weights."""
     weights = {k.removeprefix("model/"): v for k, v in tensors.items() if k.startswith("model/")}

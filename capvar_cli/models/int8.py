@@ -91,7 +91,7 @@ class Int8Encoder:
             yield from zip(chunk, future.result(), strict=True)
 
     def arithmetic(self, probe: list[int]) -> str:
-        """The kind of processor, and a mark that is equal where a text gets equal numbers."""
+        """The kind of processor, and a digest that is equal where a text gets equal numbers."""
         digest = hashlib.sha256(self._run([probe]).tobytes()).hexdigest()[:4]
         return f"{instruction_set() if self._device == 'cpu' else self._device}@{digest}"
 

@@ -15,4 +15,4 @@ def test_another_encoder_reads_the_end_of_a_long_text(tmp_path):
     texts = {"caption": f"{start}zebra zebra zebra", "description": f"{start}boat boat boat"}
     records = [{"image": n, "kind": k, "text": t} for n in range(2) for k, t in texts.items()]
     rows = capvar.similarity(records, model=str(tmp_path / "encoder"))
-    assert 0.5 < keyed(rows, "measure")["cosine"]["mean"] < 0.9999
+    assert 0.5 < keyed(rows, "measure")["cosine"]["matched"] < 0.9999

@@ -40,7 +40,12 @@ from capvar_cli.graphs.parser.words import (
     passage_ranges,
     split_passages,
 )
-from capvar_cli.models.checkpoints import Checkpoint, load_tensors, restore_weights, stored_version
+from capvar_cli.models.checkpoints import (
+    Checkpoint,
+    about_checkpoint,
+    load_tensors,
+    restore_weights,
+)
 from capvar_cli.models.devices import Placement, placement
 from capvar_cli.models.hub import CHECKPOINT, from_pretrained, lasting_name, short_name
 from capvar_cli.models.int8 import convert
@@ -296,7 +301,11 @@ def train_parser(
     # Otherwise several threads add up the heads' gradients in whatever order they finish.
     torch.use_deterministic_algorithms(place.device == "cpu", warn_only=True)
     version, identity = FORMAT_VERSION, [{**options, "teachers": None}, pairs, unlabelled]
-    if resume and stored_version(out) == 1 and FORMAT_1_FIXED.items() <= options.items():
+    if (
+        resume
+        and about_checkpoint(out).get("format") == 1
+        and FORMAT_1_FIXED.items() <= options.items()
+    ):
         # Such a run goes on in its own format, with the classes in its manifest. If it stopped
         # before writing one, it has finished a single epoch, and trains that again.
         resume = (out / MANIFEST).exists()
