@@ -13,7 +13,7 @@ from capvar_cli.errors import check_choice
 from capvar_cli.graphs.parse import SHIPPED_PARSER
 from capvar_cli.measures.sets.ranges import packaged_norms
 from capvar_cli.models.embedders import fetch_encoder
-from capvar_cli.models.hub import converted_folder
+from capvar_cli.models.hub import find_converted
 from capvar_cli.models.siglip import fetch_siglip, siglip_path
 from capvar_cli.models.tagger import fetch_tagger, tagger_folder
 from capvar_cli.records import log
@@ -41,7 +41,7 @@ class Resource:
 
 
 def _encoder(model: str, used_by: str) -> Resource:
-    return Resource(used_by, model, partial(converted_folder, model), partial(fetch_encoder, model))
+    return Resource(used_by, model, partial(find_converted, model), partial(fetch_encoder, model))
 
 
 RESOURCES = {

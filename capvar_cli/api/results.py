@@ -116,9 +116,11 @@ def resources(
     """
     from capvar_cli.analyses.resources import list_resources, resources_document
     from capvar_cli.engine.cache import clear_results
+    from capvar_cli.models.hub import forget_revisions
 
     if clear_cache:
         clear_results()
+        forget_revisions()
     rows = list_resources([name for given in names for name in listed(given)], fetch)
     return run.summary(rows, resources_document)
 

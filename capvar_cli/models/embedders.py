@@ -24,7 +24,7 @@ from capvar_cli.models.hub import (
 )
 from capvar_cli.records import log
 from capvar_cli.records.files import atomic_folder
-from capvar_cli.text.sentences import split_sentences
+from capvar_cli.text.words import split_sentences
 
 Vectors = NDArray[np.float32]
 
