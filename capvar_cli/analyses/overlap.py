@@ -1,7 +1,6 @@
 """`overlap`: how much of their graphs two groups share, at equal numbers of captions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import combinations, islice, permutations
 from math import comb
 
@@ -117,9 +116,8 @@ def _pair_rows(
         rows.append(row if found["images"] else row | {"reason": "no image fills both sides"})
     mixed = [at for at, (first, second) in enumerate(pairs) if first != second]
     if len(mixed) > 1:
-        tests = inference.difference_rows(
-            _against_the_rest(shared[:, mixed]), "difference", *bootstrap
-        )
+        differences = _against_the_rest(shared[:, mixed])
+        tests = inference.difference_rows(differences, "difference", *bootstrap)
         inference.correct_rows(tests, correction)
         for at, test in zip(mixed, tests, strict=True):
             rows[at].update(test)
@@ -203,17 +201,17 @@ LIMITS = (
 )
 
 
-def _with_tables(title: str, headline: Sequence[str], rows: Sequence[AnyRecord]) -> Document:
-    """What the documents of both kinds of row have."""
+def _tables(rows: Sequence[AnyRecord]) -> list[Table]:
     by_measure = split_by(rows, "measure")
-    return Document(
-        title,
-        headline,
-        tables=[Table(f"Shared {name}", [*map(_line, of)]) for name, of in by_measure.items()],
-        notes=[f"Each side is {rows[0]['size']} of an image's captions. {INTERVALS}"],
-        method=method_of(rows, "overlap", METHOD),
-        limits=LIMITS,
-    )
+    return [Table(f"Shared {name}", [*map(_line, of)]) for name, of in by_measure.items()]
+
+
+def _notes(rows: Sequence[AnyRecord]) -> Iterator[str]:
+    yield f"Each side is {rows[0]['size']} of an image's captions. {INTERVALS}"
+    if "shared" in rows[0] and any("p" in row for row in rows):
+        yield "Difference: from the mean of the other pairs; --tests compares them one by one."
+    if rows[0]["size"] > 1 and all(len(set(row["groups"])) > 1 for row in rows):
+        yield "A smaller --size adds each group's overlap with itself, which is the baseline."
 
 
 def _finding(pairs: Sequence[OverlapRow], selves: Sequence[OverlapRow]) -> str:
@@ -244,36 +242,33 @@ def overlap_document(rows: Sequence[OverlapRow]) -> Document:
         else:
             points = [point(" & ".join(row["groups"]), row, "shared") for row in pairs + selves]
             charts.append(Chart("dots", name, caption, points, title))
-    document = _with_tables(f"What do two {unit_of(rows[0])}s share?", findings[:1], rows)
-    notes = [*document.notes]
-    if any("p" in row for row in rows):
-        notes.append(
-            "Difference: from the mean of the other pairs; --tests compares them one by one."
-        )
-    if rows[0]["size"] > 1 and all(len(set(row["groups"])) > 1 for row in rows):
-        notes.append(
-            "A smaller --size adds each group's overlap with itself, which is the baseline."
-        )
-    return replace(document, findings=findings[1:], notes=notes, charts=charts)
+    return Document(
+        f"What do two {unit_of(rows[0])}s share?",
+        findings[:1],
+        findings=findings[1:],
+        tables=_tables(rows),
+        notes=[*_notes(rows)],
+        method=method_of(rows, "overlap", METHOD),
+        charts=charts,
+        limits=LIMITS,
+    )
 
 
 def tests_document(rows: Sequence[OverlapTestRow]) -> Document:
-    first = ranked(split_by(rows, "measure")[rows[0]["measure"]], "difference")
-    points = [
-        point(
-            f"({' & '.join(r['groups'])}) − ({' & '.join(r['other'])})",
-            r,
-            "difference",
-            "difference_",
-        )
-        for r in ends(first, MOST_DOTS)
-    ]
-    caption = f"The largest differences between pairs, in shared {rows[0]['measure']}."
-    chart = Chart("dots", "overlap-differences", caption, points, "Difference per image")
+    measure, points = rows[0]["measure"], []
+    for row in ends(ranked(split_by(rows, "measure")[measure], "difference"), MOST_DOTS):
+        name = f"({' & '.join(row['groups'])}) − ({' & '.join(row['other'])})"
+        points.append(point(name, row, "difference", "difference_"))
+    caption = f"The largest differences between pairs, in shared {measure}."
     clear = sum(row["p"] is not None and row["p"] < 0.05 for row in rows)
-    answer = f"{clear:,} of {len(rows):,} differences between pairs have a corrected p under 0.05."
-    return replace(
-        _with_tables("Do some pairs share more than others?", [answer], rows), charts=[chart]
+    return Document(
+        "Do some pairs share more than others?",
+        [f"{clear:,} of {len(rows):,} differences between pairs have a corrected p under 0.05."],
+        tables=_tables(rows),
+        notes=[*_notes(rows)],
+        method=method_of(rows, "overlap", METHOD),
+        charts=[Chart("dots", "overlap-differences", caption, points, "Difference per image")],
+        limits=LIMITS,
     )
 
 

@@ -1,6 +1,7 @@
 """`report`: sort any rows into their analyses, and put their Documents on one page."""
 
 import io
+import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -13,17 +14,13 @@ from typing import Any
 import langcodes
 
 from capvar_cli import defaults, limits
-from capvar_cli.analyses import (
-    ANALYSES,
-    compare,
-    concepts,
-    contributions,
-    methods_paragraph,
-    overlap,
-    own_document,
-    plan,
-)
+from capvar_cli.analyses import ANALYSES, methods_paragraph, own_document
+from capvar_cli.analyses.compare import compare_sets
+from capvar_cli.analyses.concepts import distinctive_concepts
+from capvar_cli.analyses.contributions import TOP, split_gains
 from capvar_cli.analyses.inputs import Bootstrap
+from capvar_cli.analyses.overlap import measure_overlap
+from capvar_cli.analyses.plan import growth_curves
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.graphs.draw import to_dot, to_svg, to_tree
 from capvar_cli.graphs.store import Image, ImageStore, read_unions
@@ -66,15 +63,14 @@ _GROUP_FIELDS = (
 
 
 @cache
-def language_in_words(tag: str) -> str:
+def _language_in_words(tag: str) -> str:
     """Anything but a known language stays as it is."""
-
     language, _, rest = tag.partition("-x-")
     if not langcodes.tag_is_valid(language) or tag in ("all", "und"):
         return tag
     name = language_name(language)
     if rest.startswith("via-"):
-        return f"{name} via {language_in_words(rest.removeprefix('via-'))}"
+        return f"{name} via {_language_in_words(rest.removeprefix('via-'))}"
     # Two tags must not get one name.
     return name if tag == langcodes.standardize_tag(language) else f"{name} ({tag})"
 
@@ -84,7 +80,7 @@ def _in_words(value: Any) -> Any:
         return list(map(_in_words, value))
     if isinstance(value, dict):
         return {_in_words(key): _in_words(inner) for key, inner in value.items()}
-    return "+".join(map(language_in_words, value.split("+"))) if isinstance(value, str) else value
+    return "+".join(map(_language_in_words, value.split("+"))) if isinstance(value, str) else value
 
 
 def _with_languages_in_words(rows: list[AnyRecord]) -> list[AnyRecord]:
@@ -188,21 +184,17 @@ class _Intake:
 def _usual_analyses(unions: Spool, store: ImageStore) -> tuple[list[AnyRecord], list[Document]]:
     """The rows of --analyse, and a Document for each analysis that has no answer."""
     store.provenance.require_uniform()
-    bootstrap, top = Bootstrap(defaults.RESAMPLES, 0), contributions.TOP
+    bootstrap = Bootstrap(defaults.RESAMPLES, seed=0)
     # Counts need no model, so a first report comes in seconds.
     counts: Any = count_coverage(unions, store.group_field)
     questions: dict[str, Callable[[], Sequence[AnyRecord]]] = {
-        "Does mixing cover more?": lambda: compare.compare_sets(
-            counts, None, [], "holm", bootstrap
+        "Does mixing cover more?": lambda: compare_sets(counts, None, [], "holm", bootstrap),
+        "Which group adds what?": lambda: split_gains(store, "objects", None, TOP, bootstrap.seed),
+        "What do two groups share?": lambda: measure_overlap(
+            store, size=1, against=None, tests=False, correction="holm", bootstrap=bootstrap
         ),
-        "Which group adds what?": lambda: contributions.split_gains(store, "objects", None, top, 0),
-        "What do two groups share?": lambda: overlap.measure_overlap(
-            store, 1, None, False, "holm", bootstrap
-        ),
-        "What does each group mention more?": lambda: concepts.distinctive_concepts(
-            store, FDR, top
-        ),
-        "How does the union grow?": lambda: plan.growth_curves(store, [], 1, "objects", bootstrap),
+        "What does each group mention more?": lambda: distinctive_concepts(store, FDR, TOP),
+        "How does the union grow?": lambda: growth_curves(store, [], 1, "objects", bootstrap),
     }
     rows, unanswered, errors = list[AnyRecord](), [], []
     for question, analysis in questions.items():
@@ -237,7 +229,7 @@ def _photo(record: Record, folder: Path | None, pixels: int) -> Picture | None:
 
 def _captions(image: Image, group_field: str) -> list[Record]:
     return [
-        {"group": language_in_words(group) if group_field == "lang" else group}
+        {"group": _language_in_words(group) if group_field == "lang" else group}
         | {key: image.captions[at].get(key) for key in ("text", "text_en")}
         for group, members in sorted(image.members.items())
         for at in members
@@ -261,7 +253,8 @@ def _illustrate(cards: list[Card], unions: Spool, group: str, folder: Path | Non
         advice = "To see the captions behind the findings, give the report the unions too."
     for card in cards:
         record: Record = {"image": card.image, "path": card.path}
-        if folder and not (folder / card.path).is_file():  # an audit's start at the working folder
+        # The paths of an audit start at the working folder, and not at --images.
+        if folder and not os.path.isfile(folder / card.path):
             del record["path"]
         if image := images.get(card.image):
             record, captions = image.captions[0], _captions(image, group)
@@ -322,10 +315,8 @@ def make_report(
 ) -> str:
     with Spool() as unions:
         intake, unanswered = _Intake(RecordReader(inputs), browse, unions), list[Document]()
-        stated = (
-            rows[0]["group_field"] for rows in intake.runs.values() if "group_field" in rows[0]
-        )
-        group = group or str(next(stated, "lang"))
+        firsts = (rows[0] for rows in intake.runs.values())
+        group = group or next((r["group_field"] for r in firsts if "group_field" in r), "lang")
         if analyse and not intake.union_count:
             raise CapvarError("--analyse needs unions. Run `capvar parse-sg | capvar union` first.")
         if analyse:

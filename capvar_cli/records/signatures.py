@@ -16,8 +16,8 @@ _STAGES = ("caption", "translate", "sample", "split", "parse-sg", "ground", "uni
 _SEPARATOR = " ; "
 # Figures compare only if these ran in one way. Languages may well have their own translators.
 _UNIFORM_STAGES = ("parse-sg", "ground", "union", "coverage")
-# Where and on what a stage ran, which is no setting.
-_CIRCUMSTANCES = frozenset({"version", "cpu", "langs", "sources", "plan"})
+# Where and on what a stage ran, which is no setting. `compare` checks coverage's sets itself.
+_CIRCUMSTANCES = frozenset({"version", "cpu", "langs", "sources", "plan", "size"})
 # Parts of capvar, which differ between its versions without the user's doing.
 _BUILT_IN = frozenset({"rules", "linker", "scale"})
 _BUILD_OF_A_MODEL = re.compile(r"(-int8)?(@[^,]*)?(?=,|$)")
@@ -88,7 +88,9 @@ class Provenance:
     def require_uniform(self) -> None:
         """Graphs that were made in different ways differ for that alone."""
         for stage in _UNIFORM_STAGES:
-            for first, second in combinations(self.signatures(stage), 2):
+            # A stream has a signature for each mix of languages that it met.
+            ways = {repr({**s, "langs": "", "sources": ""}): s for s in self.signatures(stage)}
+            for first, second in combinations(ways.values(), 2):
                 for key in first.conflicts(second):
                     raise CapvarError(
                         f"the input was made with different models or settings: `{stage}` had "
