@@ -254,7 +254,7 @@ def _illustrate(cards: list[Card], unions: Spool, group: str, folder: Path | Non
     for card in cards:
         record: Record = {"image": card.image, "path": card.path}
         # The paths of an audit start at the working folder, and not at --images.
-        if folder and not os.path.isfile(folder / card.path):
+        if folder and not os.path.isfile(folder / card.path):  # noqa: PTH113 (never raises)
             del record["path"]
         if image := images.get(card.image):
             record, captions = image.captions[0], _captions(image, group)
