@@ -7,6 +7,12 @@ from functools import cached_property
 import numpy as np
 
 NAMES = [first + second for first in "bdfgklmnprst" for second in ("ak", "el", "im", "ot", "ur")]
+# WordNet must not relate the things' names, but the texts have to be English.
+_NOUNS = """dog boat tree bench kite lamp horse apple bridge piano rope tent cake wall duck fence
+truck spoon chair candle ladder bucket violin cloud pillow rabbit hammer bottle castle table window
+street river flower shirt wheel plate grass stone house train sheep knife clock brush shelf tower
+field beach bread glass towel mirror basket garden engine jacket forest pencil church"""
+WORDS = dict(zip(NAMES, _NOUNS.split(), strict=True))
 _COMMONNESS = 1 / np.arange(1, len(NAMES) + 1)
 TAG_SHARES = {"NOUN": 0.55, "ADJ": 0.3, "VERB": 0.14, "NUM": 0.01}
 OTHER_IMAGES = 300
@@ -31,7 +37,7 @@ class Sample:
         found = []
         for group, size, order in zip(groups, sizes.astype(int), orders, strict=True):
             names = [NAMES[thing] for thing in things[order[:size]]]
-            text = " ".join(names + ["the"] * rng.poisson(size))
+            text = " ".join([WORDS[name] for name in names] + ["the"] * rng.poisson(size))
             found.append(
                 {"image": image, "source": group, "lang": "en", "text": text, "things": names}
             )

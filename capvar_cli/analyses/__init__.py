@@ -10,11 +10,11 @@ from capvar_cli.records.kinds import Row, kind_of
 from capvar_cli.records.record import AnyRecord, Record, file_of
 from capvar_cli.records.signatures import Provenance
 from capvar_cli.registry import Registry
-from capvar_cli.render.document import Document, Table, cell
+from capvar_cli.render.document import Document, cell
 from capvar_cli.render.text import signatures
 
 AnyRow = TypeVar("AnyRow", bound=AnyRecord)
-MakeDocument = Callable[[Sequence[Any]], Any]
+MakeDocument = Callable[[Sequence[Any]], Document]
 
 MOST_DOTS = 20  # in a chart
 
@@ -64,11 +64,7 @@ class Analysis:
     name: str  # the kind of its rows
     order: int  # in the report
     row: type  # a TypedDict
-    table: Any = None
-    section: Any = None
-    method: str = ""
-    stage: str = ""
-    document: MakeDocument | None = None
+    document: MakeDocument
     key: Sequence[str] = ()  # the fields that no two rows of one run share
     # The report gives each run a section of its own.
     run_of: Callable[[AnyRecord], Hashable] = lambda row: (file_of(row), repr(row.get("made_by")))
@@ -163,25 +159,9 @@ def _warnings(rows: Sequence[AnyRecord]) -> list[str]:
     return found
 
 
-def _from_section(analysis: Analysis, rows: Sequence[AnyRecord]) -> Document:
-    old = analysis.section(rows)
-    return Document(
-        old.title,
-        old.findings[:1],
-        findings=old.findings[1:],
-        warnings=old.doubts,
-        tables=[Table(*pair) for pair in old.tables.items()],
-        method=method_of(rows, analysis.stage or analysis.name, analysis.method),
-        charts=old.figures,
-        examples=old.galleries,
-        limits=old.limits,
-    )
-
-
 def own_document(kind: str, rows: Sequence[AnyRecord]) -> Document:
     """As a section of the report."""
-    make = ANALYSES[kind].document
-    document = make(rows) if make else _from_section(ANALYSES[kind], rows)
+    document = ANALYSES[kind].document(rows)
     return replace(document, warnings=[*_warnings(rows), *document.warnings])
 
 

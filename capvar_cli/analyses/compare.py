@@ -338,4 +338,4 @@ def compare_document(rows: Sequence[CompareRow]) -> Document:
     )
 
 
-ANALYSES.add(Analysis("compare", 1, CompareRow, document=compare_document, key=["measure", "set"]))
+ANALYSES.add(Analysis("compare", 1, CompareRow, compare_document, key=["measure", "set"]))

@@ -224,4 +224,4 @@ def concepts_document(rows: Sequence[ConceptRow]) -> Document:
 
 
 _KEY = ["measure", "group", "rank"]
-ANALYSES.add(Analysis("concepts", 12, ConceptRow, document=concepts_document, key=_KEY))
+ANALYSES.add(Analysis("concepts", 12, ConceptRow, concepts_document, key=_KEY))

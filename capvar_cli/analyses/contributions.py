@@ -346,6 +346,4 @@ def contributions_document(rows: Sequence[ContributionRow]) -> Document:
 
 
 _KEY = ["measure", "set", "level", "concept"]
-ANALYSES.add(
-    Analysis("contributions", 2, ContributionRow, document=contributions_document, key=_KEY)
-)
+ANALYSES.add(Analysis("contributions", 2, ContributionRow, contributions_document, key=_KEY))

@@ -211,4 +211,4 @@ def missing_document(rows: Sequence[MissingRow]) -> Document:
     )
 
 
-ANALYSES.add(Analysis("missing", 30, MissingRow, document=missing_document, key=["group"]))
+ANALYSES.add(Analysis("missing", 30, MissingRow, missing_document, key=["group"]))

@@ -218,4 +218,4 @@ def ngrams_document(rows: Sequence[NgramRow]) -> Document:
 
 
 _KEY = ["group", "n", "ranking", "rank"]
-ANALYSES.add(Analysis("ngrams", 52, NgramRow, document=ngrams_document, key=_KEY))
+ANALYSES.add(Analysis("ngrams", 52, NgramRow, ngrams_document, key=_KEY))

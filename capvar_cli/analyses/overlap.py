@@ -273,5 +273,5 @@ def tests_document(rows: Sequence[OverlapTestRow]) -> Document:
 
 
 _KEY = ["measure", "groups", "other"]
-ANALYSES.add(Analysis("overlap", 10, OverlapRow, document=overlap_document, key=_KEY))
-ANALYSES.add(Analysis("overlap-tests", 11, OverlapTestRow, document=tests_document, key=_KEY))
+ANALYSES.add(Analysis("overlap", 10, OverlapRow, overlap_document, key=_KEY))
+ANALYSES.add(Analysis("overlap-tests", 11, OverlapTestRow, tests_document, key=_KEY))

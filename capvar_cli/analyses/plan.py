@@ -409,7 +409,5 @@ def budget_document(rows: Sequence[BudgetRow]) -> Document:
     )
 
 
-ANALYSES.add(
-    Analysis("growth", 20, GrowthRow, document=growth_document, key=["measure", "curve", "set"])
-)
-ANALYSES.add(Analysis("budget", 21, BudgetRow, document=budget_document, key=["measure"]))
+ANALYSES.add(Analysis("growth", 20, GrowthRow, growth_document, key=["measure", "curve", "set"]))
+ANALYSES.add(Analysis("budget", 21, BudgetRow, budget_document, key=["measure"]))

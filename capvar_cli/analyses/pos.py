@@ -233,4 +233,4 @@ def pos_document(rows: Sequence[TagRow]) -> Document:
     )
 
 
-ANALYSES.add(Analysis("pos", 51, TagRow, document=pos_document, key=["group", "tag"]))
+ANALYSES.add(Analysis("pos", 51, TagRow, pos_document, key=["group", "tag"]))

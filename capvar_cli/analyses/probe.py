@@ -133,4 +133,4 @@ def probe_document(rows: Sequence[ProbeRow]) -> Document:
     )
 
 
-ANALYSES.add(Analysis("probe", 54, ProbeRow, document=probe_document, key=["by"]))
+ANALYSES.add(Analysis("probe", 54, ProbeRow, probe_document, key=["by"]))

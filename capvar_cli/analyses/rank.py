@@ -385,4 +385,4 @@ def rank_document(rows: Sequence[RankRow]) -> Document:
     )
 
 
-ANALYSES.add(Analysis("rank", 5, RankRow, document=rank_document, key=["group"]))
+ANALYSES.add(Analysis("rank", 5, RankRow, rank_document, key=["group"]))

@@ -219,4 +219,4 @@ def similarity_document(rows: Sequence[SimilarityRow]) -> Document:
 
 
 _KEY = ["groups", "measure"]
-ANALYSES.add(Analysis("similarity", 53, SimilarityRow, document=similarity_document, key=_KEY))
+ANALYSES.add(Analysis("similarity", 53, SimilarityRow, similarity_document, key=_KEY))

@@ -110,4 +110,4 @@ def stats_document(rows: Sequence[StatsRow]) -> Document:
     )
 
 
-ANALYSES.add(Analysis("stats", 50, StatsRow, document=stats_document, key=["group"]))
+ANALYSES.add(Analysis("stats", 50, StatsRow, stats_document, key=["group"]))

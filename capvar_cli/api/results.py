@@ -104,7 +104,9 @@ def resources(
     run: Run,
     *names: Annotated[Names, Help("Only these; by default all.", "NAME")],
     fetch: Annotated[bool, Help("Download what is missing, ahead of an offline run.")] = False,
-    clear_cache: Annotated[bool, Help("Delete the cached results and features.")] = False,
+    clear_cache: Annotated[
+        bool, Help("Delete cached results and features, and the known hub revisions.")
+    ] = False,
     **_: Unpack[SummaryOptions],
 ) -> "Iterable[ResourceRow]":
     """List the models and data that capvar needs, or fetch them.

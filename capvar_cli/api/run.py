@@ -24,7 +24,6 @@ from capvar_cli.records.writer import (
     content_ending,
     file_output,
 )
-from capvar_cli.render.document import Document
 from capvar_cli.render.text import DOCUMENT_FORMATS, ROW_FORMATS
 
 if TYPE_CHECKING:
@@ -48,11 +47,7 @@ class Summary(list[Row]):
     def _repr_html_(self) -> str:
         from capvar_cli.render.page import as_html
 
-        return as_html(self.document()) if self else "No rows."
-
-    def document(self) -> Document:
-        made: Any = self.make_document(self)
-        return Document(listing=made.splitlines()) if isinstance(made, str) else made
+        return as_html(self.make_document(self)) if self else "No rows."
 
 
 def _plain(record: AnyRecord) -> Any:
@@ -214,7 +209,7 @@ class Run:
             raise self._wrong_ending()
         if not rows:
             return rows if self.format == "jsonl" else ""
-        document = rows.document()
+        document = rows.make_document(rows)
         if self.format != "table":
             for warning in document.warnings:
                 log.warn(warning)

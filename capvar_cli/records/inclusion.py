@@ -7,7 +7,7 @@ from capvar_cli.records.record import AnyRecord
 
 # Texts with these flags stay out of figures, unless the user asks for them.
 EXCLUDING_FLAGS = frozenset(
-    {"refusal", "wrong-language", "loop", "chatter", "cut-off", "fallback-model"}
+    {"refusal", "wrong-language", "loop", "chatter", "cut-off", "fallback-model", "pivot-language"}
 )
 FLAGGED = "left out for their flags"
 # Texts without flags may never have been checked. From this length, one loop can decide a figure.

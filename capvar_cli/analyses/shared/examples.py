@@ -1,1 +1,0 @@
-MOST_PHOTOS = 600
