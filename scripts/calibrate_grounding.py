@@ -55,7 +55,7 @@ def main(images: Path, graphs: Path) -> None:
     fitted = {"version": 1, "fitted_on": f"{len(said)} images of Flickr8k (Hodosh et al. 2013)"}
     fitted |= {part: mean.astype(float).round(5).tolist() for part, mean in means.items()}
     content = json.dumps(fitted).encode()
-    fitted["line"] = line(FittedScale(content), views, said, model)
+    fitted["line"] = line(FittedScale(content, model.text_vectors), views, said, model)
     fitted["general_line"] = line(GeneralScale(content, model.text_vectors), views, said, model)
     CALIBRATION.write_text(json.dumps(fitted, separators=(",", ":")) + "\n", "utf-8")
 

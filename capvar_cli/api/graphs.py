@@ -82,16 +82,12 @@ def ground(
     Example:
       capvar parse-sg captions.jsonl | capvar ground --images photos -o grounded.jsonl
     """
-    from capvar_cli.graphs.ground import ground_objects
+    from capvar_cli.engine.stage import run_on
+    from capvar_cli.graphs.ground import GroundStage
 
-    grounded = ground_objects(
-        run.shard.of(run.read(records, passes_on=True)),
-        images=as_path(images),
-        model=model,
-        device=device,
-        use_cache=not no_cache,
-        engine=run.engine,
-    )
+    stage = partial(GroundStage, as_path(images), model, device, not no_cache)
+    given = run.shard.of(run.read(records, passes_on=True))
+    grounded = run_on(run.engine, stage, given, not no_cache)
     return cast(Iterable[TextRecord], grounded)
 
 

@@ -1,7 +1,7 @@
 """`ground`: ask the image whether it shows each object of a graph."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from capvar_cli import defaults, limits
 from capvar_cli.engine.cache import content_key
-from capvar_cli.engine.engines import Engine
-from capvar_cli.engine.stage import Result, Stage, run_on
+from capvar_cli.engine.stage import Result, Stage
 from capvar_cli.errors import BadRecordError
 from capvar_cli.graphs.graph import Graph, bare_name, graph_of
 from capvar_cli.models.embedders import Vectors, unit
@@ -68,35 +67,34 @@ def evidence(views: Vectors, names: Vectors) -> Scores:
     return found
 
 
-def _chances(scores: Scores, line: Sequence[float]) -> Scores:
-    chances: Scores = 1 / (1 + np.exp(-(line[0] * scores + line[1]).clip(-30, 30)))
-    return chances
-
-
 class FittedScale:
     """The default model's scale. What all names and images have in common is taken out first."""
 
-    def __init__(self, content: bytes) -> None:
-        self.name = f"flickr8k@{hashlib.sha256(content).hexdigest()[:8]}"
-        self._fitted = orjson.loads(content)
-        self._name, self._image, self._region = (
-            np.array(self._fitted[part], np.float32) for part in ("name", "image", "region")
-        )
+    label, line = "flickr8k", "line"
+
+    def __init__(self, content: bytes, encode: Callable[[Sequence[str]], Vectors]) -> None:
+        self.name = f"{self.label}@{hashlib.sha256(content).hexdigest()[:8]}"
+        self._fitted, self._encode = orjson.loads(content), encode
+
+    @cached_property
+    def _means(self) -> Vectors:
+        return np.array([self._fitted[part] for part in ("name", "image", "region")], np.float32)
 
     def scores(self, views: Vectors, names: Vectors) -> Scores:
-        centred = np.vstack([views[:1] - self._image, views[1:] - self._region])
-        return evidence(unit(centred), unit(names - self._name))
+        name, image, region = self._means
+        centred = np.vstack([views[:1] - image, views[1:] - region])
+        return evidence(unit(centred), unit(names - name))
 
     def support(self, views: Vectors, names: Vectors) -> Scores:
-        return _chances(self.scores(views, names), self._fitted["line"])
+        slope, intercept = self._fitted[self.line]
+        against: Scores = np.exp(-(slope * self.scores(views, names) + intercept).clip(-30, 30))
+        return 1 / (1 + against)
 
 
 class GeneralScale(FittedScale):
     """Any model's scale: by how many deviations a name stands out from the usual ones."""
 
-    def __init__(self, content: bytes, encode: Callable[[Sequence[str]], Vectors]) -> None:
-        super().__init__(content)
-        self.name, self._encode = self.name.replace("flickr8k", "general"), encode
+    label, line = "general", "general_line"
 
     @cached_property
     def _usual(self) -> Vectors:
@@ -105,11 +103,7 @@ class GeneralScale(FittedScale):
     def scores(self, views: Vectors, names: Vectors) -> Scores:
         centre = self._usual.mean(0)
         own, usual = (evidence(views, unit(vectors - centre)) for vectors in (names, self._usual))
-        scores: Scores = (own - usual.mean()) / usual.std()
-        return scores
-
-    def support(self, views: Vectors, names: Vectors) -> Scores:
-        return _chances(self.scores(views, names), self._fitted["general_line"])
+        return (own - float(usual.mean())) / float(usual.std())
 
 
 class Question(NamedTuple):
@@ -130,11 +124,8 @@ class GroundStage(Stage[Question]):
         self._file, self.device = partial(image_file, folder=images), device
         self._model = Siglip(model, device, use_cache)
         self._digest = lru_cache(maxsize=1 << 14)(image_digest)
-        self._scale = (
-            FittedScale(CALIBRATION.read_bytes())
-            if model == defaults.GROUNDING_MODEL
-            else GeneralScale(CALIBRATION.read_bytes(), self._model.text_vectors)
-        )
+        scale = FittedScale if model == defaults.GROUNDING_MODEL else GeneralScale
+        self._scale = scale(CALIBRATION.read_bytes(), self._model.text_vectors)
         self._has_begun = False
 
     def signature(self, task: Question) -> str:
@@ -178,15 +169,3 @@ class GroundStage(Stage[Question]):
         unsupported = sum(value < defaults.MIN_SUPPORT for value in values)
         log.count(f"of them with support under {defaults.MIN_SUPPORT}", unsupported)
         return record
-
-
-def ground_objects(
-    records: Iterable[Record],
-    images: Path | None,
-    model: str,
-    device: str,
-    use_cache: bool,
-    engine: Engine,
-) -> Iterator[Record]:
-    make = partial(GroundStage, images, model, device, use_cache)
-    return run_on(engine, make, records, use_cache)

@@ -14,14 +14,8 @@ from numpy.typing import NDArray
 from capvar_cli import defaults
 from capvar_cli.engine.cache import ResultCache, content_key
 from capvar_cli.errors import CapvarError
+from capvar_cli.models import hub
 from capvar_cli.models.devices import placement
-from capvar_cli.models.hub import (
-    converted_folder,
-    from_pretrained,
-    loading,
-    model_identity,
-    signed_name,
-)
 from capvar_cli.records import log
 from capvar_cli.records.files import atomic_folder
 from capvar_cli.text.words import split_sentences
@@ -62,7 +56,7 @@ def full_name(model: str) -> str:
 
 def fetch_encoder(model: str) -> Path:
     """The folder with a default encoder in int8, which is made on first use."""
-    folder = converted_folder(model)
+    folder = hub.converted_folder(model)
     if not folder.is_dir():
         log.say(f"fetching {model} ({INT8_ENCODERS[model][1]} MB) and converting it, once")
         from capvar_cli.models.int8 import convert
@@ -71,7 +65,7 @@ def fetch_encoder(model: str) -> Path:
             from transformers import AutoTokenizer
 
             convert(model, partial)
-            tokenizer = from_pretrained(AutoTokenizer, model).backend_tokenizer
+            tokenizer = hub.from_pretrained(AutoTokenizer, model).backend_tokenizer
             tokenizer.save(str(partial / "tokenizer.json"), pretty=False)
             digest = hashlib.sha256((partial / "model.bin").read_bytes()).hexdigest()
             (partial / "digest").write_text(digest[:8], encoding="ascii")
@@ -143,7 +137,7 @@ class Int8Embedder(Embedder):
         self._tokenizer.no_truncation()
         self._encoder = Int8Encoder(folder, device)
         self._window = INT8_ENCODERS[model][0] - 2
-        self.name = f"{signed_name(model).rpartition('/')[2]}-int8@{digest}"
+        self.name = f"{hub.signed_name(model).rpartition('/')[2]}-int8@{digest}"
 
     def encode(self, texts: Sequence[str]) -> Vectors:
         distinct = {text: row for row, text in enumerate(dict.fromkeys(texts))}
@@ -162,12 +156,12 @@ class Int8Embedder(Embedder):
 
 class SentenceTransformerEmbedder(Embedder):
     def __init__(self, model: str, device: str) -> None:
-        with loading(model) as (name, revision):
+        with hub.loading(model) as (name, revision):
             from sentence_transformers import SentenceTransformer
 
             device = placement(device).device
             self._model: Any = SentenceTransformer(name, revision=revision, device=device).float()
-        self.name = signed_name(model)
+        self.name = hub.signed_name(model)
 
     def _fits(self, text: str) -> bool:
         window = self._model.max_seq_length or float("inf")
@@ -184,7 +178,7 @@ def load_embedder(model: str, device: str = "auto", use_cache: bool = False) -> 
     model = full_name(model)
     kind = Int8Embedder if model in INT8_ENCODERS else SentenceTransformerEmbedder
     embedder = kind(model, device)
-    embedder.identity = model_identity(model) if use_cache else None
+    embedder.identity = hub.model_identity(model) if use_cache else None
     return embedder
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 from itertools import product
 
@@ -179,19 +180,19 @@ def test_the_paper_preset_has_the_papers_sizes_and_runs(world, tmp_path):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        ({"image": "gone"}, [], "1 of 5 images are missing or unreadable (gone)"),
-        ({"lang": "de", "text": "Ein Hut"}, [], "capvar translate"),
-        ({"split": "tarin"}, [], "Make it train, val or test"),
-        ({"kind": "alt"}, [], "Make it caption or description"),
-        ({}, ["--context", "paragraph"], "no record has a `context` field"),
-        ({}, ["--target", "description"], "the split `train` is empty"),
+        ({"image": "gone"}, {}, "1 of 5 images are missing or unreadable (gone)"),
+        ({"lang": "de", "text": "Ein Hut"}, {}, "capvar translate"),
+        ({"split": "tarin"}, {}, "Make it train, val or test"),
+        ({"kind": "alt"}, {}, "Make it caption or description"),
+        ({}, {"context": "paragraph"}, "no record has a `context` field"),
+        ({}, {"target": "description"}, "the split `train` is empty"),
     ],
 )
 def test_bad_data_is_reported_before_training(world, tmp_path, change, options, message):
     records = [{"image": n, "kind": "caption", "text": "A hat", "split": "train"} for n in range(5)]
     records[3] |= change
-    places = ["--images", world[0] / "images", "--out", tmp_path / "model"]
-    assert message in capvar("train-desc", *places, *options, stdin=records, status=1).stderr
+    with pytest.raises(api.CapvarError, match=re.escape(message)):
+        api.train_desc(records, images=world[0] / "images", out=tmp_path / "model", **options)
     assert not (tmp_path / "model").exists()
 
 

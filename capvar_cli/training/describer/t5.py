@@ -166,7 +166,6 @@ def spread_draws(samples: int, steps: int, seed: int) -> Tensor:
 
 class T5Writer(Writer):
     module: T5Network
-    at_once = 64
 
     @staticmethod
     def learn_extras(task: Task, recipe: Recipe, subjects: Sequence[Subject]) -> dict[str, Any]:
@@ -192,6 +191,7 @@ class T5Writer(Writer):
     def build(self) -> T5Network:
         extras, self._placement = self.extras, placement(self.device)
         self._tokenizer = load_tokenizer(self.recipe.text_encoder)
+        self.at_once = max(1, TEXTS_AT_ONCE // self.recipe.beam)
         is_bfloat = self._placement.has_bfloat
         return T5Network(self.recipe, extras["tokens"], extras["image_width"], is_bfloat).to(
             self.device
@@ -227,17 +227,11 @@ class T5Writer(Writer):
 
     @torch.no_grad()
     def write(self, subjects: Sequence[Subject], with_looks: bool) -> list[Written]:
-        recipe, written = self.recipe, {}
-        draws = spread_draws(recipe.beam - 1, recipe.max_tokens + 1, recipe.seed).to(self.device)
-        order = sorted(range(len(subjects)), key=lambda at: len(subjects[at].context))
-        step = max(1, TEXTS_AT_ONCE // len(draws))
-        for batch in (order[start : start + step] for start in range(0, len(order), step)):
-            with self._placement.autocast(on_cpu=True):
-                rows = self.module.sample(self._read([subjects[at] for at in batch]), draws)
-            for number, at in enumerate(batch):
-                own = rows[number * len(draws) : (number + 1) * len(draws)]
-                written[at] = self._chosen(subjects[at], own)
-        return [written[at] for at in range(len(subjects))]
+        recipe, beam = self.recipe, self.recipe.beam
+        draws = spread_draws(beam - 1, recipe.max_tokens + 1, recipe.seed).to(self.device)
+        with self._placement.autocast(on_cpu=True):
+            rows = self.module.sample(self._read(subjects), draws)
+        return [self._chosen(s, rows[at * beam : (at + 1) * beam]) for at, s in enumerate(subjects)]
 
     def _chosen(self, subject: Subject, drawn: Sequence[list[int]]) -> Written:
         limit, decode = self.recipe.max_tokens, self._tokenizer.decode

@@ -157,15 +157,10 @@ def train_describer(
     log.count("texts to learn", len(examples))
     log.count("images to validate on", len(val))
 
-    settings = asdict(recipe)
+    about: dict[str, Any] = {"task": asdict(task), "recipe": asdict(recipe)}
+    about |= {"language": corpus.language, "extras": extras}
     if not recipe.is_seq2seq:  # as in format 1, whose checkpoints then resume
-        del settings["is_seq2seq"]
-    about = {
-        "task": asdict(task),
-        "recipe": settings,
-        "language": corpus.language,
-        "extras": extras,
-    }
+        del about["recipe"]["is_seq2seq"]
     learned = [value for value in writer.module.parameters() if value.requires_grad]
     optimizer = torch.optim.Adam(learned, fused=True)
     data = [[(s.image, s.context, s.texts) for s in side] for side in (train, val)]
@@ -188,9 +183,8 @@ def train_describer(
             checkpoint.save({**about, "rows": rows})
         # Also on resuming, since the run may have stopped between the two files.
         if epoch == len(rows) and rows[-1]["best"]:
-            save_tensors(
-                writer.export(out), {**about, "epoch": epoch}, FORMAT_VERSION, out / DESCRIBER
-            )
+            weights = writer.export(out)
+            save_tensors(weights, {**about, "epoch": epoch}, FORMAT_VERSION, out / DESCRIBER)
         yield cast(EpochRow, rows[epoch - 1] | labels)
     if "copy_p" in (best := [row for row in rows if row["best"]][-1]):
         compare_with_copying(best, len(val))
