@@ -298,4 +298,4 @@ def export_records(
                 "permissions and the free space."
             ) from error
     for split, count in data.texts.items():
-        log.count(f"texts of {data.images[split]:,} images in {split}", count)
+        log.count(f"texts of {log.counted(data.images[split], 'images')} in {split}", count)
