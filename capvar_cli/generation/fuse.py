@@ -165,4 +165,4 @@ def fuse_captions(
     make = partial(FuseStage, server, model, max_tokens, seed)
     fused = log.within(log.current(), run_on(LOCAL, make, _to_fuse(chosen, model), use_cache))
     # Parsing and merging only serve the comparison, so their counts are not the run's.
-    return map(_judged, log.within(log.RunLog(held=[]), _unions(fused, use_cache)))
+    return map(_judged, log.within(log.RunLog("select", held=[]), _unions(fused, use_cache)))

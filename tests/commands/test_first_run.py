@@ -65,7 +65,7 @@ def test_the_readmes_first_pipeline_runs_from_a_wheel_with_the_default_models(tm
         env = {**hub.env, "PATH": f"{programs}:/usr/bin:/bin"}
         result = shell(f"{pipeline} --format table", cwd=tmp_path, env=env)
     print(result.stderr, result.stdout)
-    assert "Do 3 captions from different languages" in result.stdout
+    assert "3 captions from different languages" in result.stdout
     assert re.search(r"^de\+en\+ja +50 ", result.stdout, re.MULTILINE)
     assert f"model:{defaults.MULTILINGUAL_CAPTIONER}@" in result.stdout
     assert "German to English: Helsinki-NLP/opus-mt-de-en (1 MB to download)" in result.stderr

@@ -12,7 +12,7 @@ from helpers import CAPVAR, capvar, jsonl
 from server import answer, asked, failure, scripted
 
 import capvar_cli
-from capvar_cli.errors import CapvarError
+from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.generation.endpoint import Address
 
 KEY = "sk-test-0123456789"
@@ -32,7 +32,7 @@ def assert_all_translated(records):
 
 
 def translate(server, records, **options):
-    return capvar_cli.translate(records, endpoint=server.url, model="scripted", **options)
+    return capvar_cli.translate(records, **{"endpoint": server.url, "model": "scripted", **options})
 
 
 def in_turn(*replies):
@@ -62,15 +62,15 @@ def test_exhausted_credit_stops_at_once_and_keeps_finished_rows():
         result = capvar("translate", *server.options, "--workers", 1, stdin=TEXTS, status=1)
         assert len(server.requests) == 2 and "You exceeded your quota" in result.stderr
         assert [next(iter(record)) for record in result.records] == ["id", "capvar_abort"]
-        assert_all_translated(capvar("translate", *server.options, stdin=TEXTS).records)
+        assert_all_translated(translate(server, TEXTS))
         assert len(server.requests) == 2 + 39
 
 
 def test_retry_after_is_honoured():
     times, script = [], in_turn(failure(429, headers={"Retry-After": 2}), failure(503))
     with scripted(lambda request: times.append(time.monotonic()) or script(request)) as server:
-        result = capvar("translate", *server.options, stdin=TEXTS[:1])
-    assert times[1] - times[0] >= 2 and result.records[0]["text_en"] == "A dog with 1 balls"
+        (record,) = translate(server, TEXTS[:1])
+    assert times[1] - times[0] >= 2 and record["text_en"] == "A dog with 1 balls"
 
 
 def test_a_bad_key_costs_one_request_and_is_never_shown(monkeypatch, empty_cache):
@@ -86,8 +86,8 @@ def test_a_bad_key_costs_one_request_and_is_never_shown(monkeypatch, empty_cache
 def test_a_redirect_is_not_followed():
     with scripted(english) as other:
         moved = failure(307, headers={"Location": f"{other.url}/chat/completions"})
-        with scripted(lambda _: moved) as server:
-            capvar("translate", *server.options, stdin=TEXTS, status=1)
+        with scripted(lambda _: moved) as server, pytest.raises(CapvarError, match="307"):
+            translate(server, TEXTS)
     assert not other.requests
 
 
@@ -95,24 +95,23 @@ def test_a_server_that_is_not_there():
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
-        result = capvar("translate", "--endpoint", url, "--model", "m", stdin=TEXTS, status=1)
-    assert "Check --endpoint" in result.stderr
+        with pytest.raises(CapvarError, match="Check --endpoint"):
+            capvar_cli.translate(TEXTS, endpoint=url, model="m")
 
 
 def test_one_failing_record_does_not_stop_the_rest_and_is_not_cached():
     with scripted(
         in_turn(failure(400, "Too long"), (200, {}, {"choices": []}), failure(500))
     ) as server:
-        options = [*server.options, "--workers", 1, "--retries", 0]
-        records = capvar("translate", *options, stdin=TEXTS, status=3).records
+        records = translate(server, TEXTS, workers=1, retries=0)
         assert ["error" in record for record in records[:4]] == [True, True, True, False]
-        assert_all_translated(capvar("translate", *options, stdin=TEXTS).records)
+        assert_all_translated(translate(server, TEXTS))
 
 
 def test_a_refused_token_parameter_is_renamed():
     refusal = failure(400, code="unsupported_parameter", param="max_tokens")
     with scripted(lambda r: refusal if "max_tokens" in r else english(r)) as server:
-        assert_all_translated(capvar("translate", *server.options, stdin=TEXTS).records)
+        assert_all_translated(translate(server, TEXTS))
     assert sum("max_completion_tokens" in request for request in server.requests) == 40
     assert len(server.requests) == 41
 
@@ -121,18 +120,19 @@ def test_dry_run_and_the_cache(tmp_path):
     records = [*TEXTS, TEXTS[0], {"text": "A dog"}]
     with scripted(english) as server:
 
-        def planned(*options):
-            return capvar(
-                "translate", *server.options, "--dry-run", *options, stdin=records
-            ).records[0]
+        def planned(**options):
+            return translate(server, records, dry_run=True, **options)[0]
 
-        assert planned("-o", tmp_path / "out")["requests"] == 40 and not server.requests
+        dry = capvar(
+            "translate", *server.options, "--dry-run", "-o", tmp_path / "out", stdin=records
+        )
+        assert dry.records[0]["requests"] == 40 and not server.requests
         assert not (tmp_path / "out").exists()
-        capvar("translate", *server.options, stdin=TEXTS[:10])
+        translate(server, TEXTS[:10])
         assert (planned()["requests"], planned()["cached"]) == (30, 10)
-        assert planned("--no-cache")["requests"] == planned("--model", "other")["requests"] == 40
-        assert capvar("resources", "result-cache").records[0]["entries"] == 10
-        capvar("resources", "--clear-cache")
+        assert planned(no_cache=True)["requests"] == planned(model="other")["requests"] == 40
+        assert capvar_cli.resources("result-cache")[0]["entries"] == 10
+        capvar_cli.resources(clear_cache=True)
         assert planned()["requests"] == 40
 
 
@@ -155,7 +155,7 @@ def test_after_kill_only_the_work_in_flight_is_repeated():
             assert reached.wait(60)
             run.kill()
         released.set()
-        assert_all_translated(capvar(*command, stdin=TEXTS).records)
+        assert_all_translated(translate(server, TEXTS, workers=4))
     assert 41 <= len(server.requests) <= 44
 
 
@@ -172,22 +172,21 @@ def test_parallel_runs_share_the_cache(tmp_path):
             assert b"warning" not in complaints
 
 
-def test_a_damaged_cache_is_passed_over(empty_cache):
+def test_a_damaged_cache_is_passed_over(empty_cache, capsys):
     (empty_cache / "results-v1.sqlite").write_bytes(b"not a database" * 100)
     with scripted(english) as server:
-        result = capvar("translate", *server.options, stdin=TEXTS)
-    assert_all_translated(result.records)
-    assert result.stderr.count("--clear-cache") == 1
+        assert_all_translated(translate(server, TEXTS))
+    assert capsys.readouterr().err.count("--clear-cache") == 1
 
 
 @pytest.mark.parametrize("tail", [b'{"id":3,"caption":"a ye', '{"id":3,"text":"Bä'.encode()[:-1]])
-def test_resuming_removes_a_torn_line_and_redoes_that_row(tmp_path, tail):
+def test_resuming_removes_a_torn_line_and_redoes_that_row(tmp_path, tail, capsys):
     out = tmp_path / "out.jsonl"
     with scripted(english) as server:
-        command = ["translate", *server.options, "--no-cache", "-o", out]
-        capvar(*command, stdin=TEXTS[:2])
+        translate(server, TEXTS[:2], no_cache=True, output=out)
         out.write_bytes(out.read_bytes() + tail)
-        assert "line 3 is unfinished" in capvar(*command, "--resume", stdin=TEXTS).stderr
+        translate(server, TEXTS, no_cache=True, output=out, resume=True)
+    assert "line 3 is unfinished" in capsys.readouterr().err
     assert_all_translated(map(json.loads, out.read_bytes().splitlines()))
     assert set(Counter(map(asked, server.requests)).values()) == {1}
 
@@ -251,16 +250,18 @@ MISTRAL = {
     ],
     ids=["gemini", "mistral", "claude", "openai", "the user's"],
 )
-def test_a_refused_parameter_is_dropped_once_and_leaves_the_signature(name, refusal, tmp_path):
+def test_a_refused_parameter_is_dropped_once_and_leaves_the_signature(
+    name, refusal, tmp_path, capsys
+):
     with scripted(lambda request: refusal if name in request else english(request)) as server:
-        command = ["translate", *server.options, "--param", "top_k=5"]
-        result = capvar(*command, stdin=TEXTS)
-        (tmp_path / "out").write_text(result.stdout.partition("\n")[0])
-        capvar(*command, "-o", tmp_path / "out", "--resume", stdin=TEXTS)
-    assert_all_translated(result.records)
-    assert (tmp_path / "out").read_text() == result.stdout and len(server.requests) == 41
-    assert result.stderr.count(f"does not take `{name}`") == 1
-    sent, _, dropped = result.records[-1]["made_by"]["translate"].partition("|dropped:")
+        records = translate(server, TEXTS, param="top_k=5")
+        (out := tmp_path / "out").write_bytes(jsonl(records[:1]))
+        translate(server, TEXTS, param="top_k=5", output=out, resume=True)
+    assert_all_translated(records)
+    assert list(map(json.loads, out.read_bytes().splitlines())) == records
+    assert len(server.requests) == 41
+    assert capsys.readouterr().err.count(f"does not take `{name}`") == 1
+    sent, _, dropped = records[-1]["made_by"]["translate"].partition("|dropped:")
     assert dropped.startswith(f"{name}|")
     assert all((other in sent) == (other != name) for other in ("seed", "temperature", "top_k"))
 
@@ -268,19 +269,18 @@ def test_a_refused_parameter_is_dropped_once_and_leaves_the_signature(name, refu
 def test_a_limit_that_is_too_high_is_not_dropped():
     too_high = failure(400, "max_tokens is too large: 5000", param="max_tokens")
     with scripted(in_turn(too_high)) as server:
-        capvar("translate", *server.options, stdin=TEXTS[:2], status=3)
+        assert "too large" in translate(server, TEXTS[:2])[0]["error"]
     assert ["max_tokens" in request for request in server.requests] == [True, True]
 
 
 def test_added_parameters_are_sent_and_have_their_own_cache_entries():
     added = ["--param", "reasoning_effort=low", "--param", 'extra={"stop": ["|", " ; "]}']
     with scripted(english) as server:
-        capvar("translate", *server.options, stdin=TEXTS[:1])
+        translate(server, TEXTS[:1])
         (record,) = capvar("translate", *server.options, *added, stdin=TEXTS[:1]).records
         for wrong in ("seed=1", "top_p", "stop=['a']", "logprobs=True"):
-            assert (
-                "--param" in capvar("translate", *server.options, "--param", wrong, status=2).stderr
-            )
+            with pytest.raises(UsageError, match="--param"):
+                translate(server, TEXTS, param=wrong)
     _, second = server.requests
     assert (second["reasoning_effort"], second["extra"]) == ("low", {"stop": ["|", " ; "]})
     settings = dict(pair.split(":", 1) for pair in record["made_by"]["translate"].split("|"))
@@ -305,9 +305,8 @@ def test_a_fault_that_every_record_would_meet_stops_the_run(refusal, cause):
 @pytest.mark.parametrize("reason", ["error", "abort"])
 def test_an_answer_that_broke_off_is_retried_and_never_cached(reason):
     with scripted(in_turn(*[answer("A dog wi", reason)] * 2)) as server:
-        command = ["translate", *server.options, "--retries", 1]
-        assert "broke off" in capvar(*command, stdin=TEXTS[:1], status=3).records[0]["error"]
-        assert capvar(*command, stdin=TEXTS[:1]).records[0]["text_en"] == "A dog with 1 balls"
+        assert "broke off" in translate(server, TEXTS[:1], retries=1)[0]["error"]
+        assert translate(server, TEXTS[:1], retries=1)[0]["text_en"] == "A dog with 1 balls"
     assert len(server.requests) == 3
 
 
@@ -324,19 +323,17 @@ def test_the_timeout_bounds_a_request_that_trickles(start):
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=trickle, daemon=True).start()
-        options = ["--endpoint", f"http://127.0.0.1:{listener.getsockname()[1]}", "--model", "m"]
-        result = capvar(
-            "translate", *options, "--timeout", 1, "--retries", 0, stdin=TEXTS[:1], status=3
-        )
-    assert "no whole answer within 1 s" in result.records[0]["error"]
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        (record,) = capvar_cli.translate(TEXTS[:1], endpoint=url, model="m", timeout=1, retries=0)
+    assert "no whole answer within 1 s" in record["error"]
 
 
 @pytest.mark.parametrize("status", [200, 500])
 def test_an_answer_over_the_limit_is_refused_however_it_is_packed(status):
     packed = status, {"Content-Encoding": "gzip"}, gzip.compress(b" " * (9 << 20))
     with scripted(lambda _: packed) as server:
-        result = capvar("translate", *server.options, stdin=TEXTS[:1], status=3)
-    assert "over the limit" in result.records[0]["error"] and len(server.requests) == 1
+        (record,) = translate(server, TEXTS[:1])
+    assert "over the limit" in record["error"] and len(server.requests) == 1
 
 
 def test_a_key_in_the_address_is_sent_and_stays_out_of_the_packages_log(monkeypatch):
@@ -444,3 +441,10 @@ def test_resuming_tries_errors_again_and_refuses_another_model(tmp_path):
     records = list(map(json.loads, out.read_bytes().splitlines()))
     assert_all_translated(sorted(records, key=lambda record: record["id"]))
     assert len(server.requests) == 41
+
+
+def test_fusing_counts_only_its_own_work(example_unions, capsys):
+    with scripted(lambda _: "A dog on a sofa.") as server:
+        capvar_cli.select(example_unions[:2], n=2, fuse=True, endpoint=server.url, model="m")
+    closing = capsys.readouterr().err.splitlines()[-1]
+    assert "2 records, 2 requests" in closing and "union" not in closing

@@ -144,7 +144,6 @@ def test_a_script_that_the_model_cannot_read_is_an_error():
         assert f"{FLAN} cannot read this {name}" in record["error"]
 
 
-@pytest.mark.usefixtures("empty_cache")
 def test_what_passes_through_and_what_is_detected():
     done = [
         {"text": "A dog"},
@@ -157,15 +156,15 @@ def test_what_passes_through_and_what_is_detected():
         {"text": "A dog on a sofa"},
     ]
     with scripted(lambda _: "A dog runs in the garden") as server:
-        assert capvar("translate", *server.options, stdin=done).records == done
-        assert not server.requests
-        records = capvar("translate", *server.options, "--from", "auto", stdin=unmarked).records
+        at = {"endpoint": server.url, "model": "scripted"}
+        assert translate(done, **at) == done and not server.requests
+        records = translate(unmarked, from_="auto", **at)
         assert [(r["lang"], "text_en" in r) for r in records] == [
             ("fr", True),
             ("ja", True),
             ("en", False),
         ]
-        (record,) = capvar("translate", *server.options, "--to", "French", stdin=done[:1]).records
+        (record,) = translate(done[:1], to="French", **at)
         assert record["text"] == "A dog" and "text_fr" in record
 
 
