@@ -20,7 +20,6 @@ from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.kinds import require_kind
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.signatures import signature
-from capvar_cli.records.sources import check_not_output
 from capvar_cli.text.languages import primary
 
 if TYPE_CHECKING:
@@ -97,12 +96,10 @@ class Auditor:
     def _picture(self, use: AuditedImage) -> Path | None:
         from capvar_cli.models.images import image_file
 
-        # The `path` that `extract` writes starts from the working folder, and `image` does not.
-        for record in (dict(use), {"image": use["image"]}):
+        # The `path` that `extract` writes may lie outside the folder.
+        for record in (use, {"image": use["image"]}):
             with suppress(BadRecordError):
-                check_not_output(file := image_file(record, self.images))
-                use["path"] = file.as_posix()
-                return file
+                return image_file(record, self.images)
         return None
 
     def _fit(self, case: Case, file: Path | None, encoder: "Siglip") -> float | None:
@@ -149,7 +146,8 @@ class Auditor:
         sharers = len(pictures) - 1 if picture_of(image) in pictures else 0
         case = Case(use, image, text, english, likeness, sharers, self.max_length, self.threshold)
         if self.image_model:
-            file = self._picture(use)
+            if file := self._picture(use):
+                use["path"] = file.as_posix()
             if text and not any(rule.check(case) for rule in RULES.values() if rule.is_last):
                 use["image_fit"] = self._fit(case, file, self.image_model)
         use["caption_likeness"] = likeness.score if likeness else None

@@ -70,8 +70,7 @@ def features(text: str) -> dict[str, tuple[float, str]]:
 
 @cache
 def model() -> dict[str, Any]:
-    content: dict[str, Any] = orjson.loads(MODEL.read_bytes())
-    return content
+    return dict(orjson.loads(MODEL.read_bytes()))
 
 
 def caption_likeness(text: str, trained: dict[str, Any] | None = None) -> Likeness:

@@ -136,8 +136,7 @@ class _Writer:
     """Writes HTML in which each image has its line."""
 
     def __init__(self, form: str, slots: Slots) -> None:
-        self._form, self._slots = form, slots
-        self._parser = _parser(form == "mdx")
+        self._form, self._slots, self._parser = form, slots, _parser(form == "mdx")
         self._shared: dict[str, Any] = {}  # the page's link references
         self._open_elements = self._depth = 0
 

@@ -57,9 +57,9 @@ class _AnyDirective(rst.Directive):
         return [nodes.raw("", directive.image(line, settings.slots, caption)), body]
 
 
-def _stray(text: str, line: int) -> Iterator[str]:
-    for offset, written in enumerate(text.split("\n")):
-        yield from (unread_tag(line + offset, match[0]) for match in _IMAGE.finditer(written))
+def _stray(text: str, first: int) -> Iterator[str]:
+    for line, written in enumerate(text.split("\n"), first):
+        yield from (unread_tag(line, match[0]) for match in _IMAGE.finditer(written))
 
 
 def _html(node: nodes.Node, first: int) -> Iterator[str]:

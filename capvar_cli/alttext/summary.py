@@ -29,7 +29,7 @@ _METHOD = (
     "Alt text was checked by rules, and by a classifier of caption-like text at the threshold "
     "{threshold}. Shares are averaged and resampled by article."
 )
-# The uses of one image that have the same alt text and break the same rules.
+# The uses of one image that have the same alt text and the same findings.
 Places = list[AuditedImage]
 
 
@@ -110,7 +110,7 @@ def _grouped(cases: Iterable[AuditedImage], is_new: bool) -> list[Places]:
     groups: defaultdict[object, Places] = defaultdict(list)
     for case in cases:
         if found := [one for one in case["findings"] if one.get("new", True) == is_new]:
-            key = case["image"], case["description"], *map(_rank, found)
+            key = case["image"], case["description"], *(one["reason"] for one in found)
             groups[key].append({**case, "findings": sorted(found, key=_rank)})
     return sorted(groups.values(), key=lambda places: _urgency(places[0]))
 
@@ -121,7 +121,7 @@ def _tally(groups: Iterable[Places]) -> str:
 
 
 def _card(places: Places) -> Card:
-    first, found = places[0], (finding for case in places for finding in case["findings"])
+    first, found = places[0], places[0]["findings"]
     notes = [f"{one['severity'].capitalize()}: {one['reason']} [{one['rule']}]" for one in found]
     at = f"In {len(places):,} places" if places[1:] else "At"
     if places[SHOWN_PLACES:]:
@@ -129,8 +129,7 @@ def _card(places: Places) -> Card:
     texts = {"Alt text": first["description"], "Caption": first["caption"]}
     texts[at] = ", ".join(case["location"] for case in places[:SHOWN_PLACES])
     notes += [f"{name}: {text}" for name, text in texts.items() if text]
-    image = str(first["image"])
-    return Card(image, list(dict.fromkeys(notes)), image, str(first.get("path") or ""))
+    return Card(str(first["image"]), notes, str(first["image"]), str(first.get("path") or ""))
 
 
 def _by_page(groups: Sequence[Places], opened: int) -> list[Gallery]:
