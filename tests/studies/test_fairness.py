@@ -21,6 +21,7 @@ import capvar_cli
 from capvar_cli import CapvarError
 from capvar_cli.studies.designs import is_in_language
 from capvar_cli.text.treebank import untokenised
+from capvar_cli.training.describer.corpus import Task, read_corpus
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def shown(records, photos, out):
     return {item["stratum"]: item["shown"]["text"] for item in items[::-1]}
 
 
-def test_concadias_generated_texts_are_conditions(photos, tmp_path):
+def test_concadias_generated_texts_are_conditions_and_are_not_learned(photos, tmp_path):
     rows = [
         {"filename": f"secret{n}.png", "description": {"raw": "A hen"}, "caption": {"raw": "Berta"}}
         | {"generated_descr": "A hen , running", "generated_capt": "`` Berta '' is n't home"}
@@ -48,6 +49,8 @@ def test_concadias_generated_texts_are_conditions(photos, tmp_path):
         "generated-caption": '"Berta" isn\'t home',
         "attention-check": "A hen",
     }
+    corpus = read_corpus(records, Task(None, "caption", None, False, "none"), None, 0)
+    assert {(s.context, s.texts) for s in corpus.train + corpus.val} == {("Berta", ("A hen",))}
 
 
 def test_one_text_in_two_conditions_is_never_silent(photos, tmp_path, capsys):
