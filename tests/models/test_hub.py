@@ -5,15 +5,14 @@ import psutil
 import pytest
 import tiny_models
 import transformers
-from helpers import capvar, free_port
+from helpers import capvar, free_port, parsed
 from hub import loopback_hub
+from PIL import Image
 from tiny_chat_models import tiny_chat_model
 
-from capvar_cli.errors import ModelAbsentError, ModelUnavailableError
+import capvar_cli as api
 from capvar_cli.generation import local_translator as routing
 from capvar_cli.generation.caption import SHIPPED_PROMPTS
-from capvar_cli.generation.local_captioner import LocalCaptioner
-from capvar_cli.models.hub import loading
 
 GERMAN = {"lang": "de", "text": "Ein Boot liegt am Steg."}
 OPUS_GERMAN = "Helsinki-NLP/opus-mt-de-en"
@@ -67,17 +66,31 @@ def test_a_passing_fault_never_leads_to_the_next_translator(translators, tmp_pat
         (MemoryError(), "too little memory"),
     ],
 )
-def test_a_full_machine_is_named_through_the_librarys_own_error(tmp_path, fault, cause):
-    with pytest.raises(ModelUnavailableError, match=cause) as raised, loading(str(tmp_path)):
+def test_a_full_machine_is_named_through_the_librarys_own_error(ground_with, fault, cause):
+    def load(*_, **__):
         raise OSError("Can't load the model. Check your connection.") from fault
-    assert not isinstance(raised.value, ModelAbsentError)
+
+    with pytest.raises(api.CapvarError, match=cause):
+        ground_with(load)
 
 
-def test_a_missing_package_is_named(tmp_path):
+def test_a_missing_package_is_named(ground_with):
     if transformers.utils.is_timm_available():
         pytest.skip("timm is installed")
-    with pytest.raises(ModelUnavailableError, match="pip install timm"), loading(str(tmp_path)):
-        transformers.utils.requires_backends("Gemma 3n", ["timm"])
+    with pytest.raises(api.CapvarError, match="pip install timm"):
+        ground_with(lambda *_, **__: transformers.utils.requires_backends("Gemma 3n", ["timm"]))
+
+
+@pytest.fixture
+def ground_with(tmp_path, monkeypatch):
+    """Runs `ground` with a stand-in for transformers' loader."""
+
+    def ground(load):
+        Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+        monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", load)
+        api.ground([parsed("a", "en", ["hen"])], images=tmp_path, model=str(tmp_path))
+
+    return ground
 
 
 def test_a_captioner_too_large_for_the_machine_is_refused_from_its_config(tmp_path):
@@ -85,8 +98,9 @@ def test_a_captioner_too_large_for_the_machine_is_refused_from_its_config(tmp_pa
     config = transformers.AutoConfig.from_pretrained(tmp_path)
     config.text_config.vocab_size = psutil.virtual_memory().total + psutil.swap_memory().total
     config.save_pretrained(tmp_path)
-    with pytest.raises(ModelUnavailableError, match=r"needs about [\d.]+ GB of memory"):
-        LocalCaptioner(str(tmp_path), ["en"], "cpu")
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    with pytest.raises(api.CapvarError, match=r"needs about [\d.]+ GB of memory"):
+        api.caption([{"image": "a"}], images=tmp_path, model=str(tmp_path), device="cpu")
 
 
 def test_the_plan_comes_before_the_work_and_nothing_is_fetched_twice(translators, tmp_path):
