@@ -139,14 +139,10 @@ def _untested_images(row: AnyRecord) -> int | None:
     return next((count for count in counts if isinstance(count, int)), None)
 
 
-def _warnings(rows: Sequence[AnyRecord]) -> list[str]:
+def _warnings(rows: Sequence[AnyRecord], flags: set[str]) -> list[str]:
     """Those that any analysis can have, from its rows' flags and missing intervals."""
     from capvar_cli.statistics.inference import TOO_FEW, too_few
 
-    rows = [row for row in rows if kind_of(row) not in ("text", "parsed")]
-    flags = {
-        str(flag) for row in rows if isinstance(row.get("flags"), list) for flag in row["flags"]
-    }
     found = []
     if others := sorted(flags - _EXPLAINED_FLAGS):
         found.append(f"Some figures rest on flagged input: {cell(others)}.")
@@ -162,7 +158,11 @@ def _warnings(rows: Sequence[AnyRecord]) -> list[str]:
 def own_document(kind: str, rows: Sequence[AnyRecord]) -> Document:
     """As a section of the report."""
     document = ANALYSES[kind].document(rows)
-    return replace(document, warnings=[*_warnings(rows), *document.warnings])
+    rows = [row for row in rows if kind_of(row) not in ("text", "parsed")]  # as an audit's are
+    flags = {str(f) for row in rows if isinstance(row.get("flags"), list) for f in row["flags"]}
+    if "captions-left-out" in flags:
+        document.notes = [*document.notes, "Captions with an error or a flag were left out."]
+    return replace(document, warnings=[*_warnings(rows, flags), *document.warnings])
 
 
 def document_of(rows: Sequence[AnyRecord]) -> Document:

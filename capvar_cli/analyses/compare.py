@@ -303,8 +303,7 @@ LIMITS = (
     "translation. "
     "Objects, attributes and relations are counted by a parser that misses some, more so in long "
     "captions, and depend on which names were merged. Meaning distance is the largest cosine "
-    "distance within a set. Concreteness covers only rated words. The ranges marked * are "
-    "approximated from word classes, and are not LIWC's own scores."
+    "distance within a set. Concreteness covers only rated words."
 )
 METHOD = (
     "Mixed sets were compared with the baseline `{baseline}` by t-tests paired by image "
