@@ -21,12 +21,13 @@ from capvar_cli.analyses import (
     split_by,
 )
 from capvar_cli.analyses.inputs import Bootstrap, Mentions, signed, unit_of
+from capvar_cli.analyses.rank_image import parsed_text
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.graphs.graph import PARTS, Part
 from capvar_cli.graphs.store import ImageStore
 from capvar_cli.measures.draws import GroupSet, set_name
 from capvar_cli.records import log
-from capvar_cli.records.fields import english_text, is_translated, string_field
+from capvar_cli.records.fields import english_text, is_translated, language_of
 from capvar_cli.records.record import AnyRecord, Record, where
 from capvar_cli.render.document import (
     INTERVALS,
@@ -40,6 +41,7 @@ from capvar_cli.render.document import (
     point,
 )
 from capvar_cli.statistics.inference import Array, difference_rows, mean_rows, present_mean
+from capvar_cli.text.languages import primary
 
 # With more affordable sets than this, a greedy choice and random ones are tried.
 MOST_TRIED = 3000
@@ -210,10 +212,11 @@ def _costs(
         for group in groups:
             for caption in (image.captions[index] for index in image.members.get(group, ())):
                 try:
-                    text = string_field(caption, "text_en") if is_translated(caption) else None
-                    lengths[group].append(len((text or english_text(caption)).split()))
+                    is_english = is_translated(caption) or primary(language_of(caption)) == "en"
+                    text = parsed_text(caption) if is_english else english_text(caption)
                 except BadRecordError as error:
                     raise CapvarError(f"{where(caption)}: {error}") from None
+                lengths[group].append(len(text.split()))
     usual = 0 if word_cost else 1
     return {
         group: prices.get(group, usual) + word_cost * sum(counts) / max(len(counts), 1)

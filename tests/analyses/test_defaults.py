@@ -142,7 +142,7 @@ def test_loops_and_flagged_texts_stay_out_of_figures_and_are_counted(fault, caps
     for analyse in (api.overlap, api.plan, partial(api.rank, group="lang")):
         assert figures(analyse(unions)) == figures(analyse(exact(records)))
         assert "1 left out for" in capsys.readouterr().err
-    assert "were left out" in api.overlap(unions, format="table")
+    assert "were left out" in api.compare(api.coverage(unions, measure="objects"), format="table")
 
 
 def test_a_long_text_that_does_not_loop_counts():
