@@ -1,7 +1,6 @@
 """Parsing with a trained parser's folder, in int8. Nothing here imports torch.
 
 Format 1 reads one sentence at a time. Format 2 reads passages, and has more heads for that.
-A folder can also have a second encoder with narrow layers, which reads short passages faster.
 """
 
 from collections import defaultdict
@@ -36,7 +35,6 @@ from capvar_cli.text.quotes import QUOTE, split_quotes
 
 FORMAT_VERSION = 2
 MANIFEST, HEADS, TOKENIZER = "parser.json", "heads.safetensors", "tokenizer.json"
-NARROW, NARROW_VERSION = "narrow", 2
 # So much is decoded at once: about 40 short captions.
 CHUNK_SIZE = 20_000
 _PROBE = "two red hens sit on a wooden box next to the old boat , and a dog watches".split()
@@ -63,8 +61,7 @@ def opening(folder: Path) -> Iterator[None]:
 def read_manifest(folder: Path) -> dict[str, Any]:
     with opening(folder):
         manifest: dict[str, Any] = orjson.loads((folder / MANIFEST).read_bytes())
-        narrow = manifest.get("narrow", {"format": 0})
-        if manifest["format"] > FORMAT_VERSION or narrow["format"] > NARROW_VERSION:
+        if manifest["format"] > FORMAT_VERSION:
             raise CapvarError(f"{folder} was made by a newer capvar. Upgrade capvar to use it.")
     return manifest
 
@@ -96,17 +93,15 @@ class OnePassParser:
             self._decoder = Decoder(weights, Labels(**manifest["labels"]))
             self._pieces = PieceEncoder(Tokenizer.from_file(str(folder / TOKENIZER)))
             self.name = f"one-pass@{manifest['digest']}"
-        self._passage_words, self._short_pieces = passage_words(manifest["format"]), 0
-        self._whole = self._narrow = Int8Encoder(folder, device)
-        if (narrow := manifest.get("narrow")) and narrow["format"] == NARROW_VERSION:
-            self._narrow = Int8Encoder(folder / NARROW, device)
-            self._short_pieces = narrow["pieces"]
-        elif narrow:  # those of format 1 are not used, so the graphs are not those in the cache
+        self._passage_words = passage_words(manifest["format"])
+        self._encoder = Int8Encoder(folder, device)
+        # A stored folder's narrow layers are not used, so its graphs are not those in the cache.
+        if "narrow" in manifest:
             self.name += "-whole"
 
     def arithmetic(self) -> str:
         """The kind of CPU. Int8 rounds otherwise on another, and a few graphs change with it."""
-        return self._whole.arithmetic(self._pieces.encode(_PROBE)[0])
+        return self._encoder.arithmetic(self._pieces.encode(_PROBE)[0])
 
     def results(self, texts: Sequence[str]) -> list[Record]:
         """`graph`, `quoted` and `hedged` for each text."""
@@ -145,18 +140,10 @@ class OnePassParser:
                 if not unread[at]:
                     yield at, join_readings(read[words] for words in split[at])
 
-    def _states(self, passages: list[list[int]]) -> Iterator[tuple[int, Array]]:
-        """Each passage's index and its hidden states, the longest first."""
-        long = [at for at, ids in enumerate(passages) if len(ids) > self._short_pieces]
-        short = [at for at, ids in enumerate(passages) if len(ids) <= self._short_pieces]
-        for encoder, indices in ((self._whole, long), (self._narrow, short)):
-            for number, states in encoder.states([passages[at] for at in indices]):
-                yield indices[number], states
-
     def _decoded(self, passages: Sequence[Passage]) -> Iterator[tuple[Passage, Reading]]:
         # The encoder reads quoted words. The decoder sees their QUOTE, and makes no name of them.
         encoded = [self._pieces.encode([w.removeprefix(QUOTE) for w in own]) for own in passages]
-        for chunk in _chunks(self._states([ids for ids, _ in encoded])):
+        for chunk in _chunks(self._encoder.states([ids for ids, _ in encoded])):
             words = [passages[n] for n, _ in chunk]
             states = np.concatenate([of_pieces[encoded[n][1]] for n, of_pieces in chunk])
             with self._on_one_thread():
