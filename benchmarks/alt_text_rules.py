@@ -68,9 +68,7 @@ def like_captions(records: list[dict]) -> None:
     """Each text stands as the alt text of an image that has a caption."""
     for kind in ("description", "caption"):
         texts = [r["text"] for r in records if r["kind"] == kind and fold_of(r) == HELD_OUT]
-        audited = audit(
-            {"image": at, "alt": t, "caption": "Qq"} for at, t in enumerate(texts)
-        )
+        audited = audit({"image": at, "alt": t, "caption": "Qq"} for at, t in enumerate(texts))
         noted = [has(image, "reads-like-caption") for image in audited]
         show(f"percent of unseen {kind}s that read like a caption", 100 * np.mean(noted))
 

@@ -30,8 +30,8 @@ __all__ = [
 
 if TYPE_CHECKING:
     from capvar_cli.datasets.formats import FORMATS, Format
-    from capvar_cli.measures.score import CocoScorer
     from capvar_cli.measures.metrics import METRICS, Metric
+    from capvar_cli.measures.score import CocoScorer
     from capvar_cli.measures.sets import MEASURES, Measure
 else:
     # These need numpy, so they are loaded on first use.

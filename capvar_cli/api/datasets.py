@@ -58,6 +58,9 @@ def import_(
     kind: Annotated[
         Literal["caption", "description"] | None, Help("The kind of texts that state none.")
     ] = None,
+    translated_from: Annotated[
+        str | None, Help("The texts in other languages translate those in this one.", "TAG")
+    ] = None,
     encoding: Annotated[
         str | None, Help("A code page, such as cp1251 or shift_jis.", "NAME")
     ] = None,
@@ -79,6 +82,7 @@ def import_(
     """
     from capvar_cli.datasets.formats import ImportSettings, Mapping
     from capvar_cli.datasets.importer import import_files
+    from capvar_cli.datasets.translations import linked
     from capvar_cli.records.encodings import check_encoding
     from capvar_cli.text.languages import language_option
 
@@ -88,11 +92,13 @@ def import_(
         raise UsageError("--delimiter takes one character, or `tab`.")
     mappings = [Mapping.parse(written) for written in pairs(map)]
     lang = language_option(lang, "--lang") if lang else None
+    original = language_option(translated_from, "--translated-from") if translated_from else None
     settings = ImportSettings(
-        from_, mappings, lang, source, kind, encoding, delimiter, sheet, not no_header
+        from_, mappings, lang, source, kind, encoding, delimiter, sheet, not no_header, original
     )
     run.buffer_bytes = 1 << 16
-    return import_files(run.inputs(inputs, folders=True), settings, as_path(extract_images))
+    records = import_files(run.inputs(inputs, folders=True), settings, as_path(extract_images))
+    return cast("Iterable[TextRecord]", linked(records, original) if original else records)
 
 
 @command

@@ -307,7 +307,7 @@ class Layout:
             for text in texts_in(values, column.name):
                 if not text.strip():
                     log.count("empty cells")
-                if text.strip() or len(self.texts) == 1:
+                if text.strip() or len(self.texts) == 1 or self._given.settings.translated_from:
                     yield column, text
 
 

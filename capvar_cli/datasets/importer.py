@@ -10,7 +10,6 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import cast
 
 from capvar_cli import limits
 from capvar_cli.datasets.formats import (
@@ -28,7 +27,6 @@ from capvar_cli.records import log
 from capvar_cli.records.diskmap import disk_map
 from capvar_cli.records.fields import stated_language
 from capvar_cli.records.inclusion import has_error
-from capvar_cli.records.kinds import TextRecord
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.sources import Place, name_of, opened
 
@@ -167,7 +165,7 @@ def _import_one(given: Input) -> Iterator[Record]:
 
 def import_files(
     places: Sequence[Place], settings: ImportSettings, extract_images: Path | None
-) -> Iterator[TextRecord]:
+) -> Iterator[Record]:
     names = list(map(name_of, places))
     # Windows cannot delete a file that a reader which failed still has open.
     with disk_map() as digests, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
@@ -175,6 +173,6 @@ def import_files(
         for place, name, label in zip(places, names, _labels(names), strict=True):
             copy, language = Path(scratch, "input"), UnstatedLanguage(name, None)
             for given in _files(place, Input(copy, name, settings, label, embedded, language)):
-                yield from cast(Iterator[TextRecord], log.progress(_import_one(given)))
+                yield from log.progress(_import_one(given))
     if extract_images and not embedded.has_seen_images:
         log.warn("--extract-images: the input holds no images.")

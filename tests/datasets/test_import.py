@@ -262,8 +262,8 @@ IN_ARTICLE = {
                 for extra in ({}, {"lang": "fil", "text": "Aso"})
             ],
         ),
-        ("a.jpg#0\tA dog\r\n\r\n", [{"image": "a.jpg", **HUMAN}]),
-        ('"a.jpg#0";"A dog"\n', [{"image": "a.jpg", **HUMAN}]),
+        ("a.jpg#0\tA dog\r\n\r\n", [{"image": "a.jpg", "id": "a.jpg#enc#0", **HUMAN}]),
+        ('"a.jpg#0";"A dog"\n', [{"image": "a.jpg", "id": "a.jpg#enc#0", **HUMAN}]),
         ("Runner #12 wins\n", [{"text": "Runner #12 wins"}]),
         (
             {

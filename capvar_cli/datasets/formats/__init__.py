@@ -55,6 +55,7 @@ class ImportSettings:
     delimiter: str | None
     sheet: str | None
     has_header: bool
+    translated_from: str | None
 
 
 def uncompressed(name: Path) -> Path:

@@ -19,7 +19,8 @@ from capvar_cli.records.sheets import read_delimited
 # A spreadsheet may have quoted the two cells, or put a comma or a semicolon between them.
 _TOKEN_LINE = re.compile(
     r'(?P<quote>"?)(?P<image>[^\t#",;]+?(?=#)|\S+\.(?:jpe?g|png)(?=\t))'
-    r"(?:#(?:(?P<code>[a-z]{3})#)?\d+)?(?P=quote)(?:(?P<gap>[\s,;])\s*(?P<text>[^\t]*))?",
+    r"(?:#(?:(?P<code>[a-z]{3})#)?(?P<number>\d+))?(?P=quote)"
+    r"(?:(?P<gap>[\s,;])\s*(?P<text>[^\t]*))?",
     re.IGNORECASE,
 )
 # Flickr8k-CN marks each caption with its language and how it was made.
@@ -49,13 +50,20 @@ def _is_flickr(preview: Preview) -> bool:
 
 @reader("flickr", _is_flickr, order=40, is_usually_english=True)
 def flickr(given: Input) -> Iterator[Record]:
+    unmarked = "enc" if given.settings.lang in (None, "en") else None
     for place, line in given.numbered_lines():
         if match := _TOKEN_LINE.fullmatch(line):
             text = match["text"] or ""
             if (match["quote"] or match["gap"] in (",", ";")) and text[:1] == '"' == text[-1:]:
                 text = text[1:-1].replace('""', '"')
             record = {"image": match["image"], "text": text, "source": HUMAN}
-            yield Located(record | _FLICKR_CN.get(match["code"], {}), place)
+            # Flickr8k's own file has no mark, and its captions are those that are marked `enc`.
+            if match["number"] and (code := match["code"] or unmarked):
+                record["id"] = f"{match['image']}#{code}#{match['number']}"
+            record |= _FLICKR_CN.get(match["code"], {})
+            if record["source"] != HUMAN:
+                record["derived_from"] = f"{match['image']}#enc#{match['number']}"
+            yield Located(record, place)
         elif line:
             log.bad_line(
                 f"{place}: this is not `name.jpg#0`, a tab and a caption. Mend the line; "
@@ -83,9 +91,10 @@ def multi30k(given: Input) -> Iterator[Record]:
         lists = [task / "image_splits" / f"{subset}{suffix}.txt" for suffix in ("", "_images")]
         if not (names := next(filter(Path.exists, lists), None)):
             raise CapvarError(f"{file} has no list of images. Fetch {lists[0]} too.")
+        is_parallel = task.name == "task1"
         shared = {
             "lang": language,
-            "source": "human-translation" if task.name == "task1" and language != "en" else HUMAN,
+            "source": "human-translation" if is_parallel and language != "en" else HUMAN,
             "split": split_name(subset.partition("_")[0]),
             "subset": f"{task.name}/{subset}",
         }
@@ -98,7 +107,11 @@ def multi30k(given: Input) -> Iterator[Record]:
                 "Fetch both again: they have to match line by line."
             )
         for image, (place, text) in zip(images, lines, strict=False):
-            yield Located({"image": image.partition("#")[0], "text": text, **shared}, place)
+            record = {"image": image.partition("#")[0], "text": text, **shared}
+            if is_parallel:
+                record["id"] = f"{image}#{language}"
+                record["derived_from"] = None if language == "en" else f"{image}#en"
+            yield Located(record, place)
 
 
 def _wit_texts(row: Record) -> Iterator[Record]:
