@@ -308,3 +308,35 @@ def test_the_long_captions_import_with_their_sources(data):
     counts = Counter(record["source"] for record in capvar_cli.import_(files))
     models = {file.stem: len(json.loads(file.read_bytes())) for file in files[:2]}
     assert counts == {**models, "IIW": 400, "IIW-P5B": 1100}
+
+
+QUESTIONS = {
+    "Does the caption state that two hens stand by the gate?": "Two hens stand by the gate.",
+    "Does the caption mention the gate is open?": "The gate is open.",
+    "Does the caption mention a hen that is asleep?": "There is a hen that is asleep.",
+    "Does the caption mention old, fat hens in a yard?": "There are old, fat hens in a yard.",
+    "Does the caption describe the hens on the grass as having combs?": (
+        "The hens on the grass have combs."
+    ),
+    "Does the caption place a bus behind the barn?": "A bus is behind the barn.",
+    "Is the hen's comb described in the caption as being red?": "The hen's comb is red.",
+    "Are geese, such as a gander, mentioned?": "There are geese, such as a gander.",
+    "Is the sign 'Is it mentioned as {red}?' mentioned?": (
+        "There is the sign 'Is it mentioned as {red}?'."
+    ),
+    "Does the caption mention the colour of the barn?": None,
+    "Does the caption say whether the gate is open?": None,
+    "Does the caption avoid the word 'farm'?": None,
+    "Does the description of straw suggest a farm?": None,
+}
+
+
+def test_a_checklist_becomes_facts_of_its_captions_image(tmp_path, capsys):
+    image = {"id": "SO1", "img_path": "SO1.jpg"}
+    items = [{"Tags": "object", "Question": question} for question in QUESTIONS]
+    lists = {"instance_checklist": items[:2], "ui_checklist": [], "text_checklist": items[1:]}
+    rows = {"a.jsonl": image | lists, "b.jsonl": image | {"gt_caption": "A hen"}}
+    facts, text = capvar_cli.import_([saved(tmp_path / name, row) for name, row in rows.items()])
+    assert facts["facts"] == list(filter(None, QUESTIONS.values())) and "text" not in facts
+    assert (facts["image"], text["image"], text["text"]) == ("SO1.jpg", "SO1.jpg", "A hen")
+    assert "4 questions left out" in capsys.readouterr().err

@@ -46,6 +46,7 @@ def test_a_sheet_says_that_it_holds_translations(tmp_path, content, expected):
     "content",
     [
         LONG("words") + "1,de,Ein Fuchs,2\n",
+        LONG("id") + "1,de,Ein Huhn,1\n1,de,Ein Fuchs,3\n",
         LONG("id") + "2,de,Ein Fuchs,2\n",
         "image,en_1,en_2,de_1,de_2\n1,,A hen,Ein Fuchs,\n",
     ],

@@ -7,6 +7,7 @@ from typing import Any
 
 from capvar_cli.datasets.formats import FORMATS, Format, Input, Preview, candidate_formats, reader
 from capvar_cli.datasets.jsonstream import members
+from capvar_cli.datasets.questions import as_statement
 from capvar_cli.datasets.values import (
     HUMAN,
     Convert,
@@ -33,7 +34,7 @@ GENERATED = "concadia-model"
 _GENERATED_FIELDS = {"description": "generated_descr", "caption": "generated_capt"}
 # Two of ImageInWords' three are people, who have to stay apart to be compared.
 _IIW_WRITERS = {"iiw": "IIW", "docci": "DOCCI", "iiw_p5b": "IIW-P5B"}
-_LMMS_IDS = ("image_id", "img_id", "file_name", "filename", "image_name", "image_path")
+_LMMS_IDS = ("image_id", "img_id", "file_name", "filename", "image_name", "image_path", "file_id")
 
 
 def _add_list(name: str, convert: Convert, key: str, signs: list[str], **fields: Any) -> None:
@@ -210,6 +211,20 @@ def _textcaps(row: Record) -> Iterator[Record]:
         }
 
 
+def _capeval(row: Record) -> Iterator[Record]:
+    """Its files are joined by `img_path`, which is also the `image_id` of a submission."""
+    record = {"image": id_in(row, "img_path"), "path": row["img_path"]}
+    if "gt_caption" in row:
+        record |= {"lang": "en", "text": string_field(row, "gt_caption"), "source": "CAPEval"}
+    if lists := [name for name in row if name.endswith("_checklist") and row[name]]:
+        items = (item for name in lists for item in _objects(row, name))
+        statements = [as_statement(string_field(item, "Question")) for item in items]
+        log.count("questions left out, which no rule rewords", statements.count(None))
+        record["facts"] = list(dict.fromkeys(filter(None, statements)))
+        log.count("facts", len(record["facts"]))
+    yield record
+
+
 def _lmms_image(row: Record, task: str) -> str:
     """Newer logs lack `doc`. Caption tasks put the image's id into each metric's entry."""
     holders = (row[key] for key in sorted(row, key=lambda key: key == "doc"))
@@ -280,5 +295,7 @@ _add_table("imageinwords", lambda _: _image_in_words, _IIW_COLUMNS)
 _DOCCI_COLUMNS = [["example_id", "description", image] for image in ("image_file", "image")]
 _add_table("docci", lambda _: _docci, _DOCCI_COLUMNS)
 _add_table("textcaps", lambda _: _textcaps, [["image_id", "caption_str"]], "data")
+_CAPEVAL_COLUMNS = [["img_path", name] for name in ("gt_caption", "instance_checklist")]
+_add_table("capeval", lambda _: _capeval, _CAPEVAL_COLUMNS)
 _add_table("lmms-eval", _lmms_eval, [["doc_id", "filtered_resps"]], "logs")
 _add_table("vlmevalkit", _vlmevalkit, [["index", "prediction"]])
