@@ -26,8 +26,8 @@ _STATE = re.compile(rf"\b(is|are) ({'|'.join(_STATES)})\b")
 # The first that fits decides. With an empty template, the question is left out.
 _RULES = [
     (rf"(?:{_ASKS}{_SAYS}|Is it {_SAID}) that (?P<rest>.+)", "{rest}"),
-    (rf"{_ASKS}{_SAYS} (?P<rest>(?:(?!\b{_OPENS_CLAUSE}).)+ {_VERB}.+)", "{rest}"),
     (r".*\b(?:whether|how|what|any|anything|if|by \w+ing)\b.*", ""),
+    (rf"{_ASKS}{_SAYS} (?P<rest>(?:(?!\b{_OPENS_CLAUSE}).)+ {_VERB}.+)", "{rest}"),
     (rf"{_ASKS}{_NAMES} (?P<thing>.+?)(?<!such) as (?!well)(?P<rest>.+)", "{thing} {be} {rest}"),
     (rf"{_ASKS}(?:place|locate) (?P<thing>.+?) (?P<rest>{_PLACE} .+)", "{thing} {be} {rest}"),
     (rf"(?:{_ASKS}{_NAMES}|Is there(?: mention of)?) (?P<thing>.+)", "there {be} {thing}"),
