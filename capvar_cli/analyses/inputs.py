@@ -190,7 +190,10 @@ def signed(
 
 def unit_of(row: AnyRecord) -> str:
     """What a group is, in a sentence."""
-    return "language" if row["group_field"] == "lang" else str(row["group_field"])
+    field = str(row["group_field"])
+    if "," in field:
+        return "group"
+    return "language" if field == "lang" else field
 
 
 def most_common(counts: Counter[str]) -> dict[str, int]:

@@ -66,6 +66,7 @@ class SummaryOptions(RunOptions, total=False):
         Help("By default a table on a terminal, and JSONL elsewhere."),
     ]
     brief: Brief
+    full: Annotated[bool, Help("Show every table and note, not only the main ones.", default=False)]
 
 
 class ScaleOptions(RunOptions, total=False):
@@ -84,7 +85,7 @@ Resamples = Annotated[int, Help("Bootstrap resamples.", min=100, max=100_000)]
 Correction = Annotated[
     Literal["holm", "bonferroni", "none"], Help("How p is corrected over the tests of a measure.")
 ]
-Group = Annotated[str, Help("The field whose values are the groups, such as source.", "FIELD")]
+Group = Annotated[str, Help("The fields that make the groups, as source or lang,source.", "FIELDS")]
 NoCache = Annotated[bool, Help("Neither read nor keep cached results.")]
 KeepFlagged = Annotated[
     bool, Help("Count flagged texts, such as refusals and loops, and invented objects.")

@@ -214,7 +214,7 @@ class Run:
             for warning in document.warnings:
                 log.warn(warning)
         if self.format == "table" or self._options.get("brief"):
-            return DOCUMENT_FORMATS[self.format](document)
+            return DOCUMENT_FORMATS[self.format](document.as_text(self._options.get("full", False)))
         return rows if self.format == "jsonl" else ROW_FORMATS[self.format](rows)
 
     @contextmanager

@@ -84,6 +84,8 @@ def language_of(record: AnyRecord) -> str:
 def group_of(record: AnyRecord, field: str) -> str:
     if field == "lang":
         return language_of(record)
+    if "," in field and field not in record:  # `lang,source` gives `zh/native`
+        return "/".join(group_of(record, name.strip()) for name in field.split(","))
     value = record.get(field)
     return str(value).lower() if isinstance(value, bool) else identifier(record, field)
 

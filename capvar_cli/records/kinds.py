@@ -93,6 +93,8 @@ class CoverageRow(Row):
     sampled: bool
     flags: list[str]
     skipped: NotRequired[str]
+    langs: NotRequired[list[str]]
+    parallel: NotRequired[dict[str, list[Record]]]
 
 
 COVERAGE_FIELDS = frozenset({*CoverageRow.__annotations__, "error"})

@@ -1,7 +1,7 @@
 """A result for people to read, before it has a format. `text.py` and `page.py` draw it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from capvar_cli.records.log import printable
@@ -65,7 +65,7 @@ Line = dict[str, Cell]
 class Table:
     title: str
     lines: Sequence[Mapping[str, Cell]]  # a table without any is left out
-    is_detail: bool = False  # only the report shows it
+    is_detail: bool = False  # only the report and --full show it
 
 
 class Grid(NamedTuple):
@@ -158,7 +158,8 @@ class Document:
     notes: Sequence[str] = ()  # how to read the tables
     method: str = ""
     signatures: Sequence[str] = ()
-    # Only in the report:
+    is_short: bool = False  # to fit one screen, it leaves its signatures to --full
+    # Only in the report, but that --full has the limits too:
     charts: Sequence[Chart] = ()
     examples: Sequence[Gallery] = ()
     limits: str = ""
@@ -168,3 +169,10 @@ class Document:
     @property
     def main_tables(self) -> list[Table]:
         return [table for table in self.tables if table.lines and not table.is_detail]
+
+    def as_text(self, full: bool) -> "Document":
+        """What the text formats show of it, with or without --full."""
+        if not full:
+            return replace(self, signatures=()) if self.is_short else self
+        tables = [replace(table, is_detail=False) for table in self.tables]
+        return replace(self, tables=tables, notes=[*self.notes, *filter(None, [self.limits])])

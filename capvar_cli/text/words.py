@@ -21,6 +21,15 @@ def words_of(text: str) -> list[str]:
     return list(filter(is_word, segments(text)))
 
 
+_ENDING = re.compile(r"['\u2019](s|re|ve|ll|d|m)|n['\u2019]t", re.IGNORECASE)
+
+
+def count_words(text: str) -> int:
+    """Between spaces. Punctuation, and an ending that a tokeniser has split off, are no words."""
+    pieces = (piece for piece in text.split() if any(map(str.isalnum, piece)))
+    return sum(not _ENDING.fullmatch(piece) for piece in pieces)
+
+
 _MAY_END_SENTENCE = re.compile(r"[^\w\s,'-].")
 
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from capvar_cli.graphs.names import object_lemma
 from capvar_cli.graphs.store import Image
 from capvar_cli.measures.sets import MEASURES, DrawMeasure, Measure
-from capvar_cli.records.fields import english_text
+from capvar_cli.records.fields import is_translated, lookup
 from capvar_cli.records.record import AnyRecord
 from capvar_cli.statistics.inference import Array
+from capvar_cli.text.words import count_words
 
 
 def union_size(mentions: NDArray[np.bool_]) -> DrawMeasure:
@@ -28,7 +29,8 @@ def union_size(mentions: NDArray[np.bool_]) -> DrawMeasure:
 
 
 def word_counts(image: Image) -> list[int]:
-    return [len(english_text(caption).split()) for caption in image.captions]
+    texts = (lookup(c, "text_en" if is_translated(c) else "text") for c in image.captions)
+    return [count_words(str(text or "")) for text in texts]
 
 
 @MEASURES.add
