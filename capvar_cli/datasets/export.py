@@ -94,7 +94,7 @@ def _text_in(record: Record, field: str) -> tuple[str, str]:
     """The text and its language. A text that needed no translation is its own."""
     language = fields.language_of(record)
     if field == "text_en":
-        return fields.english_text(record), "en"
+        return fields.written_english(record), "en"
     if tag := re.fullmatch(r"text_([a-z]{2}(?:_\w{2,4})?)", field):
         target = normalise_language(tag[1])
         is_own = not fields.is_translated(record, field) and target in (language, primary(language))

@@ -12,10 +12,11 @@ from capvar_cli.records.reader import type_name
 from capvar_cli.records.record import ERROR_STAGE_FIELD, AnyRecord, Record
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import normalise_language, primary
+from capvar_cli.text.plain import plain_text
 
 ALIASES = {"text": "caption", "image": "image_id"}
 _FROM_THE_TEXT = frozenset(
-    {"graph", "ungrounded", "quoted", "hedged", "support", "pos", "pos_words", "detected_lang"}
+    "graph ungrounded quoted hedged support pos pos_words detected_lang stated verdicts".split()
 )
 _LARGEST_EXACT_FLOAT = 2**53
 
@@ -52,7 +53,12 @@ def string_field(record: AnyRecord, name: str) -> str:
 
 
 def text_of(record: AnyRecord) -> str:
+    """As it was written. Whatever analyses a text reads `plain_field` or `english_text`."""
     return string_field(record, "text")
+
+
+def plain_field(record: AnyRecord, name: str = "text") -> str:
+    return plain_text(string_field(record, name))
 
 
 def identifier(record: AnyRecord, name: str) -> str:
@@ -113,11 +119,16 @@ def is_translated(record: AnyRecord, field: str = "text_en") -> bool:
 
 
 def english_text(record: AnyRecord) -> str:
+    """The plain sentences of `written_english`."""
+    return plain_text(written_english(record))
+
+
+def written_english(record: AnyRecord) -> str:
     """`text_en`, or `text` if that is English. Text in another language is refused."""
     if is_translated(record):
         translation = string_field(record, "text_en")
         is_copy = translation == lookup(record, "text") and primary(language_of(record)) != "en"
-        if is_foreign(translation, said_to_be_english=not is_copy):
+        if is_foreign(plain_text(translation), said_to_be_english=not is_copy):
             raise BadRecordError(
                 "`text_en` is not English. Remove it, set the text's `lang`, and run "
                 "`capvar translate` first."
@@ -128,7 +139,7 @@ def english_text(record: AnyRecord) -> str:
         raise BadRecordError(
             f"the text is in `{language}` and has no `text_en`. Run `capvar translate` first."
         )
-    if is_foreign(text, said_to_be_english=language is not None):
+    if is_foreign(plain_text(text), said_to_be_english=language is not None):
         remedy = "Correct its `lang`" if language else "Set its `lang` (`en` if it is English)"
         raise BadRecordError(
             f"the text does not look English. {remedy}, and run `capvar translate` first."

@@ -52,7 +52,7 @@ def _item(record: Record, design: str, language: str) -> Item | None:
         if primary(language := fields.language_of(record)) == "en":
             return None
         shown = {} if fields.lookup(record, "image") is None else {"image": fields.image_of(record)}
-        shown |= {"text": fields.text_of(record), "text_en": fields.english_text(record)}
+        shown |= {"text": fields.text_of(record), "text_en": fields.written_english(record)}
         return {"stratum": source, "lang": language, "shown": shown | {"source": source}}
     if record.get("kind") not in ("description", "caption"):
         raise BadRecordError("`kind` is neither description nor caption. Set it.")
@@ -64,7 +64,7 @@ def _item(record: Record, design: str, language: str) -> Item | None:
     if language == "en" and is_unlabelled and is_foreign(fields.text_of(record)):
         log.count("left out as not English")  # as a caption that is a work's French title
         return None
-    text = fields.english_text(record) if language == "en" else fields.text_of(record)
+    text = fields.written_english(record) if language == "en" else fields.text_of(record)
     if not (text := untokenised(text).translate(_STRAIGHT)):
         raise BadRecordError("the text is empty. Remove the record.")
     shown = {"image": fields.image_of(record), "text": text, "source": source}

@@ -103,6 +103,13 @@ def _balance(words: list[str]) -> float:
     return sum(weights) / 2 if is_title else sum(weights)
 
 
+def _has_only_names(words: list[str]) -> bool:
+    """Nothing else speaks against English. A foreign title in capitals has grammar of its own."""
+    grammar = {word.lower() for word in words} & (_FOREIGN_WORDS - _NAME_PARTICLES)
+    others = [word for word in words if not word[0].isupper() and word not in _NAME_PARTICLES]
+    return len(grammar) < 2 and all(_weight(word, False, False) >= 0 for word in others)
+
+
 def _own_words(text: str) -> list[str]:
     """Those that should be in the text's language."""
     text = unicodedata.normalize("NFKC", text).strip()
@@ -131,5 +138,5 @@ def is_foreign(text: str, said_to_be_english: bool = False) -> bool:
     if 2 * sum(map(len, _LATIN.findall(letters))) < len(letters):
         return True
     if said_to_be_english:
-        return len(words) > 2 and _balance(words) < -2.3
+        return len(words) > 2 and _balance(words) < -2.3 and not _has_only_names(words)
     return _balance(words) < -1.45

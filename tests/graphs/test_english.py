@@ -58,6 +58,11 @@ def test_english_without_lang_is_parsed_also_when_short_or_full_of_names():
     assert errors({"text": text} for text in ENGLISH) == [None] * len(ENGLISH)
 
 
+def test_names_alone_do_not_overrule_lang():
+    texts = ["Dan Jurgens in 2018", "Ole Gunnar Solskjær, Jürgen Klopp, Zlatan Ibrahimović"]
+    assert errors({"text": text, "lang": "en"} for text in texts) == [None, None]
+
+
 def test_lang_settles_a_text_of_two_unknown_words():
     unsure, stated = errors([{"text": "Crème brûlée"}, {"text": "Crème brûlée", "lang": "en"}])
     assert "`en` if it is English" in unsure
