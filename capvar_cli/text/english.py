@@ -6,6 +6,7 @@ A dictionary needs no model of the other language, so this holds for all of them
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import pairwise
 
 from capvar_cli.text import wordnet
 
@@ -106,8 +107,11 @@ def _balance(words: list[str]) -> float:
 def _has_only_names(words: list[str]) -> bool:
     """Nothing else speaks against English. A foreign title in capitals has grammar of its own."""
     grammar = {word.lower() for word in words} & (_FOREIGN_WORDS - _NAME_PARTICLES)
-    others = [word for word in words if not word[0].isupper() and word not in _NAME_PARTICLES]
-    return len(grammar) < 2 and all(_weight(word, False, False) >= 0 for word in others)
+    return len(grammar) < 2 and all(
+        after[0].isupper() if word in _NAME_PARTICLES else _weight(word, False, False) >= 0
+        for word, after in pairwise([*words, "."])
+        if not word[0].isupper()
+    )
 
 
 def _own_words(text: str) -> list[str]:
