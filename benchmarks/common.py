@@ -56,13 +56,13 @@ def measure(*command: object) -> Cost:
     return Cost(seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024), cpu_seconds)
 
 
-def released(scratch: Path, commit: str = "e78f4ae") -> list[str]:
+def released(scratch: Path, commit: str = "f21359d") -> list[str]:
     """The command of an earlier commit, with today's libraries."""
     (folder := scratch / commit).mkdir(exist_ok=True)
     git = ["git", "-C", Path(__file__).parents[1], "archive", commit, "capvar_cli"]
     subprocess.run(["tar", "-xC", folder], input=subprocess.check_output(git), check=True)
     compileall.compile_dir(folder, quiet=1)
-    return ["env", f"PYTHONPATH={folder}", CAPVAR]
+    return ["env", f"PYTHONPATH={folder}", sys.executable, "-P", "-m", "capvar_cli"]
 
 
 def timed(work, clock=time.perf_counter) -> float:

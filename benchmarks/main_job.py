@@ -49,23 +49,23 @@ def main(data: Path, scratch: Path) -> None:
 
     measure(CAPVAR, "resources", "--fetch", "encoder", "-q")
     bare = start_up(sys.executable, "-c", "pass")
-    show("--help, in starts of a bare Python", start_up(CAPVAR, "--help") / bare, "under 10")
-    show("one caption, likewise", start_up(CAPVAR, "parse-sg", "-q", first(1)) / bare, "under 60")
+    show("--help, in starts of a bare Python", start_up(CAPVAR, "--help") / bare)
+    show("one caption, likewise", start_up(CAPVAR, "parse-sg", "-q", first(1)) / bare)
 
     small, large = (measure(CAPVAR, "parse-sg", "-q", first(count)) for count in (4000, 40_000))
-    show("parse-sg on 4,000 captions, MB", small.megabytes, "under 600")
-    show("parse-sg on 40,000 captions, MB", large.megabytes, "about the same")
+    show("parse-sg on 4,000 captions, MB", small.megabytes)
+    show("parse-sg on 40,000 captions, MB", large.megabytes)
     peer = peer_rate(texts[:PEER_CAPTIONS])
     show("Flan-T5-base, captions a second", peer)
     show("parse-sg with start-up, captions a second", 40_000 / large.seconds)
-    show("parse-sg, in times the peer's rate", 40_000 / large.seconds / peer, "200 or more")
+    show("parse-sg, in times the peer's rate", 40_000 / large.seconds / peer)
 
     stages = [["parse-sg", *map(str, files)], ["union"], ["coverage"], ["compare"]]
     pipeline = " | ".join(shlex.join([CAPVAR, *stage, "-q"]) for stage in stages)
     whole = measure("bash", "-o", "pipefail", "-c", pipeline)
     show(f"the main job on {len(records):,} captions, seconds", whole.seconds)
     show("its largest process, MB", whole.megabytes)
-    show("the peer's parsing alone, in times that", len(texts) / peer / whole.seconds, "over 25")
+    show("the peer's parsing alone, in times that", len(texts) / peer / whole.seconds)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The main job and long texts, against the release of commit e78f4ae, with the cache empty."""
+"""The main job and long texts, against the last release, with the cache empty."""
 
 import shlex
 import tempfile
@@ -18,7 +18,7 @@ def compared(what: str, before: list[str], *stages: list[object]) -> None:
     then, now = (measure(*pipe(command, *stages)) for command in (before, [CAPVAR]))
     show(f"{what}: the release, seconds", then.seconds)
     show(f"{what}: today, seconds", now.seconds)
-    show(f"{what}: times as fast", then.seconds / now.seconds, "1.5 or more")
+    show(f"{what}: times as fast", then.seconds / now.seconds)
     show(f"{what}: the same in processor time", then.cpu_seconds / now.cpu_seconds)
 
 

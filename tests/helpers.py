@@ -7,8 +7,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from capvar_cli.records import log
-
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples" / "captions.jsonl"
 PUBLIC_DATA = Path(os.environ.get("CAPVAR_TEST_DATA", ROOT.parent / "shared" / "data"))
@@ -74,12 +72,6 @@ def start(*arguments, **options):
 def next_line(stream):
     assert select.select([stream], [], [], 60)[0], "no output came"
     return stream.readline()
-
-
-def listening():
-    """The log of the inner functions that are called from here on."""
-    log._current.set(log.RunLog(held=[]))
-    return log.current()
 
 
 def free_port():
