@@ -39,6 +39,7 @@ Element = tuple[str, ...]
 class Image:
     id: str
     captions: list[Record] = field(default_factory=list)
+    left_out: list[Record] = field(default_factory=list)  # the captions that do not count
     members: dict[str, list[int]] = field(default_factory=dict)
     flags: dict[str, set[str]] = field(default_factory=dict)
     # Captions with the same number are copies or round trips of one text.
@@ -245,6 +246,7 @@ class ImageStore:
         # A fixed order makes sampled draws and rounding independent of the input's order.
         usable = sorted(groups, key=lambda index: (groups[index], dumps(captions[index])))
         image.captions = [captions[index] for index in usable]
+        image.left_out = [caption for at, caption in enumerate(captions) if at not in groups]
         image.origins = _origins(captions, usable)
         for position, index in enumerate(usable):
             image.members.setdefault(groups[index], []).append(position)

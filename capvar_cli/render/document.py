@@ -55,8 +55,23 @@ def estimate(row: AnyRecord, name: str, prefix: str, form: str) -> Number:
     return Number(row[name], form, row[f"{prefix}low"], row[f"{prefix}high"])
 
 
+@dataclass(frozen=True)
+class Link:
+    """Words that lead to their images in the report. Other formats show only the `text`."""
+
+    text: str
+    _: KW_ONLY
+    concept: str = ""  # `bench`, `red car` or `man ride horse`
+    group: str = ""  # the images where it mentions the concept; without one, all of its images
+    alone: bool = False  # and no other group does
+    image: str = ""  # the id of the one image to open
+
+    def __str__(self) -> str:
+        return self.text
+
+
 # An int is a count, and None a figure that is not known.
-Cell = str | list[str] | int | Number | None
+Cell = str | Link | list[str] | list[Link] | int | Number | None
 # Each heading with its cell. Where a line lacks a heading, its cell is blank.
 Line = dict[str, Cell]
 
@@ -81,9 +96,10 @@ def grid_of(table: Table) -> Grid:
         return str(Number(value)) if value is None or type(value) is int else cell(value)
 
     names = list(dict.fromkeys(name for line in table.lines for name in line))
+    columns = ([line.get(name) for line in table.lines] for name in names)
     return Grid(
         [*map(cell, names)],
-        [not any(isinstance(line.get(name), str | list) for line in table.lines) for name in names],
+        [not any(isinstance(value, str | Link | list) for value in column) for column in columns],
         [[text(line.get(name, "")) for name in names] for line in table.lines],
     )
 
@@ -129,7 +145,8 @@ class Card:
     notes: Sequence[str] = ()
     image: str = ""  # its id
     path: str = ""  # its file under --images, where that is not its id
-    groups: Sequence[str] = ()  # whose captions to show; none means all
+    groups: Sequence[str] = ()  # whose captions come first
+    concept: str = ""  # what it is an example of, to be marked in the captions
     photo: Picture | None = None
     captions: Sequence[AnyRecord] = ()
 
@@ -143,6 +160,7 @@ class Gallery:
     note: str = ""
     inner: Sequence["Gallery"] = ()
     is_open: bool = False
+    link: Link | None = None  # to all the images that these are examples of
 
 
 @dataclass
@@ -162,6 +180,7 @@ class Document:
     # Only in the report, but that --full has the limits too:
     charts: Sequence[Chart] = ()
     examples: Sequence[Gallery] = ()
+    links: Sequence[Link] = ()  # words of the headline and the findings
     limits: str = ""
     # Only in the terminal or a notebook, and never wrapped: paths to copy, or participants' ids.
     listing: Sequence[str] = ()
