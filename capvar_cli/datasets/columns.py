@@ -21,7 +21,7 @@ SAMPLE_ROWS = 200
 PATHS = "file_name filename file image_path img_path image_file img_file filepath file_path"
 IDS = "image_id imageid img_id image_key"
 SYNONYMS = {
-    "path": ["path", PATHS],
+    "path": ["path", PATHS, "image_file_name"],
     "image": ["image", IDS, "image_name img photo photo_id picture"],
     "lang": ["lang", "language", "locale"],
     "text_en": ["text_en", "caption_en"],
@@ -34,6 +34,7 @@ _AROUND_LANGUAGE = re.compile(rf"^(?:{_TEXTS})_|_(?:{_TEXTS})\b|_?\d+$|[()]")
 # Other codes, such as `id`, `hr` and `ms`, often head a column of something else.
 _PLAIN_CODES = frozenset("ar de en es fil fr ja ko nl pl pt quz ru th tr vi zh".split())
 _OF_LAYOUTS = frozenset({"prediction", "caption_str", "image/key", "example_id", "iiw", "iiw_p5b"})
+_NAMES_FILES = re.compile(r"(?:.+_)?file_names?")
 _SYNSET = re.compile(r"\S+\.n\.\d\d")
 _TOTAL = re.compile(
     r"(?:(?:grand |sub-?)?tota(?:l|ls|le|al)|sum|summe|somme|suma|gesamt|count|average|mean"
@@ -137,6 +138,8 @@ class Layout:
         self._apply_mappings()
         for field in ("path", "image", "lang"):
             self._find(field)
+        if given.path.stem == "metadata":  # of an imagefolder
+            self._choose("path", list(filter(_NAMES_FILES.fullmatch, self._free)))
         has_synsets = 2 * len(list(filter(_SYNSET.fullmatch, self._free))) > len(self._free)
         if given.settings.format == "categories" or (has_synsets and not self.texts):
             self.categories = list(self._free.values())
@@ -178,10 +181,12 @@ class Layout:
 
     def _find(self, field: str) -> None:
         for rank in SYNONYMS[field]:
-            found = [name for name in rank.split() if name in self._free]
-            if found and field not in self.fields:
-                self._check_single(found, field)
-                self.fields[field] = self._free.pop(found[0])
+            self._choose(field, [name for name in rank.split() if name in self._free])
+
+    def _choose(self, field: str, found: list[str]) -> None:
+        if found and field not in self.fields:
+            self._check_single(found, field)
+            self.fields[field] = self._free.pop(found[0])
 
     def _find_texts(self) -> None:
         cells = {name: self._cells(column) for name, column in self._free.items()}

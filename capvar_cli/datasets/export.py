@@ -297,5 +297,12 @@ def export_records(
                 f"--out {out} cannot be written: {error.strerror or error}. Check the path, its "
                 "permissions and the free space."
             ) from error
+    unknown = sorted(data.texts.keys() - {"train", "validation", "test"})
+    if unknown and settings.layout in ("imagefolder", "webdataset", "csv"):
+        log.warn(
+            f'load this set with load_dataset("{out}"), which reads its card. Given "'
+            f'{settings.layout}" and data_dir, `datasets` knows only the splits train, validation '
+            f"and test, and drops or merges `{unknown[0]}`."
+        )
     for split, count in data.texts.items():
         log.count(f"texts of {log.counted(data.images[split], 'images')} in {split}", count)

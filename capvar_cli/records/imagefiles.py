@@ -12,6 +12,7 @@ from capvar_cli.records.files import safe_name
 IMAGE_ENDINGS = frozenset(
     ".jpg .jpeg .jfif .png .webp .gif .bmp .tif .tiff .avif .heic .heif .jp2 .ppm .pgm".split()
 )
+CAPTION_ENDINGS = (".txt", ".caption")
 _MAGIC = {
     ".jpg": rb"\xff\xd8\xff",
     ".png": rb"\x89PNG",

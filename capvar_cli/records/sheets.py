@@ -55,7 +55,7 @@ def _have_ids(rows: list[list[str]]) -> bool:
 
 
 def _split(
-    lines: Iterator[str], delimiter: str, number: int, on_stray_quote: Callable[[str, bool], None]
+    lines: Iterator[str], delimiter: str, number: int, on_stray_quote: Callable[[str], None]
 ) -> Iterator[Row]:
     """`number` is that of the first line."""
     csv.field_size_limit(limits.LINE_BYTES)
@@ -78,7 +78,7 @@ def _split(
                     yield from enumerate(single, number)
                 else:
                     if has_ids or (single and delimiter == "\t"):
-                        on_stray_quote(f"lines {number} to {number + len(taken) - 1}", has_ids)
+                        on_stray_quote(f"lines {number} to {number + len(taken) - 1}")
                     yield number, cells
                 number += len(taken)
                 taken.clear()
@@ -116,7 +116,7 @@ def _cells(rows: Iterable[Row]) -> list[list[str]]:
 
 def _choose_delimiter(sample: list[str], is_known: IsKnown, has_header: bool) -> str:
     def fit(delimiter: str) -> tuple[int, float, int, int]:
-        rows = _cells(_filled(_split(iter(sample), delimiter, 1, lambda *_: None)))
+        rows = _cells(_filled(_split(iter(sample), delimiter, 1, lambda _: None)))
         if not rows:
             return 0, 0, 0, 0
         at, known = _header_at(rows, is_known) if has_header else (0, 0)
@@ -192,12 +192,12 @@ def read_delimited(
     if sample and (hint := re.fullmatch(r'"?sep=(.)"?\s*', sample[0])):  # Excel's own convention
         delimiter, sample, first_line = delimiter or hint[1], sample[1:], 2
 
-    def on_stray_quote(lines: str, has_ids: bool) -> None:
+    def on_stray_quote(lines: str) -> None:
         message = (
             f"{source.name}: a quote makes one cell of {lines}, which look like rows. If they are, "
             "quote each text, and double the quotes in it."
         )
-        if has_ids and not trusts_quotes:
+        if not trusts_quotes:
             raise CapvarError(f"{message} If they are one cell, say so with --delimiter.")
         log.warn(message, kind=f"stray quote in {source.name}")
 

@@ -90,6 +90,15 @@ def test_hugging_face_loads_it(exported, layout, loader, tmp_path, monkeypatch):
         assert found == expected(split.replace("validation", "val"))
 
 
+def test_hugging_face_loads_the_csv_files(exported, tmp_path, monkeypatch):
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    rows = datasets.load_dataset(str(exported / "csv"), cache_dir=str(tmp_path))["train"]
+    found = [(r["text"], Image.open(exported / "csv" / r["file_name"]).width) for r in rows]
+    assert [(text.removeprefix("'"), width) for text, width in found] == expected("train")
+
+
 def test_webdataset_loads_it(exported):
     from webdataset import WebDataset
 
@@ -193,3 +202,34 @@ def test_any_texts_come_back(layout, photos, tmp_path_factory, rows):
     out = tmp_path_factory.mktemp("set")
     assert not capvar_cli.export(records, to=layout, out=out, images=photos)
     assert essence(capvar_cli.import_(out)) == essence(records)
+
+
+def test_a_sidecar_holds_one_line(photos, tmp_path):
+    text = "A harbour at dusk.\n\nTwo boats lie at the quay.\r\nGulls fly.\u2028Fog comes."
+    records = [{"image": "10.img", "text": text}]
+    capvar_cli.export(records, to="sidecars", images=photos, out=tmp_path)
+    (file,) = tmp_path.glob("train/*.txt")
+    assert file.read_text() == "A harbour at dusk. Two boats lie at the quay. Gulls fly. Fog comes."
+    assert capvar_cli.import_(tmp_path)[0]["text"] == text
+    file.write_text("A port.")
+    assert capvar_cli.import_(tmp_path)[0]["text"] == "A port."
+
+
+def test_an_imagefolder_loads_whatever_its_names(photos, tmp_path, monkeypatch, capsys):
+    import datasets
+
+    def loaded(path, **options):
+        splits = datasets.load_dataset(str(path), **options, cache_dir=str(tmp_path / "cache"))
+        return {split: list(rows["text"]) for split, rows in splits.items()}
+
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    names = ["crash_test_dummy.jpg", "toy-train.jpg", "harbour.jpg", "dev", "2val2", "a eval.png"]
+    records = [{"image": name, "path": "10.img", "text": name} for name in names]
+    capvar_cli.export(records, to="imagefolder", images=photos, out=tmp_path / "a")
+    for folder in ("a", "a/train"):
+        assert loaded("imagefolder", data_dir=str(tmp_path / folder)) == {"train": names}
+    assert "load_dataset" not in capsys.readouterr().err
+    records.append({"image": "b", "path": "11.img", "text": "A fox", "split": "holdout"})
+    capvar_cli.export(records, to="imagefolder", images=photos, out=tmp_path / "b")
+    assert "train, validation and test" in capsys.readouterr().err
+    assert loaded(tmp_path / "b") == {"train": names, "holdout": ["A fox"]}

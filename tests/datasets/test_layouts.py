@@ -7,6 +7,7 @@ import json
 import tarfile
 import zipfile
 from collections import Counter
+from pathlib import Path
 
 import openpyxl
 import pyarrow
@@ -130,6 +131,10 @@ FILES = {
         [("42", "A hen", "org/model")],
     ),
     "runs/1_samples_detail.jsonl": (jsonl([LOGGED]), [("detail/3", "A hen", "1_samples_detail")]),
+    "runs/1_samples_capability.jsonl": (
+        jsonl([{**LOGGED, "capability_recall": {"file_id": "c_7", "caption": "A hen"}}]),
+        [("c_7", "A hen")],
+    ),
     "old.json": (
         {"args": {}, "logs": [{**LOGGED, "doc": {"file_name": "a.jpg"}}]},
         [("a.jpg", "A hen", "old")],
@@ -340,3 +345,57 @@ def test_a_checklist_becomes_facts_of_its_captions_image(tmp_path, capsys):
     assert facts["facts"] == list(filter(None, QUESTIONS.values())) and "text" not in facts
     assert (facts["image"], text["image"], text["text"]) == ("SO1.jpg", "SO1.jpg", "A hen")
     assert "4 questions left out" in capsys.readouterr().err
+
+
+def packed(tmp_path, kind, files):
+    """Each name's content is its own name."""
+    if kind == "tar":
+        return saved(tmp_path / "a.tar", tar({name: name.encode() for name in sorted(files)}))
+    if kind == "folder":
+        for name in files:
+            saved(tmp_path / "a" / name, name)
+        return tmp_path / "a"
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name in files:
+            archive.writestr(name, name)
+    return tmp_path / "a.zip"
+
+
+@pytest.mark.parametrize("kind", ["folder", "tar", "zip"])
+@pytest.mark.parametrize("ending", [".txt", ".caption", ".jpg.txt"])
+def test_names_with_dots_keep_their_own_texts(tmp_path, kind, ending):
+    stems = ["2021.06.14_tower", "2021.06.15_bridge", "barn", "barn.old", "barn.v2", "c.1", "well"]
+    files = [stem + suffix for stem in stems for suffix in (".jpg", ending)]
+    found = read(packed(tmp_path, kind, files), "path", extract_images=tmp_path / "out")
+    assert sorted((image.removesuffix(".jpg"), text) for image, text, _ in found) == [
+        (stem, stem + ending) for stem in stems
+    ]
+    assert all(Path(path).read_text() == text.replace(ending, ".jpg") for _, text, path in found)
+
+
+@pytest.mark.parametrize("kind", ["folder", "tar", "zip"])
+def test_no_caption_beside_an_image_is_passed_over_in_silence(tmp_path, kind, capsys):
+    files = ["a.jpg", "a.txt", "a.caption", "a.npz", "b.jpg", "b.cap", "list.csv", "README.md"]
+    found = [row[1:] for row in read(packed(tmp_path, kind, files), "source") if row[1]]
+    assert found == [("a.txt", "txt"), ("a.caption", "caption")]
+    said = capsys.readouterr().err
+    assert "b.cap is not read" in said and "list.csv is not read" in said and "2 files not" in said
+
+
+@pytest.mark.parametrize("column", ["image_file_name", "photo_file_name"])
+def test_an_imagefolders_other_columns_and_splits(tmp_path, column, capsys):
+    splits = {"eval": "test", "holdout": "holdout", "train2017": "train"}
+    for folder in splits:
+        saved(tmp_path / folder / "metadata.jsonl", {column: "a.jpg", "text": "A hen"})
+    saved(tmp_path / "eval/a.caption", "A fox")
+    assert read(tmp_path, "split") == [(f"{f}/a.jpg", "A hen", s) for f, s in splits.items()]
+    assert "a.caption is not read" in capsys.readouterr().err
+
+
+def test_a_tsv_cell_whose_lines_look_like_rows_is_refused(tmp_path):
+    file = saved(tmp_path / "a.tsv", 'image\ttext\nshop\t"Open\ncart\tA cart\ngate\tWelcome"\n')
+    with pytest.raises(CapvarError, match=r"lines 2 to 4.*--delimiter"):
+        read(file)
+    assert read(file, delimiter="tab") == [("shop", "Open\ncart\tA cart\ngate\tWelcome")]
+    with pytest.raises(CapvarError, match="lines 1 to 2"):
+        read(saved(tmp_path / "b.tsv", 'my shop.jpg\t"Open\nmy gate.jpg\tWelcome"\n'))

@@ -1,22 +1,28 @@
 """Folders of images: bare, with a text file beside each, or with Hugging Face's metadata."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
 from capvar_cli.datasets.formats import FORMATS, Input, reader
+from capvar_cli.datasets.formats.shards import report_unread, split_in
 from capvar_cli.datasets.training_set import TrainingSet, without_controls
-from capvar_cli.datasets.values import SPLITS, id_in, small_object, split_name
+from capvar_cli.datasets.values import id_in, small_object
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.records import log
 from capvar_cli.records.encodings import text_lines
-from capvar_cli.records.imagefiles import file_id, files_below, is_image
+from capvar_cli.records.imagefiles import CAPTION_ENDINGS, file_id, files_below, is_image
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.record import Located, Record
 from capvar_cli.records.sources import check_not_output
 
 _METADATA = {"metadata.jsonl": "json", "metadata.csv": "csv", "metadata.parquet": "parquet"}
+# `datasets` takes these for a split's name, also in a file's, but not with a capital.
+_SPLIT_WORD = re.compile(
+    r"(?<![a-zA-Z])(?:(?:train|test)(?:ing)?|val|valid|validation|dev|eval|evaluation)(?![a-zA-Z])"
+)
 
 
 def _metadata_files(path: Path) -> list[Path]:
@@ -29,9 +35,11 @@ def _write_hugging_face(data: TrainingSet, out: Path) -> dict[str, str]:
         (folder := out / split).mkdir()
         with (folder / "metadata.jsonl").open("wb") as metadata:
             for item in data.items(split):
+                stem = _SPLIT_WORD.sub(lambda word: word[0].capitalize(), item.picture.stem)
+                picture = item.picture._replace(stem=stem)
                 if item.is_first:
-                    item.picture.copy_to(folder)
-                metadata.write(dumps({"file_name": item.picture.name, **item.row}) + b"\n")
+                    picture.copy_to(folder)
+                metadata.write(dumps({"file_name": picture.name, **item.row}) + b"\n")
     return {split: f"{split}/*" for split in data.texts}
 
 
@@ -50,18 +58,22 @@ def hugging_face(given: Input) -> Iterator[Record]:
             f"{given.name} has no metadata.jsonl. For bare images, use --from images."
         )
     root = given.path if given.path.is_dir() else given.path.parent
+    has_splits = any(split_in(file.parent.relative_to(root)) for file in files)
     for file in files:
         below = file.parent.relative_to(root)
-        splits = [s for s in map(split_name, below.parts) if s in SPLITS]
+        split = split_in(below) or (below.name if has_splits else None)
         for record in FORMATS[_METADATA[file.name]].read(given.part(file)):
             if isinstance(name := record.get("path"), str):
                 check_not_output(file.parent / name)
                 record["path"] = (file.parent / name).as_posix()
                 if record.get("image") == name:  # two splits can each have a 0001.jpg
                     record["image"] = (below / name).as_posix()
-            if splits:
-                record.setdefault("split", splits[0])
+            if split:
+                record.setdefault("split", split)
             yield record
+    for file in files_below(given.path):
+        if not is_image(file) and file.name not in _METADATA:
+            report_unread(file, str(file))
 
 
 def _described(file: Path) -> Record:
@@ -76,26 +88,42 @@ def _described(file: Path) -> Record:
     return {}
 
 
-def _folder_records(folder: Path, names: list[str], given: Input) -> Iterator[Record]:
-    texts = {name[:-4]: name for name in names if name.lower().endswith(".txt")}
-    unused = set(texts.values())
-    for image in filter(is_image, map(folder.joinpath, names)):
+def _one_line(text: str) -> str:
+    """Some trainers take each line of a sidecar for a caption of its own."""
+    return " ".join(filter(None, map(str.strip, without_controls(text).splitlines())))
+
+
+def _with_text(file: Path, described: Record, given: Input) -> Record:
+    is_own = "lang" in described
+    lines = text_lines(file, given.settings.encoding or ("utf-8" if is_own else None))
+    text = "\n".join(line.rstrip("\r\n") if is_own else line.strip() for line in lines)
+    # `export` keeps the line breaks in the JSON file, which holds until the text is edited.
+    is_unedited = isinstance(whole := described.get("text"), str) and _one_line(whole) == text
+    return described if is_unedited else described | {"text": text}
+
+
+def _folder_records(files: list[Path], given: Input) -> Iterator[Record]:
+    others = {(file.stem, file.suffix.lower()): file for file in files if not is_image(file)}
+    unread = {file for file in files if not is_image(file)}
+    for image in filter(is_image, files):
         check_not_output(image)
-        record = {"image": file_id(image.relative_to(given.path))}
-        if text_file := texts.get(image.name) or texts.get(image.stem):
-            unused.discard(text_file)
-            record |= _described(image.with_suffix(".json"))
-            is_own = "lang" in record
-            encoding = given.settings.encoding or ("utf-8" if is_own else None)
-            lines = text_lines(folder / text_file, encoding)
-            record["text"] = "\n".join(x.rstrip("\r\n") if is_own else x.strip() for x in lines)
-        else:
+        record, path = {"image": file_id(image.relative_to(given.path))}, {"path": image.as_posix()}
+        found = (
+            others.get((image.name, e)) or others.get((image.stem, e)) for e in CAPTION_ENDINGS
+        )
+        if not (texts := list(filter(None, found))):
             log.count("images without a text")
-        yield Located({**record, "path": image.as_posix()}, str(image))
-    if unused:
-        log.count("text files without an image", len(unused))
-        message = f"some text files have no image of their name, as {folder / min(unused)}."
-        log.warn(message, kind=f"text files in {given.name}")
+            yield Located(record | path, str(image))
+            continue
+        if described := _described(image.with_suffix(".json")):
+            unread.discard(image.with_suffix(".json"))
+        for file in texts:
+            unread.discard(file)
+            # Tagging tools keep tags in one of the two, and sentences in the other.
+            source = {"source": file.suffix[1:].lower()} if len(texts) > 1 else {}
+            yield Located(record | _with_text(file, described, given) | source | path, str(image))
+    for file in sorted(unread):
+        report_unread(file, str(file))
 
 
 def _write_sidecars(data: TrainingSet, out: Path) -> dict[str, str]:
@@ -108,7 +136,8 @@ def _write_sidecars(data: TrainingSet, out: Path) -> dict[str, str]:
                 (folder / picture.name).hardlink_to(folder / item.picture.name)
             except OSError:  # its first text, or a file system without links
                 picture.copy_to(folder)
-            text = without_controls(item.row.pop("text"))
+            if (text := _one_line(item.row["text"])) == item.row["text"]:
+                del item.row["text"]
             (folder / f"{item.key}.txt").write_bytes(text.encode())
             (folder / f"{item.key}.json").write_bytes(dumps(item.row))
     return {}
@@ -119,5 +148,5 @@ def _write_sidecars(data: TrainingSet, out: Path) -> dict[str, str]:
 def image_folder(given: Input) -> Iterator[Record]:
     if not any(map(is_image, files_below(given.path))):
         raise CapvarError(f"{given.name} holds no images. To import files in it, name them.")
-    for folder, files in groupby(files_below(given.path), lambda file: file.parent):
-        yield from _folder_records(folder, [file.name for file in files], given)
+    for _, files in groupby(files_below(given.path), lambda file: file.parent):
+        yield from _folder_records(list(files), given)

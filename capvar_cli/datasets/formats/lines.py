@@ -146,7 +146,10 @@ def _is_file(cell: str) -> bool:
 
 
 def _rows(given: Input) -> Iterator[Record]:
-    return read_delimited(given.source(), delimiter=given.settings.delimiter, has_header=False)
+    delimiter = given.settings.delimiter
+    return read_delimited(
+        given.source(), delimiter=delimiter, has_header=False, trusts_quotes=bool(delimiter)
+    )
 
 
 def _image_column(sample: list[Record], is_image: IsImage) -> str | None:

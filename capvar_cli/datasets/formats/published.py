@@ -47,7 +47,7 @@ def _add_list(name: str, convert: Convert, key: str, signs: list[str], **fields:
     FORMATS.add(Format(name, read, json_keys=keys, order=30, **fields))
 
 
-def _add_table(
+def add_table(
     name: str,
     converter: Callable[[Input], Convert],
     columns: Sequence[Sequence[str]],
@@ -74,7 +74,7 @@ def _add_table(
     FORMATS.add(Format(name, read, json_keys=keys, order=30, columns=columns, read_rows=read_rows))
 
 
-def _objects(row: Record, name: str) -> list[Record]:
+def objects_in(row: Record, name: str) -> list[Record]:
     value = row.get(name)
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         raise BadRecordError(
@@ -92,7 +92,7 @@ def _raw_or_tokens(sentence: Record) -> str:
 
 def _karpathy(row: Record) -> Iterator[Record]:
     name = string_field(row, "filename")
-    for sentence in _objects(row, "sentences"):
+    for sentence in objects_in(row, "sentences"):
         yield {
             # COCO's own id joins these to annotations and results.
             "image": id_in(row, "cocoid") if "cocoid" in row else name,
@@ -135,7 +135,7 @@ def _genome_image(row: Record) -> str:
 
 def _genome_objects(row: Record) -> Iterator[Record]:
     def distinct(field: str) -> list[str]:
-        values = (as_list(thing.get(field) or []) for thing in _objects(row, "objects"))
+        values = (as_list(thing.get(field) or []) for thing in objects_in(row, "objects"))
         return list(dict.fromkeys(str(name).strip() for names in values for name in names))
 
     yield {
@@ -146,7 +146,7 @@ def _genome_objects(row: Record) -> Iterator[Record]:
 
 
 def _genome_regions(row: Record) -> Iterator[Record]:
-    for region in _objects(row, "regions"):
+    for region in objects_in(row, "regions"):
         standard = {"image": _genome_image(row), "text": string_field(region, "phrase")}
         yield other_fields(region, "phrase", "image_id") | standard | {"source": HUMAN}
 
@@ -217,7 +217,7 @@ def _capeval(row: Record) -> Iterator[Record]:
     if "gt_caption" in row:
         record |= {"lang": "en", "text": string_field(row, "gt_caption"), "source": "CAPEval"}
     if lists := [name for name in row if name.endswith("_checklist") and row[name]]:
-        items = (item for name in lists for item in _objects(row, name))
+        items = (item for name in lists for item in objects_in(row, name))
         statements = [as_statement(string_field(item, "Question")) for item in items]
         log.count("questions left out, which no rule rewords", statements.count(None))
         record["facts"] = list(dict.fromkeys(filter(None, statements)))
@@ -291,11 +291,11 @@ _add_list("vg-regions", _genome_regions, "", ["regions"], is_usually_english=Tru
 _OBJECT_KEYS = ["objects.item.names", "objects.item.object_id"]
 _add_list("vg-objects", _genome_objects, "", _OBJECT_KEYS, recognises=_starts_without_objects)
 _IIW_COLUMNS = [[image, text] for image in ("image/key", "image") for text in ("iiw", "iiw_p5b")]
-_add_table("imageinwords", lambda _: _image_in_words, _IIW_COLUMNS)
+add_table("imageinwords", lambda _: _image_in_words, _IIW_COLUMNS)
 _DOCCI_COLUMNS = [["example_id", "description", image] for image in ("image_file", "image")]
-_add_table("docci", lambda _: _docci, _DOCCI_COLUMNS)
-_add_table("textcaps", lambda _: _textcaps, [["image_id", "caption_str"]], "data")
+add_table("docci", lambda _: _docci, _DOCCI_COLUMNS)
+add_table("textcaps", lambda _: _textcaps, [["image_id", "caption_str"]], "data")
 _CAPEVAL_COLUMNS = [["img_path", name] for name in ("gt_caption", "instance_checklist")]
-_add_table("capeval", lambda _: _capeval, _CAPEVAL_COLUMNS)
-_add_table("lmms-eval", _lmms_eval, [["doc_id", "filtered_resps"]], "logs")
-_add_table("vlmevalkit", _vlmevalkit, [["index", "prediction"]])
+add_table("capeval", lambda _: _capeval, _CAPEVAL_COLUMNS)
+add_table("lmms-eval", _lmms_eval, [["doc_id", "filtered_resps"]], "logs")
+add_table("vlmevalkit", _vlmevalkit, [["index", "prediction"]])

@@ -19,7 +19,7 @@ from capvar_cli.datasets.values import SPLITS, split_name
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.records.encodings import decoded
-from capvar_cli.records.imagefiles import files_below, is_image
+from capvar_cli.records.imagefiles import CAPTION_ENDINGS, files_below, is_image
 from capvar_cli.records.jsontext import BadJsonError, dumps, loads
 from capvar_cli.records.record import Located, Record
 from capvar_cli.records.sheets import column_name
@@ -37,10 +37,26 @@ _IDS, _FILE_NAMES = ["image", *IDS.split(), "example_id", "key"], ["path", *PATH
 _OF_SHARDS = {"takes_mappings": True, "takes_folders": True}
 SHARD_SAMPLES = 10_000
 _KEY = re.compile(r"(?:.*/)?[^./]*")
+# Notes, labels and trainers' caches. Any other file beside the images may hold a caption.
+_NO_CAPTION = re.compile(
+    r"(?:readme|licen[cs]e|notice).*|\d+(?:_stats\.json|\.parquet)|desktop\.ini"
+    r"|.*\.(?:cls|db|npy|npz|pth?|safetensors)",
+    re.IGNORECASE,
+)
 
 
 def is_hidden(name: PurePosixPath) -> bool:
     return any(part.startswith((".", "__MACOSX")) for part in name.parts if part != "..")
+
+
+def report_unread(name: PurePath, place: str) -> None:
+    if not _NO_CAPTION.fullmatch(name.name):
+        log.count("files not read")
+        log.warn(
+            f"{place} is not read. Name a table of captions itself. A caption of one image needs "
+            "that image's name, with the ending .txt or .caption, and no metadata file.",
+            kind=f"unread {name.suffix}",
+        )
 
 
 def zipped_names(path: Path) -> list[PurePosixPath]:
@@ -54,7 +70,7 @@ def zipped_names(path: Path) -> list[PurePosixPath]:
 def has_sidecars(path: Path) -> bool:
     """Whether it is a zip in which images have text files of their names."""
     names = zipped_names(path)
-    texts = {name.with_suffix("") for name in names if name.suffix.lower() == ".txt"}
+    texts = {name.with_suffix("") for name in names if name.suffix.lower() in CAPTION_ENDINGS}
     return any(is_image(name) and {name, name.with_suffix("")} & texts for name in names)
 
 
@@ -82,6 +98,7 @@ def split_in(name: PurePath) -> str | None:
     if (match := _SHARD.fullmatch(name.name)) and match[1] and match[2]:
         return str(split_name(match[1]))
     words = re.findall("[a-z]+", name.as_posix().lower())
+    words = ["test" if word in ("eval", "evaluation") else word for word in words]  # as `datasets`
     return next((split for split in map(split_name, reversed(words)) if split in SPLITS), None)
 
 
@@ -230,7 +247,6 @@ def parquet(given: Input) -> Iterator[Record]:
 
 
 class _File(NamedTuple):
-    key: str
     name: PurePosixPath
     content: bytes
 
@@ -249,8 +265,11 @@ class _WholeHeader(tarfile.TarInfo):
 
 
 def _is_wanted(name: PurePosixPath, size: int, given: Input) -> bool:
-    is_text = name.suffix.lower() in (".txt", ".json")
-    if is_hidden(name) or not (is_text or is_image(name)):
+    is_text = name.suffix.lower() in (*CAPTION_ENDINGS, ".json")
+    if is_hidden(name):
+        return False
+    if not (is_text or is_image(name)):
+        report_unread(name, f"{given.name}: {name}")
         return False
     if size > (limit := limits.LINE_BYTES if is_text else limits.IMAGE_BYTES):
         raise CapvarError(
@@ -268,17 +287,17 @@ def _tar_files(given: Input) -> Iterator[_File]:
             tar.members.clear()  # type: ignore[attr-defined]
             name = PurePosixPath(member.name)
             if member.isfile() and _is_wanted(name, member.size, given):
-                file, key = tar.extractfile(member), _KEY.match(str(name))
-                assert file and key
-                yield _File(key[0], name, file.read())
+                file = tar.extractfile(member)
+                assert file
+                yield _File(name, file.read())
 
 
 def _zip_files(given: Input) -> Iterator[_File]:
     with zipfile.ZipFile(given.path) as archive:
         names = {PurePosixPath(m.filename): m for m in archive.infolist() if not m.is_dir()}
         wanted = [name for name in names if _is_wanted(name, names[name].file_size, given)]
-        for key, name in sorted((_sidecar_key(name), name) for name in wanted):
-            yield _File(key, name, archive.read(names[name]))
+        for name in sorted(wanted, key=lambda name: (_sidecar_key(name), name)):
+            yield _File(name, archive.read(names[name]))
 
 
 def _sidecar_key(name: PurePosixPath) -> str:
@@ -287,19 +306,34 @@ def _sidecar_key(name: PurePosixPath) -> str:
     return str(stem.with_suffix("") if is_image(stem) else stem)
 
 
+def _tar_samples(files: Iterable[_File]) -> Iterator[tuple[str, list[_File]]]:
+    """WebDataset's key ends at the first dot. Here an image with its own text is a sample too."""
+    for key, of_key in groupby(files, lambda file: _KEY.findall(str(file.name))[0]):
+        waiting, has_dots = dict[str, list[_File]](), False
+        for stem, run in groupby(of_key, lambda file: _sidecar_key(file.name)):
+            waiting.setdefault(stem, []).extend(run)
+            if stem != key and len({is_image(file.name) for file in waiting[stem]}) == 2:
+                has_dots = True
+                yield stem, waiting.pop(stem)
+        if has_dots:
+            yield from waiting.items()
+        else:
+            yield key, [file for own in waiting.values() for file in own]
+
+
 def _sample(key: str, files: list[_File], given: Input, is_zip: bool) -> Record | None:
     place, row = f"{given.name}, sample {key}", Record()
     files.sort(key=lambda file: len(file.name.name))  # `a.jpg` is the image, and not `a.mask.png`
     image = next((file for file in files if is_image(file.name)), None)
     meta = next((file for file in files if file.name.suffix.lower() == ".json"), None)
-    texts = [file for file in files if file.name.suffix.lower() == ".txt"]
+    texts = [file for file in files if file.name.suffix.lower() in CAPTION_ENDINGS]
     try:
         if meta and isinstance(fields := loads(meta.content), dict):
             row = fields
         for file in texts if image or row else ():
             parts = decoded(iter([file.content]), place, given.settings.encoding)
             # Of several, `a.long.txt` is the field `long`.
-            field = file.name.stem.partition(".")[2] if len(texts) > 1 else ""
+            field = str(file.name.with_suffix(""))[len(key) + 1 :] if len(texts) > 1 else ""
             row[field or "text"] = "".join(parts).removeprefix("\ufeff")
     except (BadJsonError, UnicodeError) as error:
         log.bad_line(f"{place}: a file of this sample cannot be read: {error}")
@@ -327,10 +361,16 @@ def _sample(key: str, files: list[_File], given: Input, is_zip: bool) -> Record 
 
 def _samples(given: Input) -> Iterator[Record]:
     is_zip = has_sidecars(given.path)
+    zipped = groupby(_zip_files(given), lambda file: _sidecar_key(file.name))
     try:
-        for key, files in groupby((_zip_files if is_zip else _tar_files)(given), lambda f: f.key):
-            if (row := _sample(key, list(files), given, is_zip)) is not None:
-                yield row
+        for key, group in zipped if is_zip else _tar_samples(_tar_files(given)):
+            files = list(group)
+            found = [e for e in CAPTION_ENDINGS if any(f.name.suffix.lower() == e for f in files)]
+            for ending in found or [""]:
+                own = [f for f in files if f.name.suffix.lower() not in {*found} - {ending}]
+                if (row := _sample(key, own, given, is_zip)) is not None:
+                    row.update({"source": ending[1:]} if len(found) > 1 else {})
+                    yield row
     except (tarfile.TarError, *ZIP_ERRORS) as error:
         raise CapvarError(
             f"{given.name} is cut off, damaged or no archive ({error}). Download it again."
