@@ -5,6 +5,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 import orjson
 from safetensors.numpy import load
 
+from capvar_cli.graphs.exclusions import exclude_each_other
 from capvar_cli.graphs.graph import Graph, numbered
 from capvar_cli.graphs.mentions import Array, Caption, Features, Lexicon, Network, Scene, caption_of
 
@@ -84,6 +86,22 @@ def average_linkage(chances: Array, apart: Array, least: float) -> Array:
         sums, sizes = sums[stays][:, stays], sizes[stays]
 
 
+def _clusters(scene: Scene, chances: Array) -> Array:
+    """A label for each mention. Only names that came together are asked if they may."""
+    excluded = np.zeros((len(scene.lemmas),) * 2, bool)
+    while True:
+        labels = average_linkage(chances, scene.apart | scene.by_mention(excluded), LEAST_CHANCE)
+        names: defaultdict[int, set[int]] = defaultdict(set)
+        for label, name in zip(labels.tolist(), scene.name_of.tolist(), strict=True):
+            names[label].add(name)
+        pairs = (pair for own in names.values() for pair in combinations(sorted(own), 2))
+        wrong = [(a, b) for a, b in pairs if exclude_each_other(scene.lemmas[a], scene.lemmas[b])]
+        if not wrong:
+            return labels
+        for a, b in wrong:
+            excluded[a, b] = excluded[b, a] = True
+
+
 class Link(NamedTuple):
     score: float
     reason: str
@@ -133,7 +151,7 @@ class Linker:
             # One name is one thing, unless it has a better partner.
             least = np.where(scene.namesakes, LEAST_CHANCE + 0.001 + chances / 100, 0)
             chances = np.maximum(chances, least)
-            labels = average_linkage(chances, scene.apart, LEAST_CHANCE)
+            labels = _clusters(scene, chances)
             others = (labels == labels[:, None]) & ~scene.in_one_caption
             scores = np.where(others, chances, 0).sum(1) / np.maximum(others.sum(1), 1)
         things: defaultdict[int, _Thing] = defaultdict(_Thing)
@@ -208,6 +226,8 @@ class _Joiner:
         return partners
 
     def _agree(self, thing: _Thing, known: int) -> bool:
+        if any(exclude_each_other(*pair) for pair in product(thing.uses, self.things[known].uses)):
+            return False
         names = self._lexicon.names([*thing.uses, *self.things[known].uses])
         return all(
             len({*values, 0}) <= 2

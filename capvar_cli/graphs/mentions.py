@@ -158,6 +158,15 @@ def _is_person(name: str) -> bool:
     return bool(senses) and PERSON in wordnet.ancestors(senses[0])
 
 
+def _are_for_drinking(glasses: str, graph: Graph) -> bool:
+    """`two glasses` and `glasses of wine` are no spectacles."""
+    beside = [name for a, _, b in graph["relations"] if glasses in (a, b) for name in (a, b)]
+    senses = [sense for name in beside for sense in senses_of(object_lemma(name))[:1]]
+    said = [attribute_lemma(value) for name, value in graph["attributes"] if name == glasses]
+    holds_drink = any("beverage.n.01" in wordnet.ancestors(sense) for sense in senses)
+    return holds_drink or any(map(str.isdecimal, said))
+
+
 def caption_of(graph: Graph) -> Caption:
     """`cows` and `the cow on the left` are one mention. `cow:1` is another.
 
@@ -168,7 +177,9 @@ def caption_of(graph: Graph) -> Caption:
         key = name.lower() if _is_person(name) else numbered_lemma(name)
         at = caption.positions[name] = seen.setdefault(key, len(seen))
         if at == len(caption.lemmas):
-            caption.lemmas.append(object_lemma(name))
+            lemma = object_lemma(name)
+            is_glass = lemma == "glasses" and _are_for_drinking(name, graph)
+            caption.lemmas.append("glass" if is_glass else lemma)
             is_plural = caption.lemmas[at] != bare_name(name).lower()
             caption.plurals.append(is_plural or head_of(caption.lemmas[at]) in _COLLECTIVES)
     places = caption.positions

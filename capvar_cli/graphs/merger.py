@@ -4,7 +4,7 @@ import hashlib
 import heapq
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations
@@ -14,11 +14,13 @@ import numpy as np
 
 from capvar_cli import defaults, limits
 from capvar_cli.errors import BadRecordError
+from capvar_cli.graphs.exclusions import exclude_each_other
 from capvar_cli.graphs.graph import PARTS, Graph, bare_name, make_graph
 from capvar_cli.graphs.linker import Link, Linker, Renames, read_networks
 from capvar_cli.graphs.mentions import Lexicon, head_of
 from capvar_cli.graphs.names import (
     NO_THINGS,
+    PREPOSITIONS,
     Kind,
     attribute_lemma,
     contrast,
@@ -28,6 +30,7 @@ from capvar_cli.graphs.names import (
     predicate_lemma,
     usual_senses,
 )
+from capvar_cli.graphs.wordings import differ, same_attribute, same_predicate, sort_of
 from capvar_cli.models.embedders import Embedder, Vectors, load_embedder
 from capvar_cli.records.kinds import Merge, MergedGraph
 from capvar_cli.records.signatures import signature
@@ -60,12 +63,20 @@ class MergeSettings:
 
 Links = dict[tuple[str, str], Link]
 Cluster = tuple[str, ...]
+# What an attribute or a predicate is said of: one thing, or a subject and an object.
+Things = tuple[str, ...]
+Setting = tuple[int, Things]  # with the caption's index
+# It is in the signature, and rises when the rules give other unions.
+RULES = 2
+SAME_LEMMA = Link(1.0, "lemma")
 
 # A WordNet path merges at this much less than the cosine threshold. Below, it is a wrong sense.
 PATH_ALLOWANCE = 0.25
 # Siblings such as `cat` and `dog` need this much more than the cosine threshold.
 SIBLING_MARGIN = 0.1
 REMEMBERED_VECTORS = 100_000
+# Of the words for one thing, the commonest are compared, so that time grows linearly.
+COMPARED_WORDS = 64
 LEMMATISERS = {"object": numbered_lemma, "attribute": attribute_lemma, "predicate": predicate_lemma}
 
 
@@ -153,17 +164,27 @@ def cluster(names: Iterable[str], links: Links) -> list[Cluster]:
     return sorted(neighbours)
 
 
-def _uses(graphs: Mapping[int, Graph], kind: Kind) -> Iterator[tuple[str, Hashable]]:
+def _uses(graphs: Mapping[int, Graph], kind: Kind) -> Iterator[tuple[str, Setting]]:
     """Each name with its setting. Names that share a setting stand side by side."""
     for index, graph in graphs.items():
         if kind == "object":
-            yield from ((name, index) for name in graph["objects"])
+            yield from ((name, (index, ())) for name in graph["objects"])
         elif kind == "attribute":
-            yield from ((value, (index, owner)) for owner, value in graph["attributes"])
+            yield from ((value, (index, (owner,))) for owner, value in graph["attributes"])
         else:
-            yield from (
-                (name, (index, subject, other)) for subject, name, other in graph["relations"]
-            )
+            yield from ((name, (index, (a, b))) for a, name, b in graph["relations"])
+
+
+def _clustered(settings: Mapping[str, set[Setting]], links: Links) -> Renames:
+    """For each lemma: the commonest of its cluster, and its link to that."""
+    links = {(a, b): link for (a, b), link in links.items() if settings[a].isdisjoint(settings[b])}
+    chosen = {lemma: (lemma, SAME_LEMMA) for lemma in settings}
+    for members in cluster(settings, links) if links else ():
+        # `wear` says more than `in`.
+        into = min(members, key=lambda name: (-len(settings[name]), name in PREPOSITIONS, name))
+        for lemma in members:
+            chosen[lemma] = into, links.get((min(lemma, into), max(lemma, into)), SAME_LEMMA)
+    return chosen
 
 
 def _check_count(names: int, kind: Kind) -> None:
@@ -195,6 +216,7 @@ class Merger:
         (substitutes, *networks), self._digest = read_networks()
         self._lexicon = Lexicon(self.embed, substitutes)
         self._linker = Linker(networks, self._lexicon)
+        self._link_words = lru_cache(maxsize=1 << 16)(self._word_link)
 
     @cached_property
     def _embedder(self) -> Embedder:
@@ -205,6 +227,7 @@ class Merger:
         return signature(
             merge=mode,
             linker=self._digest if mode == "linked" else None,
+            rules=RULES,
             wordnet="3.0",
             path=None if mode == "exact" else settings.path_threshold,
             cosine=settings.embedding_threshold if settings.uses_encoder else None,
@@ -244,61 +267,99 @@ class Merger:
         if self.settings.uses_encoder:
             threshold = self.settings.embedding_threshold
             links = _with_embeddings(links, names, kind, self.embed(names), threshold)
-        return {pair: link for pair, link in links.items() if not contrast(*pair, kind)}
+        return {
+            pair: link
+            for pair, link in links.items()
+            if not contrast(*pair, kind) and not (kind == "object" and exclude_each_other(*pair))
+        }
 
     def _renames(self, graphs: Mapping[int, Graph], kind: Kind) -> Renames:
-        """For each name as written: what it is called in the union, and why."""
-        lemmas: dict[str, str] = {}
-        settings: defaultdict[str, set[Hashable]] = defaultdict(set)
+        """For each lemma: what it is called in the union, and why."""
+        settings: defaultdict[str, set[Setting]] = defaultdict(set)
         for name, setting in _uses(graphs, kind):
-            lemmas[name] = LEMMATISERS[kind](name)
-            settings[lemmas[name]].add(setting)
+            settings[LEMMATISERS[kind](name)].add(setting)
         _check_count(len(settings), kind)
         # `cat:1` is no word, and would look like `dog:1`.
         words = sorted(name for name in settings if kind != "object" or name == bare_name(name))
-        links = {
-            (first, second): link
-            for (first, second), link in self.links(words, kind).items()
-            if settings[first].isdisjoint(settings[second])
-        }
-        chosen = {}
-        for members in cluster(settings, links):
-            into = min(members, key=lambda lemma: (-len(settings[lemma]), lemma))
-            for lemma in members:
-                pair = (min(lemma, into), max(lemma, into))
-                chosen[lemma] = into, links.get(pair, Link(1.0, "lemma"))
-        return {name: chosen[lemma] for name, lemma in sorted(lemmas.items())}
+        return _clustered(settings, self.links(words, kind))
+
+    def _word_link(self, first: str, second: str, kind: Kind, sorts: Things) -> Link | None:
+        if differ(first, second, kind):
+            return None
+        cosine = float(self._vectors[first] @ self._vectors[second])
+        if kind == "attribute":
+            reason = same_attribute(first, second, sorts[0], cosine)
+        else:
+            reason = same_predicate(first, second, sorts[0], sorts[1], cosine)
+        if reason:
+            return Link(1.0, reason)
+        return self.links([first, second], kind).get((first, second))
+
+    def _wordings(self, said: Mapping[str, set[Setting]], kind: Kind, of: Things) -> Renames:
+        """For each lemma that is said of these things: what it is called in the union, and why."""
+        words = sorted(sorted(said, key=lambda word: (-len(said[word]), word))[:COMPARED_WORDS])
+        self._remember(words)
+        sorts, links = tuple(map(sort_of, of)), {}
+        if "wear" in words and not sorts[-1]:  # WordNet has no `hoodie`
+            sorts = (*sorts[:-1], "clothing")
+        for pair in combinations(words, 2):
+            if link := self._link_words(*pair, kind, sorts):
+                links[pair] = link
+        return _clustered(said, links)
+
+    def _edges(
+        self, graphs: Mapping[int, Graph], things: Mapping[int, Renames], kind: Kind
+    ) -> tuple[dict[tuple[str, ...], set[int]], list[Merge]]:
+        """The union's attributes or relations, each with its captions; and the words' merges."""
+        said: defaultdict[Things, dict[str, set[Setting]]] = defaultdict(dict)
+        lemmas = {}
+        for word, (index, names) in _uses(graphs, kind):
+            lemmas[word] = LEMMATISERS[kind](word)
+            of = tuple([things[index][name][0] for name in names])
+            said[of].setdefault(lemmas[word], set()).add((index, names))
+        _check_count(len(set(lemmas.values())), kind)
+        is_linked = self.settings.merge == "linked"
+        by_name = {} if is_linked else self._renames(graphs, kind)
+        merges: list[Merge] = [
+            {**_merge(word, *by_name.get(lemma, (lemma, SAME_LEMMA))), "kind": kind}
+            for word, lemma in sorted(lemmas.items())
+        ]
+        edges: defaultdict[tuple[str, ...], set[int]] = defaultdict(set)
+        for of, words in sorted(said.items()):
+            renames = self._wordings(words, kind, of) if is_linked and len(words) > 1 else by_name
+            for lemma, settings in sorted(words.items()):
+                into, link = renames.get(lemma, (lemma, SAME_LEMMA))
+                edges[of[0], into, *of[1:]].update([index for index, _ in settings])
+                if is_linked and into != lemma:
+                    merges.append({**_merge(lemma, into, link), "kind": kind, "of": list(of)})
+        return edges, merges
 
     def things(self, graphs: Mapping[int, Graph]) -> dict[int, Renames]:
         """For each caption, what its objects are called in the union, and why."""
         if self.settings.merge != "linked":
-            return dict.fromkeys(graphs, self._renames(graphs, "object"))
+            renames = self._renames(graphs, "object")
+            by_name = {name: renames[numbered_lemma(name)] for name, _ in _uses(graphs, "object")}
+            return dict.fromkeys(graphs, by_name)
         _check_count(len({numbered_lemma(name) for name, _ in _uses(graphs, "object")}), "object")
         return self._linker.link(graphs)
 
     def merge(self, graphs: Mapping[int, Graph]) -> MergedGraph:
         """The graphs, keyed by their caption's index, as one."""
         things = self.things(graphs)
-        qualities, predicates = (self._renames(graphs, kind) for kind in ("attribute", "predicate"))
         # For each thing, what each caption calls it.
         objects: defaultdict[str, dict[int, str]] = defaultdict(dict)
-        attributes: defaultdict[tuple[str, ...], set[int]] = defaultdict(set)
-        relations: defaultdict[tuple[str, ...], set[int]] = defaultdict(set)
         links: Links = {}
         for index, graph in graphs.items():
-            thing = {}
             for name in graph["objects"]:
-                thing[name], link = things[index][name]
-                objects[thing[name]].setdefault(index, name)
-                # Where several captions use the name, the least certain of them speaks.
-                links[name, thing[name]] = min(link, links.get((name, thing[name]), link))
-            for owner, value in graph["attributes"]:
-                attributes[thing[owner], qualities[value][0]].add(index)
-            for subject, name, target in graph["relations"]:
-                relations[thing[subject], predicates[name][0], thing[target]].add(index)
+                thing, link = things[index][name]
+                objects[thing].setdefault(index, name)
+                if name != thing:
+                    # Where several captions use the name, the least certain of them speaks.
+                    links[name, thing] = min(link, links.get((name, thing), link))
+        attributes, of_attributes = self._edges(graphs, things, "attribute")
+        relations, of_predicates = self._edges(graphs, things, "predicate")
         merges = [_merge(*names, link) for names, link in sorted(links.items())]
-        for kind, renames in (("attribute", qualities), ("predicate", predicates)):
-            merges += [{**_merge(name, *to), "kind": kind} for name, to in renames.items()]
+        merges += of_attributes + of_predicates
         found: dict[str, Any] = dict(zip(PARTS, (objects, attributes, relations), strict=True))
         return {
             "graph": make_graph(sorted(objects), sorted(attributes), sorted(relations)),

@@ -51,6 +51,7 @@ class Merge(TypedDict):
     reason: str
     score: float
     kind: NotRequired[str]  # `attribute` or `predicate`; an object has none
+    of: NotRequired[list[str]]  # the things that it holds for, if not for all
 
 
 class MergedGraph(TypedDict):

@@ -162,3 +162,117 @@ def test_no_cluster_holds_a_pair_that_is_apart(pairs):
     labels = average_linkage(np.ones((6, 6)), apart, 0.5)
     assert all(labels[a] != labels[b] for a, b in pairs)
     assert pairs or len({*labels}) == 1
+
+
+def pairs_of(text):
+    return [pair.split("/") for pair in text.split(", ")]
+
+
+@pytest.mark.parametrize("options", [{}, {"merge": "wordnet"}, {"embedding_threshold": 0.3}])
+def test_names_that_exclude_each_other_stay_apart_in_equal_contexts(options):
+    pairs = pairs_of(
+        "hot dog/dog, hot dog/puppy, teddy bear/bear, sea lion/lion, ice cream/cream, "
+        "ferris wheel/wheel, glasses/glass, glasses/wine glass, woods/wood, wine/beer, coffee/tea, "
+        "lion/tiger, duck/swan, mosque/church, violin/cello, rose/tulip, oak/pine, peach/plum"
+    )
+    records = [
+        parsed(str(pair), "en", [name, "lamp"], [], [[name, "near", "lamp"]])
+        for pair in pairs
+        for name in pair
+    ]
+    assert [u["image"] for u in api.union(records, **options) if u["size"]["objects"] != 3] == []
+
+
+def test_true_compounds_and_kinds_are_one_thing():
+    pairs = pairs_of(
+        "polar bear/bear, baseball bat/bat, fishing boat/boat, wine/drink, lion/animal, "
+        "cathedral/church, cow/bull, rose/flower"
+    )
+    records = [
+        parsed(str(pair), "en", [name, "lamp"], [], [[name, "near", "lamp"]])
+        for pair in pairs
+        for name in pair
+    ]
+    assert [u["image"] for u in api.union(records) if u["size"]["objects"] != 2] == []
+
+
+@pytest.mark.parametrize(
+    ("texts", "objects"),
+    [
+        ("A man eats a hot dog in a park./A dog runs across the park.", {"hot dog", "dog"}),
+        ("A woman sips wine./A beer stands on a counter.", {"wine", "beer"}),
+        ("A mosque stands on a hill./A church stands on a hill.", {"mosque", "church"}),
+        ("A woman wears glasses./A woman holds a glass of lemonade.", {"glasses", "glass"}),
+    ],
+)
+def test_captions_about_different_things(texts, objects):
+    (union,) = api.union(api.parse_sg({"image": "1", "text": text} for text in texts.split("/")))
+    assert objects <= set(union["graph"]["objects"])
+
+
+def test_counted_glasses_are_for_drinking():
+    records = [parsed("1", "en", ["glasses"], [["glasses", "two"]]), parsed("1", "en", ["glass"])]
+    assert api.union(records)[0]["graph"]["objects"] == ["glass"]
+
+
+def test_exclusions_hold_through_a_third_name_and_across_blocks():
+    names = 300 * ["wine", "drink", "beer"]
+    records = [parsed("1", "en", [name], [[name, str(at)]]) for at, name in enumerate(names)]
+    for captions in (records[:3], records):
+        assert not any({"wine", "beer"} <= {*own} for own in api.union(captions)[0]["names"])
+
+
+def said(image, thing, word, other=None):
+    if other:
+        return parsed(image, "en", [thing, other], [], [[thing, word, other]])
+    return parsed(image, "en", [thing], [[thing, word]])
+
+
+def reasons(cases):
+    """For each `thing: word/word` or `thing: word/word: thing`, why its words merged, or None."""
+    records = []
+    for case in cases:
+        thing, words, *other = case.split(": ")
+        records += [said(case, thing, word, *other) for word in words.split("/")]
+    return {u["image"]: next((m["reason"] for m in u["merges"]), None) for u in api.union(records)}
+
+
+def test_other_words_for_one_relation_or_attribute_merge_with_their_reason():
+    expected = {
+        "boy: hold/hold up: sign": "particle",
+        "girl: look at/look up at: kite": "particle",
+        "man: in/wear: coat": "clothing",
+        "man: in/wear: hoodie": "clothing",
+        "dog: with/wear: collar": "clothing",
+        "man: walk down/walk on: street": "place",
+        "vase: on/stand on: table": "place",
+        "dog: leap over/jump over: log": "synonym",
+        "boy: carry/hold: kite": "synonym",
+        "girl: little/young": "synonym",
+        "church: huge/large": "synonym",
+        "hill: snowy/snow-covered": "form",
+        "door: wood/wooden": "form",
+    }
+    assert reasons(expected) == expected
+
+
+def test_opposites_colours_counts_and_directions_stay_apart():
+    cases = (
+        "man: walk up/walk down: street, man: climb/climb down: rock, man: put on/take off: coat, "
+        "dog: run into/run out of: water, dog: run to/run from: man, cat: in/on: box, "
+        "girl: look up at/look down at: kite, man: in/wear: car, man: hold/wear: hat, "
+        "man: walk across/walk along: street, dog: jump over/jump in: river, man: push/pull: cart, "
+        "bottle: stand on/lie on: table, man: walk on/run on: beach, dog: little/young, "
+        "dog: tan/brown, car: blue/light blue, car: crimson/scarlet, hen: thirteen/fourteen, "
+        "window: upper left/left, man: young/old, door: opened/closed, coast: northern/eastern"
+    ).split(", ")
+    assert reasons(cases) == dict.fromkeys(cases)
+
+
+def test_a_merge_of_words_holds_for_its_things_alone():
+    edges = [("in", "coat"), ("wear", "coat"), ("in", "car")]
+    (union,) = api.union([said("1", "man", *edge) for edge in edges])
+    assert union["graph"]["relations"] == [["man", "in", "car"], ["man", "wear", "coat"]]
+    assert union["mentions"]["relations"] == [[2], [0, 1]]
+    why = {"reason": "clothing", "score": 1.0, "kind": "predicate", "of": ["man", "coat"]}
+    assert union["merges"] == [{"name": "in", "into": "wear", **why}]
