@@ -263,7 +263,7 @@ def test_opposites_colours_counts_and_directions_stay_apart():
         "girl: look up at/look down at: kite, man: in/wear: car, man: hold/wear: hat, "
         "man: walk across/walk along: street, dog: jump over/jump in: river, man: push/pull: cart, "
         "bottle: stand on/lie on: table, man: walk on/run on: beach, dog: little/young, "
-        "dog: tan/brown, car: blue/light blue, car: crimson/scarlet, hen: thirteen/fourteen, "
+        "dog: tan/brown, car: blue/light blue, car: crimson/indigo, hen: thirteen/fourteen, "
         "window: upper left/left, man: young/old, door: opened/closed, coast: northern/eastern"
     ).split(", ")
     assert reasons(cases) == dict.fromkeys(cases)
