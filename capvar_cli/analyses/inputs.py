@@ -119,9 +119,7 @@ class Corpus:
         log.count("texts")
 
     def _chosen_text(self, record: Record) -> str:
-        return (
-            fields.string_field(record, self.field) if self.field else fields.english_text(record)
-        )
+        return fields.plain_field(record, self.field) if self.field else fields.english_text(record)
 
     @property
     def groups(self) -> list[Group]:

@@ -24,7 +24,7 @@ from capvar_cli.measures.word_classes import function_words
 from capvar_cli.models.hub import check_model_name
 from capvar_cli.models.tagger import fetch_tagger
 from capvar_cli.records import log
-from capvar_cli.records.fields import english_text, string_field
+from capvar_cli.records.fields import english_text, plain_field
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import signature
 from capvar_cli.render.document import (
@@ -114,7 +114,7 @@ class PosStage(Stage[str]):
         if wanted == "en" and not self._field:
             return english_text(record)
         field = self._field or "text"
-        text, stated = string_field(record, field), field_language(record, field)
+        text, stated = plain_field(record, field), field_language(record, field)
         if wanted == "xx" or not text.strip():
             return text
         language = stated and {"no": "nb"}.get(primary(stated), primary(stated))

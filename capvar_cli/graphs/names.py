@@ -21,14 +21,18 @@ PREPOSITIONS = frozenset(
 # Words for a part of the picture, for writing, or for anything at all. docs/merging.md lists them.
 NO_THINGS = frozenset(
     "background backdrop foreground distance scene setting view image area section surface side "
-    "center middle lighting text word phrase lettering font".split()
+    "center middle lighting text word phrase lettering font "
+    "centre corner edge bottom level exterior space zone surrounding environment darkness blur highlight "
+    "object item thing element feature detail component material shape design pattern finish "
+    "accent undertone formation data value information description specification name time".split()
 )
 # Plurals that mean something else than their singular.
 _OWN_LEMMAS = frozenset(
     "glasses sunglasses eyeglasses goggles shorts pants jeans trousers tights leggings overalls "
-    "woods clothes scissors fries greens goods remains".split()
+    "woods clothes scissors fries greens goods remains chaps grounds cola data graffiti".split()
 )
 _IRREGULAR = {"people": "person", "leaves": "leaf", "bases": "base", "axes": "axe"}
+_IRREGULAR |= {"bacteria": "bacterium", "chillies": "chili", "chilli": "chili"}
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()
 _NUMBERS = {word: str(value) for value, word in enumerate(_NUMBER_WORDS)}
 
@@ -42,13 +46,32 @@ def singular(word: str) -> str:
         return _IRREGULAR.get(word, word)
     bases, is_known = wordnet.base_forms(word, "noun"), bool(wordnet.senses(word, "noun"))
     if not bases:
-        is_plural = not is_known and len(word) > 3 and word[-1] == "s" and word[-2] not in "sui'"
-        # WordNet has `bikers` but no `biker`.
-        return word[:-1] if is_plural or word.endswith("ers") else word
-    # `gas` is no plural of `ga`, but `windows` is one of `window`.
+        if is_known:  # WordNet has `bikers` but no `biker`
+            return word[:-1] if word.endswith("ers") else word
+        if word.endswith(("ies", "oes")) and wordnet.senses(word[:-2], "noun"):
+            return word[:-2]  # `chilies`
+        has_s = len(word) > 3 and word[-1] == "s" and word[-2] not in "su'"
+        return word[:-1] if has_s and not word.endswith(("sis", "tis")) else word
+    # `gas` is no plural of `ga`, but `windows` is one of `window`, and `fungi` of `fungus`.
     if is_known and wordnet.frequency(word, "noun") >= wordnet.frequency(bases[0], "noun"):
-        return bases[0] if word.endswith("s") and len(word) > 4 and word[-2] not in "ui" else word
+        is_regular = word.endswith("s") and len(word) > 4 and word[-2] not in "ui"
+        is_irregular = word[-1] != "s" and word in wordnet.table("noun", "exceptions")
+        return bases[0] if is_regular or is_irregular else word
     return bases[0]
+
+
+def is_plural(name: str) -> bool:
+    return object_lemma(name) != bare_name(name)
+
+
+def head_senses(name: str) -> list[str]:
+    return wordnet.senses(object_lemma(name).split()[-1], "noun")
+
+
+def is_kind_of(name: str, synset: str) -> bool:
+    # A cardinal is a bird only in its fourth sense, but `the bird` after it leaves no doubt.
+    usual = head_senses(name) if synset in ("bird.n.01", "dog.n.01") else head_senses(name)[:1]
+    return any(synset in wordnet.ancestors(sense) for sense in usual)
 
 
 def as_noun(word: str) -> str:

@@ -37,6 +37,14 @@ def senses(lemma: str, part: Part) -> list[str]:
     return found
 
 
+def common_senses(lemma: str, part: Part) -> list[str]:
+    """Those with at least a fifth of the first one's count; the first two where none is counted."""
+    found, counts = senses(lemma, part), table(part, "counts").get(lemma, ())
+    if not any(counts):
+        return found[:2]
+    return [sense for sense, count in zip(found, counts, strict=False) if 5 * count >= counts[0]]
+
+
 def frequency(lemma: str, part: Part) -> int:
     """How often the lemma occurs in WordNet's sense-tagged corpus."""
     return sum(table(part, "counts").get(lemma, ()))

@@ -28,9 +28,11 @@ from capvar_cli.graphs.parser.reading import (
     with_parallels,
     without_photographing,
 )
+from capvar_cli.graphs.parser.spans import missed_counts, with_whole_names
 from capvar_cli.graphs.parser.words import MAX_PASSAGE_WORDS, PieceEncoder, split_passages
 from capvar_cli.models.int8 import Int8Encoder
 from capvar_cli.records.record import Record
+from capvar_cli.text.numbers import with_whole_numbers
 from capvar_cli.text.quotes import QUOTE, split_quotes
 
 FORMAT_VERSION = 2
@@ -107,15 +109,17 @@ class OnePassParser:
         """`graph`, `quoted` and `hedged` for each text."""
         split = list(map(split_quotes, texts))
         if self._passage_words:
-            readings = self._read([rest for rest, _ in split])
+            readings = self._read([with_whole_numbers(rest) for rest, _ in split])
         else:  # format 1 gives the same graphs in every release
             readings = self._read([text.replace(QUOTE, " ") for text in texts])
-        results = {at: self._result(reading, split[at][1]) for at, reading in readings}
+        results = {at: self._result(reading, *split[at]) for at, reading in readings}
         return [results[at] for at in range(len(texts))]
 
-    def _result(self, reading: Reading, quoted: list[str]) -> Record:
+    def _result(self, reading: Reading, text: str, quoted: list[str]) -> Record:
         names: Sequence[str | None] = [mention.name for mention in reading.mentions]
         if self._passage_words:
+            reading = with_whole_names(reading, text)
+            reading.attributes += missed_counts(reading)
             reading.relations = without_photographing(reading)
             names = thing_names(reading)
             if any(name and name != bare_name(name) for name in names):

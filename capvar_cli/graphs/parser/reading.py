@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from capvar_cli.graphs.graph import Graph, bare_name, make_graph, numbered
@@ -13,7 +14,11 @@ from capvar_cli.graphs.names import (
     NO_THINGS,
     PREPOSITIONS,
     as_noun,
+    colours,
     describe_different_things,
+    head_senses,
+    is_kind_of,
+    is_plural,
     object_lemma,
     singular,
 )
@@ -105,6 +110,21 @@ _PHOTOGRAPHING = re.compile(
     r"|appears|seems|\w+ly) ){1,4}(?:taken|shot|captured)(?= )"
 )
 _DENIAL = re.compile(r"\b(?:there (?:is|are) no|no other)(?= )")
+_NOT_IN_ITEM = "|".join(sorted(_DETERMINERS | _BEFORE_PHRASE - {*".:;()"} | {"and", "nor", "but"}))
+_WORD = rf"(?!(?:{_NOT_IN_ITEM}|just|only) )\w[\w-]* "
+_ITEM = rf"{_WORD}(?:(?!\w+ing ){_WORD})"
+_NO = r"(?:no|without|neither|(?:not|\w+n't) (?:\w+ ){0,2}any|(?:free|devoid) of|lack(?:s|ing)) "
+# A list after `and` may go on with what is there: `no shirt, blue shorts and white shoes`.
+_DENIED_LIST = re.compile(
+    rf"\b{_NO}(?:(?:an?|any|signs? of) )?(?:{_ITEM}{{0,2}}(?:, |/ )?(?:n?or |, )(?=\w)){{0,20}}?"
+    rf"{_ITEM}{{0,2}}(?:, )?(?:n?or (?:any )?{_ITEM}?)+"
+    rf"|\b{_NO}(?:{_WORD}, ){{1,20}}{_WORD}(?:, )?and {_WORD}"
+    rf"|(?:^|(?<=\. ))no (?:{_ITEM}?(?:, and |, |and )){{1,20}}{_ITEM}?(?=are )"
+    rf"|(?:^|(?<=\. ))no (?:{_WORD}, ){{2,20}}{_WORD}"
+    rf"|(?:^|(?<=\. ))(?:{_WORD}(?:, and |, |and |or )?){{1,8}}"
+    r"(?=(?:is|are) (?:absent|not (?:visible|present|shown)) )"
+)
+_NEGATIONS = frozenset("no without neither not any free devoid lacks lacking absent".split())
 _CLAUSE_ENDS = frozenset({STOP, ";", ")", "but", "while", "which", "because", "given"})
 _PHRASE_ENDS = _CLAUSE_ENDS | {"with", "as"}
 LONGEST_SCOPE = 25
@@ -154,8 +174,15 @@ def hedged_objects(reading: Reading, names: Sequence[str | None]) -> list[str]:
 
 
 def denied_mentions(reading: Reading) -> set[int]:
-    """The network leaves most of them out, but not `there are no other trains or buses`."""
-    return set[int]().union(*_in_scope(reading, _DENIAL, _PHRASE_ENDS | PREPOSITIONS))
+    """The network leaves most of them out, but not the later ones of `no cars, vans or buses`."""
+    if _NEGATIONS.isdisjoint(reading.words):
+        return set()
+    denied = set[int]().union(*_in_scope(reading, _DENIAL, _PHRASE_ENDS | PREPOSITIONS))
+    text, firsts = " ".join([*reading.words, ""]), [mention.first for mention in reading.mentions]
+    starts = list(accumulate([len(word) + 1 for word in reading.words], initial=0))
+    for match in _DENIED_LIST.finditer(text):
+        denied.update(range(*(bisect_left(firsts, bisect_left(starts, at)) for at in match.span())))
+    return denied
 
 
 def without_photographing(reading: Reading) -> list[tuple[int, str, int]]:
@@ -170,17 +197,12 @@ def without_photographing(reading: Reading) -> list[tuple[int, str, int]]:
 
 
 _FURTHER = frozenset("another other second third fourth fifth 2nd 3rd 4th additional".split())
-# `the vehicle` goes back to a car. Each word, with the synset that its antecedent is a kind of.
-_GENERAL = {
-    **{"vehicle": "vehicle.n.01", "aircraft": "aircraft.n.01", "vessel": "vessel.n.02"},
-    **{"animal": "animal.n.01", "creature": "animal.n.01", "bird": "bird.n.01"},
-    **{"insect": "insect.n.01", "dog": "dog.n.01", "individual": "person.n.01"},
-    **{"structure": "building.n.01", "fruit": "edible_fruit.n.01", "flower": "flower.n.01"},
-    **{"boat": "boat.n.01", "bike": "bicycle.n.01"},
-}
+# `the vessel` goes back to a ferry. These words mean another synset than their first.
+_GENERAL = {"vessel": "vessel.n.02", "bike": "bicycle.n.01", "fruit": "edible_fruit.n.01"}
 # Terms of photography, in which the parser finds a `field` or a `ground`.
 _IDIOMS = ("middle ground", "mid ground", "depth of field", "field of view", "point of view")
 _IN_IDIOMS = frozenset(" ".join(_IDIOMS).split())
+_BEFORE_VIEWER = frozenset("at to toward towards into from for facing faces face".split())
 _OPPOSITE_SIDES = {"left", "right"}
 _SIDES = {*_OPPOSITE_SIDES, "upper", "lower"}
 # Only so many of the latest things are candidates, which keeps a very long text linear.
@@ -203,21 +225,29 @@ def _is_idiom(reading: Reading, at: int) -> bool:
     return any(idiom in around and head in idiom.split() for idiom in _IDIOMS)
 
 
-def _senses(name: str) -> list[str]:
-    return wordnet.senses(object_lemma(name).split()[-1], "noun")
+def _is_the_viewer(reading: Reading, at: int) -> bool:
+    """The camera that someone faces is not in the picture."""
+    name, first, _ = reading.mentions[at]
+    before = " ".join(reading.words[max(first - 2, 0) : first])
+    return name == "camera" and before.removesuffix(" the") in _BEFORE_VIEWER
 
 
-def _is_kind_of(name: str, synset: str) -> bool:
-    # A cardinal is a bird only in its fourth sense, but `the bird` after it leaves no doubt.
-    usual = _senses(name) if synset in ("bird.n.01", "dog.n.01") else _senses(name)[:1]
-    return any(synset in wordnet.ancestors(sense) for sense in usual)
+@lru_cache(maxsize=1 << 16)
+def _is_property(name: str) -> bool:
+    """`knobby`, `teal` and `texture` say what a thing is like."""
+    senses = wordnet.senses(object_lemma(as_noun(name)), "noun")
+    if not senses:
+        return bool(wordnet.senses(name, "adj"))
+    is_physical = any("physical_entity.n.01" in wordnet.ancestors(sense) for sense in senses)
+    is_colour = colours([name]) == {name}
+    return "property.n.02" in wordnet.ancestors(senses[0]) and (is_colour or not is_physical)
 
 
 def _is_role(name: str) -> bool:
     """A skier or a cyclist. A printer is a person in WordNet too, but seldom in a picture."""
     return (
         name.endswith(("er", "or", "ist", "ian"))
-        and _is_kind_of(name, "person.n.01")
+        and is_kind_of(name, "person.n.01")
         and not any("artifact.n.01" in wordnet.ancestors(s) for s in wordnet.senses(name, "noun"))
     )
 
@@ -227,13 +257,12 @@ def _goes_back_to(name: str, earlier: str) -> bool:
     """`the court` after a tennis court, `the plane` after an airplane, `the bird` after a hen."""
     if earlier.endswith(f" {name}"):
         return True
-    if " " in name or (object_lemma(name) == name) != (object_lemma(earlier) == earlier):
+    if " " in name or is_plural(name) != is_plural(earlier):
         return False  # a compound, or one is a plural and the other not
     if earlier == "person" and _is_role(name):
         return True
-    general = _GENERAL.get(object_lemma(name))
-    is_synonym = bool(_senses(name)) and _senses(name)[:1] == _senses(earlier)[:1]
-    return is_synonym or bool(general and _is_kind_of(earlier, general))
+    general = _GENERAL.get(object_lemma(name)) or next(iter(head_senses(name)), "")
+    return object_lemma(name) not in NO_THINGS and is_kind_of(earlier, general)
 
 
 class _Resolver:
@@ -324,10 +353,15 @@ class _Resolver:
 def thing_names(reading: Reading) -> list[str | None]:
     """For each mention, its thing's name in the graph; None where it names nothing."""
     resolver, denied = _Resolver(reading), denied_mentions(reading)
-    return [
-        None if at in denied or _is_idiom(reading, at) else resolver.name(at)
-        for at in range(len(reading.mentions))
-    ]
+    is_long = STOP in reading.words[:-1]
+
+    def names_nothing(at: int) -> bool:
+        # FACTUAL's short captions count these as objects.
+        if is_long and (_is_property(reading.mentions[at].name) or _is_the_viewer(reading, at)):
+            return True
+        return at in denied or _is_idiom(reading, at)
+
+    return [None if names_nothing(at) else resolver.name(at) for at in range(len(reading.mentions))]
 
 
 def in_reading_order(reading: Reading, names: Sequence[str | None]) -> list[tuple[int, str, int]]:

@@ -10,6 +10,7 @@ import numpy as np
 from capvar_cli import defaults
 from capvar_cli.engine.stage import run_stage
 from capvar_cli.graphs.graph import Graph, join_graphs, without_numbers
+from capvar_cli.graphs.names import object_lemma
 from capvar_cli.measures.metrics import METRICS, Case, Context, Metric
 from capvar_cli.measures.word_classes import FUNCTION_CLASSES, own_classes
 from capvar_cli.models.embedders import Embedder, embed_all, load_embedder
@@ -25,7 +26,7 @@ IMAGE_WEIGHT = 1 / 3
 # The default model's cosines at which it stands where `semantic` is 0 and 1.
 UNRELATED, FITTING = -0.06, 0.22
 
-# A tuple of the graph, each of whose parts is all the senses that it can have.
+# A tuple of the graph, each of whose parts is a name with its usual senses.
 Meaning = tuple[frozenset[str], ...]
 
 
@@ -35,12 +36,21 @@ def graph_tuples(graph: Graph) -> list[tuple[str, ...]]:
 
 
 @lru_cache(maxsize=1 << 16)
-def _senses(name: str) -> frozenset[str]:
-    """Of the name and of its base form, in any part of speech."""
-    parts: tuple[wordnet.Part, ...] = ("noun", "verb", "adj")
-    base = next((forms for part in parts if (forms := wordnet.base_forms(name, part))), ())
-    found = (s for form in (name, *base[:1]) for part in parts for s in wordnet.senses(form, part))
-    return frozenset({name, *found})
+def _senses(name: str, parts: tuple[wordnet.Part, ...]) -> frozenset[str]:
+    """The name's usual senses, in the first of these parts of speech that has it."""
+    for part in parts:
+        bases = (object_lemma(name),) if part == "noun" else wordnet.base_forms(name, part)[:1]
+        found = [sense for form in bases or (name,) for sense in wordnet.common_senses(form, part)]
+        if found:
+            return frozenset({name, *found})
+    return frozenset({name, object_lemma(name)})
+
+
+def _meaning(names: tuple[str, ...]) -> Meaning:
+    subject, *rest = names
+    if len(rest) == 1:
+        return _senses(subject, ("noun",)), _senses(rest[0], ("adj", "verb", "noun"))
+    return tuple(map(_senses, names, [("noun",), ("verb", "adj"), ("noun",)]))
 
 
 def _match(first: Meaning, second: Meaning) -> bool:
@@ -51,7 +61,7 @@ def _meanings(graph: Graph) -> list[Meaning]:
     """Tuples that are synonyms count once."""
     merged: list[Meaning] = []
     for names in graph_tuples(graph):
-        meaning = tuple(map(_senses, names))
+        meaning = _meaning(names)
         at = next((at for at, other in enumerate(merged) if _match(meaning, other)), None)
         if at is None:
             merged.append(meaning)
