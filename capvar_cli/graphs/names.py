@@ -21,8 +21,8 @@ PREPOSITIONS = frozenset(
 # Words for a part of the picture, for writing, or for anything at all. docs/merging.md lists them.
 NO_THINGS = frozenset(
     "background backdrop foreground distance scene setting view image area section surface side "
-    "center middle lighting text word phrase lettering font "
-    "centre corner edge bottom level exterior space zone surrounding environment darkness blur highlight "
+    "center middle lighting text word phrase lettering font darkness blur highlight "
+    "centre corner edge bottom level exterior space zone surrounding environment "
     "object item thing element feature detail component material shape design pattern finish "
     "accent undertone formation data value information description specification name time".split()
 )

@@ -15,7 +15,7 @@ _TENS_AND_UNIT = f"(?:{'|'.join(_TENS)})[ -](?:{'|'.join(_SMALL[:9])})"
 _BELOW_100 = rf"(?:{_TENS_AND_UNIT}|{'|'.join(_VALUES)})\b"
 _FACTOR = f"(?:{'|'.join(_FACTORS)})"
 # The `and` of `two hundred and three hundred` joins two numbers.
-_REST = rf"(?: {_BELOW_100}|, {_BELOW_100}(?= {_FACTOR})| and {_BELOW_100}(?! hundred))"
+_REST = rf"(?: {_BELOW_100}| and {_BELOW_100}(?! hundred)|(?<!hundred), {_BELOW_100}(?= {_FACTOR}))"
 _NUMBER = re.compile(
     rf"(?:(?:half[ -]an?|a half|half|a|\d{{1,3}}|{_BELOW_100})[ -])?{_FACTOR}"
     rf"(?:(?:{_REST})? {_FACTOR}){{0,4}}(?:(?<!dozen){_REST})?|{_BELOW_100}"

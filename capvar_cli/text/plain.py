@@ -51,7 +51,8 @@ _MARKUP = re.compile(
     r"(?<![\s*_`])\1(?![A-Za-z\d])"
     r"|\[[^\[\]]*\]\((?:http|[/#.]|[\w-]+[./]\w)|&(?:#\d+|#x[\da-fA-F]+|[A-Za-z]{2,8}\d?);"
     rf"|\n[ \t]*(?:{_BULLET} |[>•]|[-=*]{{3}}|\|? ?:?---|(?=[A-Z]){_LABEL})"
-    rf"|^(?:{_BULLET} |{_LABEL}(?= *\n))[^\n]*\n|^(?:[-*•>]|#{{2,6}}) [A-Z]|^{_BULLET} (?i:an?|the) "
+    rf"|^(?:{_BULLET} |{_LABEL}(?= *\n))[^\n]*\n"
+    rf"|^(?:[-*•>]|#{{2,6}}) [A-Z]|^{_BULLET} (?i:an?|the) "
     rf"|\w: (?!0|[Nn]o\b){_NOTHING}(?:[.;,\n]|$)"
     r"|(?:^|[.!?] )(?:Caption|Description|(?:Fore|Back)ground): "
 )

@@ -32,7 +32,8 @@ _WRITING = re.compile(
             r"(?:(?<=reads )|(?<=says )|(?<=reading )|(?<=saying )|(?<=labeled )|(?<=labelled )"
             rf"|(?<=text )|(?<=letters )|(?<=inscription ))(?![AI] [a-z])({_CAPITALS})",
             rf"(?<=the letter )({_CAPITALS})",
-            r"(?<![\w&])(?:(?:N[or]\.?|NO\.|no\.|\u2116) ?|#)(\d+[A-Za-z]?)\b",  # no count, no denial
+            # `No. 2` is neither a count nor a denial.
+            r"(?<![\w&])(?:(?:N[or]\.?|NO\.|no\.|\u2116) ?|#)(\d+[A-Za-z]?)\b",
         ]
     )
 )

@@ -19,7 +19,7 @@ OBJECTS = {
     "A woman holds a No. 2 pencil.": "woman,pencil",
     "A No. 12 tram crosses a bridge.": "tram,bridge",
     "A sign of Moss Beach Distillery stands near a road.": "sign,moss beach distillery,road",
-    "A Ferris wheel stands by a lake. A woman carries a tote bag.": "ferris wheel,lake,woman,tote bag",
+    "A Ferris wheel is by a lake. A boy has a tote bag.": "ferris wheel,lake,boy,tote bag",
     "A skateboarder jumps off a ramp. The person wears a hat.": "skateboarder,ramp,hat",
     "A girl looks at the camera. Her scarf has a rough texture.": "girl,scarf",
     "A girl holds a camera. She wears a scarf.": "girl,camera,scarf",
@@ -96,5 +96,5 @@ def test_spice_gives_no_credit_through_a_rare_sense():
         {"text": f"The {one} sits on a roof.", "references": [f"The {other} sits on a roof."]}
         for one, other in pairs
     ]
-    owl, *slang, synonym = (r["scores"]["spice"] for r in capvar.score(cases, metric=["spice"]))
+    owl, *slang, synonym = (r["spice"] for r in capvar.score(cases, metric=["spice"]))
     assert slang == [owl] * 3 and owl < synonym == 1

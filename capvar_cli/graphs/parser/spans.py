@@ -22,7 +22,7 @@ def _proper_names(text: str) -> set[str]:
 
 def _widened(reading: Reading, mention: Mention, known: set[str]) -> Mention:
     """`owl` in `an owl statue`, where the text or WordNet has that as one name."""
-    name, first, last = mention
+    _, first, last = mention
     for before in range(min(first, 3), -1, -1) if known else ():
         for after in range(3, -1, -1):
             longer = reading.words[first - before : last + after + 1]
