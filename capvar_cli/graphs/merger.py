@@ -286,11 +286,11 @@ class Merger:
     def _word_link(self, first: str, second: str, kind: Kind, sorts: Things) -> Link | None:
         if differ(first, second, kind):
             return None
-        cosine = float(self._vectors[first] @ self._vectors[second])
         if kind == "attribute":
+            cosine = float(self._vectors[first] @ self._vectors[second])
             reason = same_attribute(first, second, sorts[0], cosine)
         else:
-            reason = same_predicate(first, second, sorts[0], sorts[1], cosine)
+            reason = same_predicate(first, second, sorts[0], sorts[1])
         if reason:
             return Link(1.0, reason)
         return self.links([first, second], kind).get((first, second))

@@ -26,7 +26,7 @@ _WHERE = {
     "road": {"on", "in", "at", "along", "down"},
     "ground": {"on", "in", "at", "across", "through"},
     "water": {"on", "in", "through"},
-    "venue": {"in", "at"},
+    "venue": {"in", "at", "during"},
 }
 _WEARING = {"wear", "in", "with", "have", "have on", "dress in", "dress up in", "clothe in"}
 # A verb means the same without these. `down`, `off` and `from` can turn it round.
@@ -39,23 +39,27 @@ _SAME_VERBS = {
         ["hold", "carry", "grip", "grasp", "clutch"],
         ["look", "watch", "gaze", "stare", "peer", "observe"],
         ["jump", "leap", "hop"],
-        ["run", "jog", "sprint", "dash"],
-        ["walk", "stroll"],
+        ["run", "jog", "sprint", "dash", "trot"],
+        ["climb", "scale", "ascend"],
+        ["hang", "dangle"],
         ["talk", "speak", "chat"],
         ["lie", "lay"],
         ["", "be", "place", "put", "set", "position", "locate", "situate"],
     )
     for verb in group
 }
-_POSTURES = {"sit", "stand", "lie", "rest"}
+# What sits on a bench is on it, and what slides down a hill goes down it.
+_STAYING = {"sit", "stand", "lie", "rest", "perch", "park", "hang", "mount", "arrange", "display"}
+_MOVING = {"go", "come", "move", "get"}
+_WAYS = {"up", "down", "into", "out of", "from", "off", "through", "across", "toward", "along"}
 _DIRECTIONS = frozenset(
     "left right up down upper lower top bottom front back rear forward backward upward downward "
     "north south east west northern southern eastern western".split()
 )
 _SCALES = {"cardinal.a.02", "ordinal.a.02", "chromatic.a.03"}
 _FILLERS = re.compile(r"^(very|quite|rather|made of) | (style|looking|covered|of)$")
-# The least cosines of two words that WordNet relates, by a rarer sense or as a kind.
-SAME_ROOT, RELATED_ADJECTIVES, RELATED_VERBS = 0.6, 0.45, 0.55
+# The least cosines of two attributes that have one root, and of two that WordNet relates.
+SAME_ROOT, RELATED = 0.6, 0.45
 
 
 @lru_cache(maxsize=1 << 16)
@@ -72,7 +76,7 @@ def _are_related(first: str, second: str, part: wordnet.Part) -> bool:
     """Among their commoner senses one is shared, or is directly above the other's."""
     one, other = wordnet.senses(first, part), wordnet.senses(second, part)
     parents, top = wordnet.table(part, "parents"), 2 if part == "adj" else 1
-    return not set(one[:3]).isdisjoint(other[:3]) or any(
+    return not set(one[: top + 1]).isdisjoint(other[: top + 1]) or any(
         a in parents.get(b, ()) or b in parents.get(a, ()) for a in one[:top] for b in other[:top]
     )
 
@@ -110,7 +114,7 @@ def same_attribute(first: str, second: str, owner: str, cosine: float) -> str | 
         return "form"
     if owner == "person" and {first, second} <= {"young", "little", "small"}:
         return "synonym"
-    if cosine >= RELATED_ADJECTIVES and _are_related(first, second, "adj"):
+    if cosine >= RELATED and _are_related(first, second, "adj"):
         return "synonym"
     return None
 
@@ -125,29 +129,41 @@ def _same_preposition(first: str, second: str, verb: str, target: str) -> str | 
     if any({first, second} <= group for group in _SAME_WAY):
         return "synonym"
     # To jump across a brook is not to jump in it.
-    if verb not in ("jump", "look") and {first, second} <= _WHERE.get(target, set()):
+    if verb not in ("jump", "look", "point") and {first, second} <= _WHERE.get(target, set()):
         return "place"
     return None
 
 
-def same_predicate(first: str, second: str, subject: str, target: str, cosine: float) -> str | None:
+def _verb_and_place(predicate: str) -> tuple[str, str]:
+    verb, place = predicate_parts(predicate)
+    verb = _SAME_VERBS.get(verb, verb)
+    return verb, "up" if verb == "climb" and place in ("", "on") else place
+
+
+def _same_verb(first: str, second: str, places: set[str]) -> bool:
+    """Of two in alphabetical order, one can be the vaguer: `on` and `sit on`, `go down`."""
+    if not first:
+        return not second or second in _STAYING
+    verbs = {first, second}
+    is_vague = verbs & _MOVING or (places == {"up"} and "climb" in verbs)
+    if is_vague and places <= _WAYS and verbs.isdisjoint(_STAYING | {"look", "point"}):
+        return True
+    return first == second or _are_related(first, second, "verb")
+
+
+def same_predicate(first: str, second: str, subject: str, target: str) -> str | None:
     """Why the two say the same of things of the sorts `subject` and `target`, if they do."""
     is_alive = subject in ("person", "animal")
     if is_alive and target == "clothing" and {first, second} <= _WEARING:
         return "clothing"
-    parts = [predicate_parts(first), predicate_parts(second)]
-    (verb, place), (other_verb, other_place) = sorted((_SAME_VERBS.get(v, v), p) for v, p in parts)
-    if not verb and (place, other_verb, other_place) in {
-        ("with", "have", ""),
-        ("on", "ride", ""),
-        ("on", "ride", "on"),
-        *([("with", "hold", "")] if is_alive and target in ("", "container") else []),
-    }:
-        return "synonym"
-    # A vase that stands on a table is just on it.
-    is_bare = not verb and not is_alive and other_verb in _POSTURES
-    is_related = cosine >= RELATED_VERBS and _are_related(verb, other_verb, "verb")
-    if verb != other_verb and not is_bare and not is_related:
+    (verb, place), (other_verb, other_place) = sorted(map(_verb_and_place, (first, second)))
+    if not verb and other_place in ("", place):
+        is_held = is_alive and target in ("", "container") and other_verb == "hold"
+        if (place, other_verb) in (("with", "have"), ("on", "ride")) or (
+            is_held and place == "with"
+        ):
+            return "synonym"
+    if not _same_verb(verb, other_verb, {place, other_place}):
         return None
     if place != other_place:
         return _same_preposition(place, other_place, verb, target)
