@@ -1,5 +1,6 @@
 """`compare`: does a mixed set cover more than single-group sets of the same size?"""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NotRequired
 
@@ -14,8 +15,25 @@ from capvar_cli.analyses import (
     ranked,
     split_by,
 )
-from capvar_cli.analyses.gains import EXTRAPOLATED, AdjustedGain, Comparison, CoverageRows, is_count
+from capvar_cli.analyses.floors import (
+    FLOOR_NAMES,
+    Verdict,
+    floor_of,
+    judged_findings,
+    judged_prefix,
+    reference,
+    why_unjudged,
+)
+from capvar_cli.analyses.gains import (
+    EXTRAPOLATED,
+    AdjustedGain,
+    Comparison,
+    CoverageRows,
+    is_count,
+    subjects_of,
+)
 from capvar_cli.analyses.inputs import Bootstrap, unit_of
+from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import CapvarError
 from capvar_cli.measures.sets.ranges import measure_of
 from capvar_cli.records import log
@@ -37,10 +55,16 @@ from capvar_cli.statistics.inference import Correction, too_few
 FEW_IMAGES = 30
 # Groups are far apart in length where the longest has this many times the shortest's words.
 LENGTH_GAP = 1.25
-MOST_MIXED_SETS = 28
+BEST_SETS = 3
+VERDICTS = {
+    "more": "gives more",
+    "less": "gives less",
+    "within-floor": "stays within the floor",
+    "unclear": "has no clear effect",
+}
 
 
-class CompareRow(Interval, Gain, AdjustedGain):
+class CompareRow(Interval, Gain, AdjustedGain, Verdict):
     """Only a mixed set has a gain. Its gain over English has the same fields, with `english_`."""
 
     set: str
@@ -90,7 +114,7 @@ def compare_sets(
     bootstrap: Bootstrap,
 ) -> list[CompareRow]:
     """One row for each measure and set."""
-    rows = CoverageRows(records)
+    rows = CoverageRows().read(records)
     if not rows.sets:
         return []
     measures = list(dict.fromkeys(measures)) or rows.measures
@@ -100,7 +124,8 @@ def compare_sets(
             "Choose --measure from those, or run `capvar coverage` again."
         )
     comparison = Comparison(rows, baseline, correction, bootstrap)
-    findings = [row for measure in measures for row in comparison.findings(measure)]
+    subjects = subjects_of(rows)
+    findings = [row for name in measures for row in judged_findings(comparison, name, subjects)]
     lengths = _words_per_caption(findings)
     for row in findings:
         if _length_warning({group: lengths[group] for group in lengths.keys() & row["groups"]}):
@@ -118,6 +143,7 @@ def compare_sets(
         test="paired-t",
         correction=correction,
         adjusted="ols-hc3" if any("adjusted_gain" in row for row in findings) else None,
+        floors=content_key(reference())[:8],
     )
     return rows.provenance.marked("compare", findings, "compare", signed)
 
@@ -138,134 +164,159 @@ def _relative(row: AnyRecord, prefix: str, series: str = "") -> Point:
     return Point(measure_of(row).label, gain, low, high, series)
 
 
-def _direction(row: AnyRecord) -> str | None:
-    """`more` or `less`, where the interval and the test agree. At equal length, where known."""
-    prefix = "" if row.get("adjusted_gain") is None else "adjusted_"
-    low, high, p = (row[prefix + name] for name in ("gain_low", "gain_high", "p"))
-    if low is None or p is None or p >= 0.05 or low <= 0 <= high:
-        return None
-    return "more" if low > 0 else "less"
+def _judged(row: AnyRecord) -> Number:
+    """The gain that the verdict rests on."""
+    _, gain, low, high, _ = _relative(row, judged_prefix(row))
+    return Number(gain, "+z.1%", low, high)
+
+
+def _claim(row: CompareRow) -> str:
+    only, verdict = row["baseline_sets"], row["verdict"]
+    baseline = only[0] if len(only) == 1 else "sets from one"
+    things = measure_of(row).label.lower()
+    if verdict not in ("more", "less"):
+        beyond = ", beyond translation" if row["floor_percent"] else ""
+        return f"show no clear difference from {baseline} in {things}{beyond}"
+    if is_count(row["measure"]):
+        amount = "more" if verdict == "more" else "fewer"
+        return f"have {amount} {things.removesuffix(' named')} than {baseline}"
+    return f"give {verdict} than {baseline}, in {things}"
 
 
 def _answer(row: CompareRow) -> str:
     """For readers who know nothing of capvar."""
-    if row["gain_low"] is None:
-        reason = (
-            too_few(row["gain_images"])
-            if row["gain"] is not None
-            else f"There is no gain: {row['reason']}."
-        )
-        return f"Whether mixing {unit_of(row)}s covers more is open. {reason}"
-    only, direction = row["baseline_sets"], _direction(row)
-    baseline = only[0] if len(only) == 1 else "sets from one"
-    things = measure_of(row).label.lower()
-    if not direction:
-        verdict = f"show no clear difference from {baseline}, in {things}"
-    elif is_count(row["measure"]):
-        amount = "more" if direction == "more" else "fewer"
-        verdict = f"have {amount} {things.removesuffix(' named')} than {baseline}"
+    if row["gain"] is None:
+        reason: str | None = f"There is no gain: {row['reason']}."
     else:
-        verdict = f"give {direction} than {baseline}, in {things}"
-    gain, caveat, adjusted = str(_percent(row["gain_percent"])), "", _relative(row, "adjusted_")
-    if adjusted.value is not None:
-        equal = Number(adjusted.value, "+z.1%", adjusted.low, adjusted.high)
-        gain = f"{equal} at equal length, and {gain} as written"
+        reason = too_few(row["gain_images"]) or why_unjudged(row)
+    if reason:
+        return f"Whether mixing {unit_of(row)}s covers more is open. {reason}"
+    gain, caveat = str(_judged(row)), ""
+    if judged_prefix(row):
+        gain += f" at equal length, and {_percent(row['gain_percent'])} as written"
     if EXTRAPOLATED in row["flags"]:
         caveat = f" But {row['adjusted_reason']}"
-    elif is_count(row["measure"]) and row.get("adjusted_gain") is None:
+    elif is_count(row["measure"]) and not judged_prefix(row):
         reason = row.get("adjusted_reason", "these rows lack it. Run `capvar coverage` again.")
         caveat = f" This may be length alone, as there is no gain at equal length: {reason}"
+    if row["floor_percent"]:
+        caveat += f" Translation alone can give {floor_of(row)}."
+    if 2 * row["gain_images"] < row["images"] + row["skipped"]:
+        caveat += " Most images cannot fill every set, so read the sets one by one."
     subject = f"Sets of {row['size']} captions from different {unit_of(row)}s"
-    return f"{subject} {verdict}: {gain}, on {row['gain_images']:,} images.{caveat}"
+    return f"{subject} {_claim(row)}: {gain}, on {row['gain_images']:,} images.{caveat}"
+
+
+def _verdicts(pooled: Sequence[CompareRow]) -> Iterable[str]:
+    by_verdict = split_by(pooled, "verdict")
+    for verdict, words in VERDICTS.items():
+        if labels := [measure_of(row).label.lower() for row in by_verdict.get(verdict, ())]:
+            yield f"In sets of {pooled[0]['size']}, mixing {words} in {', '.join(labels)}."
 
 
 def _findings(pooled: Sequence[CompareRow]) -> Iterable[str]:
-    row, gains = pooled[0], {row["measure"]: row["gain"] for row in pooled}
-    if direction := _direction(row):
-        yield f"{measure_of(row).label}: mixing gives {direction}."
+    row, by_measure = pooled[0], {row["measure"]: row for row in pooled}
+    yield f"{measure_of(row).label}: mixing {VERDICTS[row.get('verdict', 'unclear')]}."
     if row["gain_images"] < (images := row["images"] + row["skipped"]):
-        advice = " Read the sets one by one." if 2 * row["gain_images"] < images else ""
-        yield f"{row['gain_images']:,} of {images:,} images fill every set.{advice}"
+        yield f"{row['gain_images']:,} of {images:,} images fill every set."
     if row["gain"] is not None:
         english = _relative(row, "english_").value
         against = "" if english is None else f" Against English alone it is {english:+z.1%}."
-        yield f"The gain is {estimate(row, 'gain', 'gain_', '+.2f')} an image.{against}"
-    names, things = gains.get("names"), gains.get("objects")
-    if names is not None and things is not None and names > max(things, 0):
-        yield (
-            f"Mixed sets have {names:.2f} more names an image, and {names - things:.2f} of those "
-            "are other words for the same things."
-        )
+        yield f"As written, the gain is {estimate(row, 'gain', 'gain_', '+.2f')} an image.{against}"
+    if {"names", "objects"} <= {*by_measure} and by_measure["names"].get("verdict") == "more":
+        names, things = (by_measure[name]["gain"] or 0 for name in ("names", "objects"))
+        if names > max(things, 0):
+            yield (
+                f"Mixed sets have {names:.2f} more names an image, and {names - things:.2f} of "
+                "those are other words for the same things."
+            )
 
 
 def _form(row: AnyRecord) -> str:
     return f"z.{measure_of(row).digits}f"
 
 
-def _gain_cells(row: AnyRecord, prefix: str = "") -> Line:
-    line: Line = {
-        "Gain": estimate(row, f"{prefix}gain", f"{prefix}gain_", f"+{_form(row)}"),
-        "in %": _percent(row[f"{prefix}gain_percent"]),
-        "p": PValue(row[f"{prefix}p"]),
+def _verdict_cells(row: AnyRecord) -> Line:
+    floor, source = row.get("floor_percent"), row.get("floor_source", "unknown")
+    return {
+        "Floor": Number(floor and floor / 100, ".1%"),
+        "Floor from": source,
+        "Verdict": row.get("verdict", "unclear"),
     }
-    if "english_gain" in row and not prefix:
+
+
+def _written_cells(row: AnyRecord) -> Line:
+    line: Line = {"As written": _percent(row["gain_percent"])}
+    if "english_gain" in row:
         line["vs English"] = _percent(row["english_gain_percent"])
-    return line
+    return line | {"Verdict": _verdict_cells(row)["Verdict"]}
 
 
 def _pooled_tables(pooled: Sequence[CompareRow]) -> list[Table]:
-    adjusted, written = list[Line](), list[Line]()
+    verdicts, written = list[Line](), list[Line]()
     for row in pooled:
         line: Line = {"Per image": measure_of(row).label}
-        if row.get("adjusted_gain") is not None:
-            adjusted.append(line | _gain_cells(row, "adjusted_"))
+        # A mixed set has as many words as its own groups' sets, by construction.
+        if row["measure"] != "words" or row["gain"] or len(pooled) == 1:
+            verdicts.append({**line, "Gain": _judged(row), **_verdict_cells(row)})
         # Over the images of the gain, so that the three columns add up.
         level = row["mean"] if row["gain"] is None else (row["baseline"] or 0) + row["gain"]
-        line["Unmixed"], line["Mixed"] = (
-            Number(row["baseline"], _form(row)),
-            Number(level, _form(row)),
-        )
-        written.append(line | _gain_cells(row))
+        line["Unmixed"] = Number(row["baseline"], _form(row))
+        line["Mixed"] = Number(level, _form(row))
+        line["Difference"] = estimate(row, "gain", "gain_", f"+{_form(row)}")
+        written.append(line | _written_cells(row))
     name = f"All mixed sets of {pooled[0]['size']}"
-    return [Table(f"{name}, at equal length", adjusted), Table(f"{name}, as written", written)]
+    return [Table(name, verdicts), Table(f"{name}, as written", written, is_detail=True)]
+
+
+def _gain_points(row: AnyRecord, name: str) -> Iterable[Point]:
+    yield _relative(row, judged_prefix(row), "Gain")._replace(at=name)
+    # A floor of 100% would flatten the rest.
+    if 0 < (row.get("floor_percent") or 0) < 100:
+        yield Point(name, row["floor_percent"] / 100, series="Floor: translation alone")
 
 
 def _pooled_charts(pooled: Sequence[CompareRow]) -> Iterable[Chart]:
-    points = [_relative(row, "", "As written") for row in pooled]
-    points += [_relative(row, "adjusted_", "At equal length") for row in pooled]
+    points = [found for row in pooled for found in _gain_points(row, measure_of(row).label)]
     caption = f"What {pooled[0]['size']} mixed captions gain over as many unmixed ones."
     yield Chart("dots", "gains", caption, points, "Gain", form="~%")
     points = [_relative(row, "english_") for row in pooled]
-    caption = "The same against English alone, which includes any difference in length."
+    caption = "Against English alone, which includes translation and any difference in length."
     yield Chart("dots", "gains-over-english", caption, points, "Gain", form="~%")
 
 
-def _set_line(row: CompareRow) -> Line:
-    line: Line = {"Set": row["set"], "Images": row.get("gain_images") or row["images"]}
-    if "gain" not in row:
-        return line | {
-            "Words": Number(row["words"], ".1f"),
-            "Mean": estimate(row, "mean", "", _form(row)),
-        }
-    line |= {"Mean": Number(row["mean"], _form(row)), **_gain_cells(row)}
-    if "adjusted_gain" in row:
-        line["Equal length"] = _percent(row["adjusted_gain_percent"])
-    return line
+def _by_gain(rows: Sequence[CompareRow]) -> list[CompareRow]:
+    """The mixed sets, the largest gain first."""
+
+    def gain(row: CompareRow) -> float:
+        return -math.inf if (value := _judged(row).value) is None else value
+
+    return sorted((r for r in rows if "gain" in r and not _is_pooled(r)), key=gain, reverse=True)
+
+
+def _best_sets(rows: Sequence[CompareRow]) -> Table:
+    mixed = _by_gain(rows)
+    lines: list[Line] = [
+        {"Set": row["set"], "Gain": _judged(row), **_verdict_cells(row)}
+        for row in mixed[:BEST_SETS]
+    ]
+    title = f"{measure_of(rows[0]).label}: the sets that gain most, of {len(mixed):,}"
+    return Table(title, lines if len(mixed) > 1 else [])
 
 
 def _set_tables(rows: Sequence[CompareRow], is_detail: bool) -> Iterable[Table]:
     """Of one measure."""
-    label = measure_of(rows[0]).label
-    yield Table(
-        f"{label}: each unmixed set", [_set_line(r) for r in rows if "gain" not in r], is_detail
-    )
-    mixed = [row for row in rows if "gain" in row and not _is_pooled(row)]
-    if len(mixed) > MOST_MIXED_SETS and not is_detail:
-        extremes = ends(ranked(mixed, "gain"), MOST_MIXED_SETS)
-        title = f"{label}: the largest and smallest gains of {len(mixed):,} mixed sets"
-        yield Table(title, [*map(_set_line, extremes)])
-        is_detail = True
-    yield Table(f"{label}: each mixed set", [*map(_set_line, mixed)], is_detail)
+    label, unmixed, mixed = measure_of(rows[0]).label, list[Line](), list[Line]()
+    for row in (row for row in rows if "gain" not in row):
+        line: Line = {"Set": row["set"], "Images": row["images"]}
+        line["Words"] = Number(row["words"], ".1f")
+        unmixed.append(line | {"Mean": estimate(row, "mean", "", _form(row))})
+    for row in _by_gain(rows):
+        line = {"Set": row["set"], "Images": row["gain_images"], "Gain": _judged(row)}
+        line["p"] = PValue(row["adjusted_p"] if judged_prefix(row) else row["p"])
+        mixed.append(line | {"Floor": _verdict_cells(row)["Floor"]} | _written_cells(row))
+    yield Table(f"{label}: each unmixed set", unmixed, is_detail)
+    yield Table(f"{label}: each mixed set", mixed, is_detail)
 
 
 def _set_charts(rows: Sequence[CompareRow]) -> Iterable[Chart]:
@@ -273,34 +324,55 @@ def _set_charts(rows: Sequence[CompareRow]) -> Iterable[Chart]:
     points = [point(row["set"], row, "mean") for row in ranked(singles, "mean")]
     caption = f"{label}, in sets of captions from one {unit_of(rows[0])}."
     yield Chart("dots", "unmixed-sets", caption, points, f"{label}, per image")
-    mixed = ranked((row for row in rows if not _is_pooled(row)), "gain")
-    points = [point(row["set"], row, "gain", "gain_") for row in ends(mixed, MOST_DOTS)]
+    mixed = _by_gain(rows)
+    points = [found for row in ends(mixed, MOST_DOTS) for found in _gain_points(row, row["set"])]
     extent = "the largest and smallest gains" if len(mixed) > MOST_DOTS else "each mixed set's gain"
-    yield Chart("dots", "gain-by-set", f"{label}: {extent}.", points, "Gain per image")
+    yield Chart("dots", "gain-by-set", f"{label}: {extent}.", points, "Gain", form="~%")
 
 
-def _notes(rows: Sequence[AnyRecord], first: Sequence[AnyRecord]) -> Iterable[str]:
-    if gains := [row for row in first if "gain" in row]:
-        baseline = f"the mean of its {unit_of(gains[0])}s' unmixed sets"
+def _key(rows: Sequence[AnyRecord], gains: Sequence[AnyRecord]) -> Iterable[str]:
+    """What the short table cannot be read without."""
+    if gains:
+        baseline = f"its {unit_of(gains[0])}s' unmixed sets"
         if len(gains[0]["baseline_sets"]) == 1:
             baseline = "as many captions of the --baseline group"
-        yield f"Gain: a mixed set minus {baseline}, image by image."
-        if any(row.get("adjusted_gain") is not None for row in rows):
-            yield "At equal length: what is left after regressing on differences in length."
-        if "english_gain" in gains[0]:
-            yield "vs English: the gain over English captions alone, as papers report it."
-        yield "p is a paired t-test, corrected over the mixed sets."
-    yield "In brackets: 95% intervals over images, which hold for these writers or models only."
+        equal = "; counts at equal length" if any(map(judged_prefix, gains)) else ""
+        yield f"Gain: a mixed set over {baseline}, with a 95% interval{equal}."
+        yield "Floor: what translation alone can give. For `more`, the interval must lie above it."
+    yield from sorted({*filter(None, map(why_unjudged, gains))})
     reasons = {row[key] for row in gains for key in ("reason", "english_reason") if key in row}
     yield from (f"A gain shown as -: {reason}." for reason in sorted(reasons)[:3])
     yield from sorted({measure_of(row).note for row in rows} - {""})
-    if any("sampled" in row["flags"] for row in first):
+
+
+def _notes(rows: Sequence[AnyRecord]) -> Iterable[str]:
+    gains = [row for row in rows if "gain" in row]
+    yield " ".join([*_key(rows, gains), "--full shows every table."])
+    if any(map(judged_prefix, gains)):
+        yield "At equal length: what is left after regressing on differences in length."
+    if any("english_gain" in row for row in gains):
+        yield "vs English: the gain over English captions alone, as papers report it."
+    if gains:
+        yield "p is a paired t-test against no gain, corrected over the mixed sets."
+    yield "Intervals are over images, and hold for these writers or models only."
+    if any("sampled" in row["flags"] for row in rows):
         yield "Some means are over sampled draws, as there were too many to list."
 
 
+def _floor_method(pools: Iterable[Sequence[CompareRow]]) -> Iterable[str]:
+    sources = {row.get("floor_source") for pooled in pools for row in pooled}
+    if names := [name for source, name in FLOOR_NAMES.items() if source in sources]:
+        yield (
+            "A gain counted only where its interval lay above the floor that translation alone "
+            f"gives ({'; '.join(names)})."
+        )
+    elif sources == {"none"}:
+        yield "The captions were not translated, so a gain had no floor to clear."
+    yield from (sentence for pooled in pools for sentence in _verdicts(pooled))
+
+
 LIMITS = (
-    "A gain at equal length says that the groups' captions differ in content, or through their "
-    "translation. "
+    "The reference floor comes from one pair of languages. A poor translator can give more. "
     "Objects, attributes and relations are counted by a parser that misses some, more so in long "
     "captions, and depend on which names were merged. Meaning distance is the largest cosine "
     "distance within a set. Concreteness covers only rated words."
@@ -314,12 +386,13 @@ METHOD = (
 
 
 def compare_document(rows: Sequence[CompareRow]) -> Document:
-    """Every measure for all mixed sets together, then the first measure set by set."""
+    """Every measure for all mixed sets together, then the sets that gain most in the first."""
     pools = split_by(filter(_is_pooled, rows), "set").values()
     first, *others = split_by(rows, "measure").values()
     tables = [table for pooled in pools for table in _pooled_tables(pooled)]
+    tables.append(_best_sets(first))
     for of_measure in (first, *others):
-        tables += _set_tables(of_measure, is_detail=bool(pools) and of_measure is not first)
+        tables += _set_tables(of_measure, is_detail=bool(pools))
     no_gains = "There are no mixed sets, so no gains. See --set in `capvar coverage --help`."
     return Document(
         f"Does mixing {unit_of(rows[0])}s cover more?",
@@ -327,8 +400,9 @@ def compare_document(rows: Sequence[CompareRow]) -> Document:
         findings=[finding for pooled in pools for finding in _findings(pooled)],
         warnings=[*filter(None, [_length_warning(_words_per_caption(rows))])],
         tables=tables,
-        notes=[*_notes(rows, first)],
-        method=method_of(rows, "compare", METHOD),
+        notes=[*_notes(rows)],
+        method=" ".join([method_of(rows, "compare", METHOD), *_floor_method(pools)]),
+        is_short=True,
         charts=[
             *(chart for pooled in pools for chart in _pooled_charts(pooled)),
             *_set_charts(first),

@@ -7,12 +7,17 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
+from capvar_cli import defaults
 from capvar_cli.analyses import ANALYSES, MOST_DOTS, Analysis, Interval, split_by
-from capvar_cli.analyses.inputs import Mentions, require_two_groups, signed, unit_of
+from capvar_cli.analyses.floors import Verdict, floor_of, judged_findings, why_unjudged
+from capvar_cli.analyses.gains import Comparison, CoverageRows, Subject
+from capvar_cli.analyses.inputs import Bootstrap, Mentions, require_two_groups, signed, unit_of
 from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.graphs.graph import Part, bare_name
 from capvar_cli.graphs.store import Element, ImageStore
 from capvar_cli.graphs.vocabulary import OTHER, broad_kind
+from capvar_cli.measures.coverage import count_sets
+from capvar_cli.measures.draws import GroupSet
 from capvar_cli.records import log
 from capvar_cli.records.record import Record
 from capvar_cli.render.document import (
@@ -36,7 +41,9 @@ EXAMPLES = 3
 BLOCK = 32  # labels whose values for every image are held at once
 
 
-class ContributionRow(Interval):
+class ContributionRow(Interval, Verdict):
+    """The floor and the verdict are those that `compare` gives the whole gain of the set."""
+
     set: str
     groups: list[str]
     group_field: str
@@ -164,6 +171,26 @@ def _concept_name(part: str, element: Element) -> str:
     return " ".join(map(bare_name, element[::-1] if part == "attributes" else element))
 
 
+def _verdicts(store: ImageStore, part: Part, against: str | None, seed: int) -> dict[str, Record]:
+    """Of each subject, by its name."""
+    groups = store.groups
+    pairs: list[GroupSet] = [pair for pair in combinations(groups, 2) if against in (None, *pair)]
+    subjects = [Subject("+".join(pair), [pair]) for pair in pairs]
+    for group in [against] if against else groups:
+        subjects.append(Subject(f"{group}+{OTHERS}", [p for p in pairs if group in p], True))
+    if len(groups) == 2:
+        del subjects[1:]
+    subjects.append(Subject(ALL_PAIRS, pairs, is_pooled=True))
+    sets = [*((group, group) for group in groups), *pairs]
+    with log.muted():
+        rows = CoverageRows().read(count_sets(store, sets, part))
+    comparison = Comparison(rows, None, "holm", Bootstrap(defaults.RESAMPLES, seed))
+    return {
+        row["set"]: {name: row[name] for name in Verdict.__annotations__}
+        for row in judged_findings(comparison, part, subjects)
+    }
+
+
 def _rows(
     store: ImageStore, mentions: Mentions, part: Part, against: str | None, top: int
 ) -> Iterator[Record]:
@@ -206,13 +233,28 @@ def split_gains(
             "a gain needs two captions of an image in each of two groups, and no image has them. "
             "`capvar overlap --concepts` and `capvar rank` need only one."
         )
+    verdicts = _verdicts(store, part, against, seed) if rows else {}
+    rows = [row | verdicts[row["set"]] for row in rows]
     return signed(
         "contributions", rows, store, size=2, against=against, top=top, interval="simultaneous-t-95"
     )
 
 
+def _clears_floor(row: ContributionRow) -> bool:
+    """Otherwise a concept that stands out may be a translator's word."""
+    return row.get("verdict") == "more" or row.get("floor_source") == "none"
+
+
 def _is_clear(row: ContributionRow) -> bool:
-    return bool(row["more_in"]) and (row["low"] or 0) > 0
+    return bool(row["more_in"]) and (row["low"] or 0) > 0 and _clears_floor(row)
+
+
+def _verdict(row: ContributionRow) -> str:
+    gain = f"The gain of {row['set']} is {row['set_gain']:+.3f} {row['measure']} an image"
+    if reason := why_unjudged(row):
+        return f"{gain}. {reason}"
+    floor = f", where translation alone can give {floor_of(row)}" if row["floor_percent"] else ""
+    return f"{gain}. The verdict of `compare` on it is `{row['verdict']}`{floor}."
 
 
 def _starred(row: ContributionRow) -> str:
@@ -256,9 +298,8 @@ def _gallery(group: str, led: Sequence[ContributionRow], groups: Iterable[str]) 
     if clear := [row["concept"] for row in led if _is_clear(row)]:
         title = f"{group} adds {_joined(clear[:NAMED])}"
     elif led:
-        title = (
-            f"{group} leans to {_joined(r['concept'] for r in led[:NAMED])}, which may be chance"
-        )
+        names = _joined(row["concept"] for row in led[:NAMED])
+        title = f"{group} leans to {names}, which may be chance or wording"
     else:
         title = f"{group} adds nothing that stands out"
     inner, shown = [], [group, *(other for other in groups if other != group)]
@@ -280,6 +321,8 @@ def _headline(
         f"{group} adds {_joined(row['concept'] for row in led[:3])}"
         for group, led in split_by(clear, "more_in").items()
     ]
+    if not _clears_floor(overall[0]):
+        yield _verdict(overall[0])
     if parts:
         yield f"Most clearly, {'; '.join(parts[:3])}."
     else:
@@ -290,7 +333,7 @@ def _headline(
         for row in _of_level(overall, "kind")
         if row["share"] and row["kind"] != OTHER and (row["low"] or 0) > 0
     ]
-    if shares:
+    if shares and _clears_floor(overall[0]):
         yield f"The largest clear parts of the gain: {_joined(shares[:3])}."
 
 
@@ -310,34 +353,34 @@ def contributions_document(rows: Sequence[ContributionRow]) -> Document:
     overall = [row for row in rows if row["set"] == last["set"]]  # the widest subject comes last
     groups = sorted({group for row in rows for group in row["groups"]})
     by_group: list[Line] = [
-        {unit.capitalize(): group, "What it adds most": [*map(_starred, led[:NAMED])]}
+        {unit.capitalize(): group, "What it mentions more": [*map(_starred, led[:NAMED])]}
         for group, led in added.items()
     ]
     by_pair: list[Line] = [
-        {"Pair": name, **_line(row)}
+        {"Pair": name, "Its verdict": row.get("verdict", "unclear"), **_line(row)}
         for name, of_pair in split_by((r for r in rows if len(r["groups"]) == 2), "set").items()
         for row in _of_level(of_pair, "concept")[:3]
     ]
     return Document(
         f"Which {unit} adds what?",
         [*_headline(overall, (row for led in added.values() for row in led))],
-        findings=[
-            f"The gain of {last['set']} is {last['set_gain']:+.3f} {last['measure']} an image."
-        ],
+        findings=[_verdict(last)] if _clears_floor(last) else [],
         tables=[
             Table("The gain, by kind", [*map(_line, _of_level(overall, "kind"))]),
             Table("Its largest concepts", [*map(_line, _of_level(overall, "concept")[:SHOWN])]),
-            Table("What each group adds", by_group),
+            Table("Each group's largest concepts", by_group),
             Table("Each pair's largest concepts", by_pair, is_detail=True),
         ],
         notes=[
             "Adds: to the gain of two mixed captions over two unmixed ones, per image, as written. "
             "In brackets: 95% intervals that hold for all concepts together, so * marks those that "
-            "chance does not explain. --format csv has every pair, and --top more concepts."
+            "chance does not explain, in a gain that clears the floor of translation. "
+            "--format csv has every pair, and --top more concepts."
         ],
         method="An element that two groups mention with chances p and q adds (p − q)² / 2 to their "
         "gain, estimated from distinct captions; its t interval is Bonferroni-corrected over all "
-        "concepts.",
+        "concepts. Among translated captions, a concept counted only where the whole gain lay "
+        "above the floor that translation alone gives.",
         charts=[_chart(overall, "kind"), _chart(overall, "concept")],
         examples=[_gallery(group, led, groups) for group, led in added.items()],
         limits="A concept can stand out through a translator's choice of word, or because a group "

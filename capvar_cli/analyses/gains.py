@@ -48,7 +48,7 @@ def is_count(measure: str) -> bool:
 class CoverageRows:
     """The rows of `coverage`, held as numbers and not as records."""
 
-    def __init__(self, records: Iterable[Record]) -> None:
+    def __init__(self) -> None:
         self.measures: list[str] = []
         self._counted: list[str] = []  # the measures that the rows give a `spread` of
         self.group_field = "lang"
@@ -59,18 +59,29 @@ class CoverageRows:
         self._values: defaultdict[GroupSet, array[float]] = defaultdict(lambda: array("d"))
         self._has_row: defaultdict[GroupSet, bytearray] = defaultdict(bytearray)
         self._last_made_by = None
+        self._languages: defaultdict[str, set[str]] = defaultdict(set)
+        # For each two languages, the rows of the captions that exist in both.
+        self.parallel: defaultdict[str, CoverageRows] = defaultdict(CoverageRows)
+
+    def read(self, records: Iterable[Record]) -> "CoverageRows":
         for record in log.progress(records, "compare: reading", "rows"):
             if has_failed(record):
                 continue
             require_kind(record, "coverage")
             try:
                 self._add(record)
+                self._add_translations(record)
             except BadRecordError as error:
                 log.bad_line(f"{where(record)}: {error}")
             log.count("rows")
             log.count("that the image could not fill", bool(record.get("skipped")))
         self._require_one_plan()
         self.provenance.require_uniform()
+        for rows in (self, *self.parallel.values()):
+            rows._sort()
+        return self
+
+    def _sort(self) -> None:
         # Images are sorted by id, so that the order of the input changes no figure.
         self._ranks = np.argsort([self._numbers[image] for image in sorted(self._numbers)])
         self.image_count = len(self._ranks)
@@ -119,6 +130,25 @@ class CoverageRows:
             self._last_made_by = row.get("made_by")
             self.provenance.add(row)
 
+    def _add_translations(self, row: Record) -> None:
+        try:
+            self._languages[row["groups"][0]].update(map(str, row.get("langs") or ()))
+            for pair, parts in (row.get("parallel") or {}).items():
+                for part in parts:
+                    self.parallel[pair]._add({"image": row["image"], "set": pair, **part})
+        except (AttributeError, TypeError):
+            raise BadRecordError(
+                "`langs` or `parallel` is damaged. Run `capvar coverage` again."
+            ) from None
+
+    def languages(self, group: str) -> list[str]:
+        """As `coverage` gives them. Rows without `langs` count as translated, unless they say."""
+        if stated := self._languages.get(group):
+            return sorted(stated)
+        if self.group_field == "lang":
+            return [group]
+        return ["en" if self.provenance.values("langs", "union") == ["en"] else "und"]
+
     def _numbers_in(self, row: Record) -> list[float]:
         values = []
         for name in self.measures:
@@ -160,7 +190,7 @@ class CoverageRows:
 
 
 @dataclass(frozen=True)
-class _Subject:
+class Subject:
     """One set, or all mixed sets of a size taken together."""
 
     name: str
@@ -176,14 +206,14 @@ class _Subject:
         return [(group or member,) * len(groups) for groups in self.sets for member in groups]
 
 
-def _subjects(rows: CoverageRows) -> list[_Subject]:
-    subjects = [_Subject("+".join(groups), [groups]) for groups in rows.sets]
+def subjects_of(rows: CoverageRows) -> list[Subject]:
+    subjects = [Subject("+".join(groups), [groups]) for groups in rows.sets]
     by_size: dict[int, list[GroupSet]] = {}
     for subject in subjects:
         if subject.is_mixed:
             by_size.setdefault(len(subject.sets[0]), []).extend(subject.sets)
     return subjects + [
-        _Subject("mixed" if len(by_size) == 1 else f"mixed-{size}", sets, is_pooled=True)
+        Subject("mixed" if len(by_size) == 1 else f"mixed-{size}", sets, is_pooled=True)
         for size, sets in by_size.items()
     ]
 
@@ -193,8 +223,7 @@ class Comparison:
         self, rows: CoverageRows, baseline: str | None, correction: Correction, bootstrap: Bootstrap
     ) -> None:
         """Without a `baseline`, each mixed set is compared with its own groups."""
-        self._rows, self._correction, self._bootstrap = rows, correction, bootstrap
-        self._subjects = _subjects(rows)
+        self.rows, self._correction, self.bootstrap = rows, correction, bootstrap
         groups = {group for members in rows.sets for group in members}
         self.baseline = baseline and resolve_group(baseline, groups, rows.group_field, "--baseline")
         # The prefix of each comparison's fields, and the group that it is made with.
@@ -204,13 +233,13 @@ class Comparison:
 
     def _per_image(self, sets: Sequence[GroupSet], measure: str) -> Array:
         """The mean over the sets, for the images that fill them all."""
-        columns = {groups: self._rows.column(groups, measure) for groups in set(sets)}
+        columns = {groups: self.rows.column(groups, measure) for groups in set(sets)}
         return sum((columns[groups] for groups in sets), np.zeros(1)) / len(sets)
 
-    def findings(self, measure: str) -> list[Record]:
+    def findings(self, measure: str, subjects: Sequence[Subject]) -> list[Record]:
         rows = []
         estimated: list[tuple[Record, str, Array]] = []
-        for subject in self._subjects:
+        for subject in subjects:
             values = self._per_image(subject.sets, measure)
             row = self._describe(subject, measure, values)
             estimated.append((row, "", values))
@@ -218,18 +247,18 @@ class Comparison:
                 fields, differences = self._gain(subject.baselines(group), measure, values)
                 row.update({prefix + name: value for name, value in fields.items()})
                 estimated.append((row, f"{prefix}gain_", differences))
-            row["flags"] = sorted({flag for s in subject.sets for flag in self._rows.flags[s]})
+            row["flags"] = sorted({flag for s in subject.sets for flag in self.rows.flags[s]})
             if subject.is_mixed and is_count(measure):
                 self._adjust(row, subject, measure)
             rows.append(row)
         columns = np.column_stack([values for _, _, values in estimated])
-        intervals = inference.mean_intervals(columns, *self._bootstrap)
+        intervals = inference.mean_intervals(columns, *self.bootstrap)
         for (row, prefix, _), (low, high) in zip(estimated, intervals, strict=True):
             row.update({f"{prefix}low": low, f"{prefix}high": high})
         # `mixed` is one planned test of its own, so it is not part of the family.
         family = [
             row
-            for row, subject in zip(rows, self._subjects, strict=True)
+            for row, subject in zip(rows, subjects, strict=True)
             if subject.is_mixed and not subject.is_pooled
         ]
         prefixes = [*self._against, "adjusted_"] if is_count(measure) else self._against
@@ -239,14 +268,14 @@ class Comparison:
                 row[name] = p
         return rows
 
-    def _describe(self, subject: _Subject, measure: str, values: Array) -> Record:
+    def _describe(self, subject: Subject, measure: str, values: Array) -> Record:
         is_filled = ~np.isnan(values)
         groups = {group for members in subject.sets for group in members}
         return {
             "set": subject.name,
             "measure": measure,
             "groups": sorted(groups) if subject.is_pooled else list(subject.sets[0]),
-            "group_field": self._rows.group_field,
+            "group_field": self.rows.group_field,
             "size": len(subject.sets[0]),
             "images": int(is_filled.sum()),
             "skipped": int((~is_filled).sum()),
@@ -277,32 +306,32 @@ class Comparison:
             "p_uncorrected": p,
         }
         if gain is None:
-            levels = {"+".join(b): present_mean(self._rows.column(b, measure)) for b in baselines}
+            levels = {"+".join(b): present_mean(self.rows.column(b, measure)) for b in baselines}
             empty = ", ".join(name for name in names if levels[name] is None)
             fields["reason"] = f"no image fills {empty or 'both the set and all its baselines'}"
         return fields, differences
 
-    def _contrast(self, column: Column, groups: GroupSet, measure: str) -> Array:
+    def contrast(self, column: Column, groups: GroupSet, measure: str) -> Array:
         """A mixed set minus its baselines, for each image."""
-        baselines = _Subject("", [groups]).baselines(self.baseline)
+        baselines = Subject("", [groups]).baselines(self.baseline)
         unmixed = sum((column(members, measure) for members in baselines), np.zeros(1))
         contrast: Array = column(groups, measure) - unmixed / len(baselines)
         return contrast
 
     def _lengths(self, groups: GroupSet, measure: str) -> Array:
         """Unions grow when their captions differ in length, even at the same total."""
-        columns = [self._contrast(self._rows.spread, groups, name) for name in ("words", measure)]
+        columns = [self.contrast(self.rows.spread, groups, name) for name in ("words", measure)]
         if self.baseline:  # whose captions can be longer in total as well
-            columns.append(self._contrast(self._rows.column, groups, "words"))
+            columns.append(self.contrast(self.rows.column, groups, "words"))
         return np.column_stack(columns)
 
-    def _adjust(self, row: Record, subject: _Subject, measure: str) -> None:
+    def _adjust(self, row: Record, subject: Subject, measure: str) -> None:
         """Each set's gain is regressed on its differences in length. The intercept is left."""
         row.update(dict.fromkeys(AdjustedGain.__annotations__))
         if reason := row.get("reason") or inference.too_few(row["gain_images"]):
             row["adjusted_reason"] = reason
             return
-        gains = np.array([self._contrast(self._rows.column, g, measure) for g in subject.sets])
+        gains = np.array([self.contrast(self.rows.column, g, measure) for g in subject.sets])
         is_used = ~np.isnan(gains).any(0)
         lengths = np.array([self._lengths(groups, measure)[is_used] for groups in subject.sets])
         if np.isnan(lengths).any():

@@ -56,7 +56,7 @@ def compare(
         str | None, Help("Compare with this group, not with each set's own.", "GROUP")
     ] = None,
     measure: Annotated[
-        Names | None, Help("Only these. The table shows the first set by set.", "NAMES")
+        Names | None, Help("Only these. The table ranks the sets by the first.", "NAMES")
     ] = None,
     correction: Correction = "holm",
     resamples: Resamples = defaults.RESAMPLES,
@@ -67,8 +67,9 @@ def compare(
 
     Reads the output of coverage, and writes a row for each set and measure. The gain of de+fr is
     its value minus the mean of de+de and fr+fr, paired by image, with a 95% bootstrap interval and
-    a paired t-test. `adjusted_gain` is what is left at equal length, and the verdict rests on it.
-    The set `mixed` is all mixed sets together.
+    a paired t-test. `adjusted_gain` is what is left at equal length. The verdict is `more` where
+    its interval lies above the floor, which is what translation alone gives. The set `mixed` is all
+    mixed sets together.
 
     Example:
       capvar coverage unions.jsonl | capvar compare --baseline en

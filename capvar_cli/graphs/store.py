@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -97,6 +97,22 @@ def _origins(captions: list[Record], usable: list[int]) -> list[int]:
         roots.append(min(chain[loop_start:]))
     shared = {root for caption_id, root in zip(ids, roots, strict=True) if caption_id in parents}
     return [roots.index(root) if root in shared else at for at, root in enumerate(roots)]
+
+
+def _report_lost_originals(captions: list[Record], usable: list[int]) -> None:
+    copies = [captions[index] for index in usable if captions[index].get("derived_from")]
+    ids = set()
+    for caption in captions if copies else ():
+        with suppress(BadRecordError):  # which has been reported, if the caption counts
+            ids.add(text_id(caption))
+    for copy in copies:
+        if (original := identifier(copy, "derived_from")) not in ids:
+            log.count("with a `derived_from` that points nowhere")
+            log.warn(
+                f"{where(copy)}: `derived_from` is {original!r}, but no caption of this image has "
+                "that `id`, so it is linked to nothing. Add the original, or mend the id.",
+                kind="derived_from",
+            )
 
 
 def _mention_matrices(union: Record, usable: list[int]) -> dict[str, NDArray[np.bool_]]:
@@ -248,6 +264,7 @@ class ImageStore:
         image.captions = [captions[index] for index in usable]
         image.left_out = [caption for at, caption in enumerate(captions) if at not in groups]
         image.origins = _origins(captions, usable)
+        _report_lost_originals(captions, usable)
         for position, index in enumerate(usable):
             image.members.setdefault(groups[index], []).append(position)
         return image, usable

@@ -15,14 +15,15 @@ from capvar_cli.engine.engines import LOCAL, Engine
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError, check_choice
 from capvar_cli.graphs.graph import graph_of
 from capvar_cli.graphs.store import Image, ImageStore
-from capvar_cli.measures.draws import Draw, Drawer, GroupSet, plan_sets
+from capvar_cli.measures.draws import Draw, Drawer, GroupSet, of_equal_length, plan_sets
+from capvar_cli.measures.parallel import languages, parallel_draws
 from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure
 from capvar_cli.measures.sets.counts import word_counts
 from capvar_cli.measures.sets.ranges import FieldRange, number_in
 from capvar_cli.models.embedders import embedder_device
 from capvar_cli.models.hub import check_model_name
 from capvar_cli.records import log
-from capvar_cli.records.fields import english_text, text_of
+from capvar_cli.records.fields import english_text, stated_language, text_of
 from capvar_cli.records.kinds import COVERAGE_FIELDS, CoverageRow, marked
 from capvar_cli.records.record import Record
 from capvar_cli.records.shards import WHOLE, Shard
@@ -73,6 +74,7 @@ class _CaptionCheck:
         self.unseen_scores = set(run.range_of)
 
     def __call__(self, caption: Record) -> None:
+        stated_language(caption)
         if self._untranslated:
             text_of(caption)
         try:
@@ -202,7 +204,7 @@ class _Measuring:
     def _rows(self, image: Image, measures: dict[str, DrawMeasure]) -> list[Record]:
         tolerance = self._run.length_tolerance
         lengths = [] if tolerance is None else word_counts(image)
-        rows: list[Record] = []
+        tags, rows = languages(image), list[Record]()
         filled: dict[int, list[tuple[Record, list[Draw]]]] = {}
         for drawer in self._drawers:
             draws, is_sample, skipped = drawer.fill(image, lengths, tolerance)
@@ -210,11 +212,19 @@ class _Measuring:
             row: Record = {"image": image.id, "set": drawer.name, "groups": list(drawer.groups)}
             row.update(group_field=self._run.group, **dict.fromkeys(measures))
             row.update(sampled=is_sample, flags=sorted(flags))
+            if len(set(drawer.groups)) == 1:
+                row["langs"] = sorted({tags[at] for at in image.members.get(drawer.groups[0], ())})
             if skipped:
                 row["skipped"] = skipped
             else:
                 filled.setdefault(len(drawer.groups), []).append((row, draws))
             rows.append(row)
+        for pair, sets in parallel_draws(image, tags).items():
+            kept = [of_equal_length(draws, lengths, tolerance) for draws in sets.values()]
+            if all(kept):
+                parts: list[Record] = [{"groups": [*groups]} for groups in sets]
+                rows[0].setdefault("parallel", {})[pair] = parts
+                filled.setdefault(2, []).extend(zip(parts, kept, strict=True))
         alone = np.arange(len(image.captions))[:, None]
         sizes = {name: measures[name](alone) for name in self._counted if filled}
         for same_size in filled.values():
@@ -247,10 +257,20 @@ def coverage_rows(
         yield from cast(Iterator[CoverageRow], rows)
 
 
+def _counting(group: str, counts: Sequence[str]) -> Coverage:
+    context = Context(defaults.ENGLISH_ENCODER, False, None, None, False, "cpu")
+    sampling = defaults.MAX_DRAWS, defaults.MAX_SETS, 0
+    return Coverage(group, [], None, counts, [], None, False, *sampling, context)
+
+
 def count_coverage(unions: Iterable[Record], group: str) -> Iterator[CoverageRow]:
     """The rows of the default sets, with only the counts, which need no model."""
     counts = [name for name, measure in MEASURES.items() if measure.is_count]
-    context = Context(defaults.ENGLISH_ENCODER, False, None, None, False, "cpu")
-    sampling = defaults.MAX_DRAWS, defaults.MAX_SETS, 0
-    run = Coverage(group, [], None, counts, [], None, False, *sampling, context)
-    return coverage_rows(unions, run, WHOLE, LOCAL)
+    return coverage_rows(unions, _counting(group, counts), WHOLE, LOCAL)
+
+
+def count_sets(store: ImageStore, sets: Sequence[GroupSet], count: str) -> Iterator[Record]:
+    """The rows of these sets, with one count, for unions that have been read already."""
+    run = _counting(store.group_field, [count])
+    measuring = _Measuring(run, sets, {}, [count, "words"], store.provenance, None)
+    return (row for image in store for row in measuring([image]))

@@ -51,6 +51,16 @@ def plan_sets(
     return list(dict.fromkeys([*singles, *mixed]))
 
 
+def of_equal_length(
+    draws: list[Draw], lengths: Sequence[int], tolerance: float | None
+) -> list[Draw]:
+    """All draws, where there is no `tolerance`."""
+    if tolerance is None or not draws:
+        return draws
+    drawn = np.array(lengths)[np.array(draws)]
+    return list(compress(draws, np.ptp(drawn, axis=1) <= tolerance * drawn.max(1) + 1e-9))
+
+
 class Drawer:
     """Lists the ways to fill one set from an image, or a seeded sample if there are too many."""
 
@@ -87,13 +97,11 @@ class Drawer:
     def fill(
         self, image: Image, lengths: Sequence[int], tolerance: float | None
     ) -> tuple[list[Draw], bool, str | None]:
-        """As `draws`, with why there are none. A `tolerance` keeps those of about equal length."""
+        """As `draws`, with why there are none."""
         if shortage := self.shortage(image):
             return [], False, shortage
         draws, is_sample = self.draws(image)
         if not draws:
             return [], is_sample, "every draw holds a text and its own copy"
-        if tolerance is not None:
-            drawn = np.array(lengths)[np.array(draws)]
-            draws = list(compress(draws, np.ptp(drawn, axis=1) <= tolerance * drawn.max(1) + 1e-9))
+        draws = of_equal_length(draws, lengths, tolerance)
         return draws, is_sample, None if draws else "no draw has captions of about equal length"

@@ -45,13 +45,14 @@ class Signature(UserDict[str, str]):
         if self._edition() == other._edition():
             return differing
         return [
-            key for key in differing if key not in _BUILT_IN and self._bare(key) != other._bare(key)
+            key for key in differing if key not in _BUILT_IN and self.bare(key) != other.bare(key)
         ]
 
     def _edition(self) -> tuple[str | None, str | None, bool]:
         return self.get("version"), self.get("cpu"), "-int8" in str(self)
 
-    def _bare(self, key: str) -> str:
+    def bare(self, key: str) -> str:
+        """A setting without the build of its model."""
         return _BUILD_OF_A_MODEL.sub("", self.get(key, ""))
 
     def __str__(self) -> str:

@@ -176,7 +176,7 @@ class Document:
     notes: Sequence[str] = ()  # how to read the tables
     method: str = ""
     signatures: Sequence[str] = ()
-    is_short: bool = False  # to fit one screen, it leaves its signatures to --full
+    is_short: bool = False  # for one screen, it has one finding, one note and no signatures
     # Only in the report, but that --full has the limits too:
     charts: Sequence[Chart] = ()
     examples: Sequence[Gallery] = ()
@@ -192,6 +192,7 @@ class Document:
     def as_text(self, full: bool) -> "Document":
         """What the text formats show of it, with or without --full."""
         if not full:
-            return replace(self, signatures=()) if self.is_short else self
+            short = replace(self, findings=self.findings[:1], notes=self.notes[:1], signatures=())
+            return short if self.is_short else self
         tables = [replace(table, is_detail=False) for table in self.tables]
         return replace(self, tables=tables, notes=[*self.notes, *filter(None, [self.limits])])

@@ -114,8 +114,12 @@ def test_groups_that_differ_in_length_draw_a_warning():
 def test_the_table_fits_and_explains_itself(example_rows):
     table = capvar("compare", "--format", "table", stdin=example_rows).stdout
     assert max(map(len, table.splitlines())) <= 100
-    for phrase in ("different languages", "Objects named", "vs English", "Gain:", "LIWC", "seed:0"):
+    assert len(table.splitlines()) <= 32
+    for phrase in ("different languages", "Objects named", "Floor:", "Gain:", "LIWC", "gain most"):
         assert phrase in table
+    full = api.compare(example_rows, format="table", full=True)
+    for phrase in ("vs English", "Tone range*: each mixed set", "seed:0"):
+        assert phrase in full and phrase not in table
 
 
 def test_group_names_stay_text_in_every_format(values):

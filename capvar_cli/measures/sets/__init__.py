@@ -33,6 +33,7 @@ class Measure:
     label: str
     needs: str | None = None  # `graphs`, or `english` for every caption's English text
     is_count = False  # of distinct things, so that captions of unequal length raise it
+    setting = ""  # the key of its signature that its reference floor depends on
     digits = 2
     note = ""  # explains a * in the label
     order = 50

@@ -12,6 +12,7 @@ from capvar_cli.measures.sets import MEASURES, DrawMeasure, Measure
 from capvar_cli.records.fields import is_translated, lookup
 from capvar_cli.records.record import AnyRecord
 from capvar_cli.statistics.inference import Array
+from capvar_cli.text.plain import plain_text
 from capvar_cli.text.words import count_words
 
 
@@ -30,7 +31,7 @@ def union_size(mentions: NDArray[np.bool_]) -> DrawMeasure:
 
 def word_counts(image: Image) -> list[int]:
     texts = (lookup(c, "text_en" if is_translated(c) else "text") for c in image.captions)
-    return [count_words(str(text or "")) for text in texts]
+    return [count_words(plain_text(str(text or ""))) for text in texts]
 
 
 @MEASURES.add

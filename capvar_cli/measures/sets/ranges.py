@@ -22,7 +22,7 @@ from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure
 from capvar_cli.measures.word_classes import FORMULAS, ExpressiveScorer
 from capvar_cli.models.embedders import Embedder, load_embedder
 from capvar_cli.records import log
-from capvar_cli.records.fields import english_text, text_of
+from capvar_cli.records.fields import english_text, plain_field
 from capvar_cli.records.record import AnyRecord, Record, where
 from capvar_cli.records.sheets import read_delimited
 from capvar_cli.records.signatures import Provenance
@@ -50,6 +50,7 @@ def largest_distance(vectors: Array) -> DrawMeasure:
 @MEASURES.add
 class Distance(Measure):
     name, label, order, digits = "embedding", "Meaning distance", 10, 3
+    setting = "encoder"
 
     @cached_property
     def _embedder(self) -> Embedder:
@@ -69,7 +70,7 @@ class Distance(Measure):
         return (largest_distance(vectors) for step in steps for vectors in step.result())
 
     def _embedded(self, images: Sequence[Image]) -> list[Array]:
-        read = text_of if self.context.untranslated else english_text
+        read = plain_field if self.context.untranslated else english_text
         texts = [read(caption) for image in images for caption in image.captions]
         vectors = self._embedder.embed(texts) if texts else np.zeros((0, 1), np.float32)
         return np.split(vectors, np.cumsum([len(image.captions) for image in images]))[:-1]
@@ -113,7 +114,7 @@ class Concreteness(Measure):
     """By the ratings of Brysbaert, Warriner and Kuperman (2014), or the user's."""
 
     name, label, order = "concreteness", "Concreteness range", 20
-    needs = "graphs"
+    needs, setting = "graphs", "norms"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -158,6 +159,7 @@ def score_range(scores: Sequence[float]) -> DrawMeasure:
 class Analytic(Measure):
     name, label, order = "analytic", "Analytic range*", 30
     needs, note = "english", "* Approximated from word classes; not LIWC's own scores."
+    setting = "expressive"
 
     def __init__(self, context: Context) -> None:
         if "expressive" not in context.shared:  # the four read each text once
