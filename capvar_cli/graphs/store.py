@@ -88,8 +88,10 @@ def _origins(captions: list[Record], usable: list[int]) -> list[int]:
         if captions[index].get("derived_from")
     }
     roots = []
-    for caption_id in ids:
-        chain = [caption_id]
+    for caption_id, index in zip(ids, usable, strict=True):
+        # Two translations without an `id` can have the same words, and so one id, but two origins.
+        is_copy = captions[index].get("derived_from")
+        chain = [identifier(captions[index], "derived_from") if is_copy else caption_id]
         while chain[-1] in parents and parents[chain[-1]] not in chain:
             chain.append(parents[chain[-1]])
         # A copy can have its original's id, which makes a loop.
