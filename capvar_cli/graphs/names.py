@@ -22,7 +22,7 @@ PREPOSITIONS = frozenset(
 NO_THINGS = frozenset(
     "background backdrop foreground distance scene setting view image area section surface side "
     "center middle lighting text word phrase lettering font darkness blur highlight "
-    "centre corner edge bottom level exterior space zone surrounding environment "
+    "centre corner edge bottom level exterior space zone surroundings environment "
     "object item thing element feature detail component material shape design pattern finish "
     "accent undertone formation data value information description specification name time".split()
 )

@@ -72,6 +72,7 @@ _LABELLED = re.compile(
     rf"{_BOLD}[^{_END_BOLD}]{{1,60}}(?:[:：] ?{_END_BOLD}|{_END_BOLD}(?: ?[:：]| [-–—] ))|{_LABEL}"
 )
 _THINGS = {"whole.n.02", "matter.n.03", "body_part.n.01", "people.n.01"}
+_OWN_SUBJECT = re.compile(r"(?:^|, )(?:an?|the) |\b(?:is|are|there)\b")
 _FIRST_PHRASE_END = re.compile(r"[,.;(]|\b(?:an?|the|with|in|on|at|by|near|to|under|behind)\b")
 
 
@@ -155,17 +156,17 @@ def _label_and_rest(line: str) -> tuple[str, str]:
 
 def _is_subject(label: str, rest: str) -> bool:
     """`Dog: brown, lying on a rug` has its subject only in its label."""
-    head, rest = (label.lower().split() or [""])[-1], rest.lower()
+    head = (_FIRST_PHRASE_END.split(label.lower().removeprefix("the "))[0].split() or [""])[-1]
+    rest = rest.lower()
     lemmas = [*wordnet.base_forms(head, "noun"), head]
     senses = [sense for lemma in lemmas for sense in wordnet.senses(lemma, "noun")[:1]]
     if lemmas[0] in rest or all(_THINGS.isdisjoint(wordnet.ancestors(s)) for s in senses):
         return False
-    words = _FIRST_PHRASE_END.split(rest)[0].replace("-", " ").split()
-    if not words:
-        return not rest.startswith(("a ", "an ", "the "))
-    return words[0] in ("it", "its", "he", "she", "they") or all(
+    if re.match(r"(?:its?|he|she|they|(?:wear|hold|ha|i)s) ", rest):
+        return True
+    return not _OWN_SUBJECT.search(rest.partition(". ")[0]) and all(
         word == "and" or word.endswith(("ing", "ed", "ly")) or wordnet.senses(word, "adj")
-        for word in words
+        for word in _FIRST_PHRASE_END.split(rest)[0].replace("-", " ").split()
     )
 
 

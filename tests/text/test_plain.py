@@ -46,6 +46,8 @@ TWINS = {
     "A barn stands in a field.\nPeople: none\nVehicles: none": "A barn stands in a field.",
     "A barn stands in a field. People: none, Vehicles: N/A": "A barn stands in a field.",
     "- **Dog:** brown, lying on a rug\n- **Mood:** calm": "Dog: brown, lying on a rug. Calm.",
+    "**Rider on the left**: Wears a red helmet.": "Rider on the left: Wears a red helmet.",
+    "**Furniture**: Next to a fridge, there is a chair.": "Next to a fridge, there is a chair.",
     "## A dog on a hill": "A dog on a hill",
     "<p>A slate with <b>a < b</b> on it</p>": "A slate with a < b on it",
 }

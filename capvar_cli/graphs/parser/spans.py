@@ -28,9 +28,9 @@ def _widened(reading: Reading, mention: Mention, known: set[str]) -> Mention:
             longer = reading.words[first - before : last + after + 1]
             if len(longer) == before + last - first + after + 1 and " ".join(longer) in known:
                 return Mention(" ".join(longer), first - before, last + after)
-    longer = " ".join(reading.words[first : last + 2])
-    if last + 1 < len(reading.words) and wordnet.senses(longer, "noun"):
-        return Mention(longer, first, last + 1)
+    compound = " ".join(reading.words[first : last + 2])
+    if last + 1 < len(reading.words) and wordnet.senses(compound, "noun"):
+        return Mention(compound, first, last + 1)
     return mention
 
 

@@ -16,7 +16,6 @@ from capvar_cli.graphs.parser.decoder import (
     OBJECT_START,
     OUTSIDE,
     Labels,
-    in_digits,
 )
 from capvar_cli.graphs.parser.words import (
     STOP,
@@ -32,6 +31,7 @@ from capvar_cli.records.record import Record
 from capvar_cli.records.sheets import read_delimited
 from capvar_cli.records.sources import Place, name_of
 from capvar_cli.text import wordnet
+from capvar_cli.text.numbers import in_digits
 
 Item = TypeVar("Item")
 
