@@ -81,7 +81,7 @@ def as_statement(question: str) -> str | None:
     if len(question) > _LONGEST or "\0" in question:
         return None
     quotes = iter(_QUOTE.findall(question))
-    bare = _IN_THE_CAPTION.sub("", _QUOTE.sub("\0", question.strip()))
+    bare = _IN_THE_CAPTION.sub("", " ".join(_QUOTE.sub("\0", question).split()))
     sentence = _reworded(_PRESENCE.sub("", bare).removesuffix("?")).rstrip(",")
     if not sentence or _NO_FACT.search(sentence):
         return None

@@ -90,7 +90,7 @@ def test_a_batch_gives_only_its_answers(tmp_path, capsys):
     answer = {"type": "message", "content": [{"type": "output_text", "text": "A fox."}]}
     rows = [
         {"custom_id": "late", "response": None, "error": {"message": "The window expired."}},
-        result("hen.jpg", choices=choice("A hen.")),
+        result("hen.jpg", "200", choices=choice("A hen.")),
         result("bad", 400, error={"message": "Invalid image."}),
         result("down", 503),
         result("refused", choices=choice(None, refusal="I cannot help.")),

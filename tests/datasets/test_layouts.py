@@ -84,8 +84,8 @@ FILES = {
     "trailing.tsv": (f"A hen\t{URL}\t\n", [(URL, "A hen")]),
     "own.csv": ("index,image,prediction\n0,a.jpg,A hen\n", [("a.jpg", "A hen", "own")]),
     "two.tar": (
-        tar({"a.long.txt": b"A red hen", "a.png": png(1), "a.txt": b"A hen"}),
-        [("a", "A hen")],
+        tar({"a.long.txt": b"A red hen", "a.png": png(1), "a.txt": b"A\r\nhen"}),
+        [("a", "A\nhen")],
     ),
     "cc3m.csv": (f'"A hen, red","{URL}"\r\n', [(URL, "A hen, red")]),
     "laion.csv": (f'URL,TEXT\n"{URL}",A hen\n', [(URL, "A hen")]),
@@ -323,7 +323,7 @@ QUESTIONS = {
     "Does the caption describe the hens on the grass as having combs?": (
         "The hens on the grass have combs."
     ),
-    "Does the caption place a bus behind the barn?": "A bus is behind the barn.",
+    "Does the caption place a\xa0bus behind the barn?": "A bus is behind the barn.",
     "Is the hen's comb described in the caption as being red?": "The hen's comb is red.",
     "Are geese, such as a gander, mentioned?": "There are geese, such as a gander.",
     "Is the sign 'Is it mentioned as {red}?' mentioned?": (
@@ -345,6 +345,14 @@ def test_a_checklist_becomes_facts_of_its_captions_image(tmp_path, capsys):
     assert facts["facts"] == list(filter(None, QUESTIONS.values())) and "text" not in facts
     assert (facts["image"], text["image"], text["text"]) == ("SO1.jpg", "SO1.jpg", "A hen")
     assert "4 questions left out" in capsys.readouterr().err
+
+
+@pytest.mark.realdata
+def test_capeval_has_facts_for_each_caption(data):
+    records = capvar_cli.import_(sorted(data.glob("long/capeval/*")))
+    facts = {r["image"]: r["facts"] for r in records if "facts" in r}
+    assert facts.keys() == {r["image"] for r in records if "text" in r} and len(facts) == 150
+    assert sum(map(len, facts.values())) > 0.9 * 7322
 
 
 def packed(tmp_path, kind, files):

@@ -104,12 +104,10 @@ def _object(row: Record, name: str) -> Record:
 def _batch_result(row: Record) -> Iterator[Record]:
     response = _object(row, "response")
     body = _object(response, "body")
-    if error := row.get("error") or body.get("error"):
+    error, status = row.get("error") or body.get("error"), response.get("status_code", 200)
+    if error or str(status) != "200":
         cause = error.get("message") if isinstance(error, dict) else error
-        _leave_out(row, "failed requests", f" ({str(cause)[:200]})")
-        return
-    if response.get("status_code", 200) != 200:
-        _leave_out(row, "failed requests", f" (status {response['status_code']})")
+        _leave_out(row, "failed requests", f" ({str(cause or status)[:200]})")
         return
     for message, ending in list(_choices(body)) or [({}, None)]:
         text = after_reasoning(_turn(message).text)

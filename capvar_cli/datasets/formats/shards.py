@@ -334,7 +334,7 @@ def _sample(key: str, files: list[_File], given: Input, is_zip: bool) -> Record 
             parts = decoded(iter([file.content]), place, given.settings.encoding)
             # Of several, `a.long.txt` is the field `long`.
             field = str(file.name.with_suffix(""))[len(key) + 1 :] if len(texts) > 1 else ""
-            row[field or "text"] = "".join(parts).removeprefix("\ufeff")
+            row[field or "text"] = re.sub(r"\r\n?", "\n", "".join(parts).removeprefix("\ufeff"))
     except (BadJsonError, UnicodeError) as error:
         log.bad_line(f"{place}: a file of this sample cannot be read: {error}")
         return None
