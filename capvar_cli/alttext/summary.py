@@ -27,7 +27,7 @@ _OF_A_CASE = ("location", "article", "image", "path", "description", "caption", 
 _TITLE = "How good is the alt text?"
 _METHOD = (
     "Alt text was checked by rules, and by a classifier of caption-like text at the threshold "
-    "{threshold}. Shares are averaged and resampled by article."
+    "{threshold}. Shares are averaged and resampled by page, where images are on pages."
 )
 # The uses of one image that have the same alt text and the same findings.
 Places = list[AuditedImage]
@@ -158,9 +158,9 @@ def _shown(name: str, title: str, column: str, rows: Sequence[AuditRow]) -> tupl
     lines, points = list[Line](), []
     for row in rows:
         label, share = SHARES.get(row["measure"], row["measure"]), estimate(row, "share", "", ".1%")
-        lines.append({column: label, "Count": row["count"], "Share, per article": share})
+        lines.append({column: label, "Count": row["count"], "Share": share})
         points.append(point(label, row, "share"))
-    chart = Chart("dots", name, f"{title}.", points, "Share of an article's images", form="~%")
+    chart = Chart("dots", name, f"{title}.", points, "Share of the images", form="~%")
     return Table(title, lines), chart
 
 
@@ -181,10 +181,14 @@ def _document(rows: Sequence[AuditRow], cases: Sequence[AuditedImage] = ()) -> D
     if shown < found:
         verdict = f"A summary holds only the worst {shown:,} of the {found:,} findings. For all, "
         verdict += "give the report the output of `capvar audit` without --summary."
-    useful = f"{estimate(shares[-1], 'share', '', '.1%')} of an article's images{scope}"
-    intervals = "Intervals are 95%, resampling articles."
+    # An image that is on no page counts as a page of its own.
+    unit, whose, pages = "images", "the", ""
+    if first["articles"] < first["images"]:
+        unit, whose, pages = "pages", "a page's", f" on {counted(first['articles'], 'pages')}"
+    useful = f"{estimate(shares[-1], 'share', '', '.1%')} of {whose} images{scope}"
+    intervals = f"Shares are means over {unit}, and their intervals are 95%."
     if first["low"] is None:
-        intervals = f"Too few articles for intervals, which need {FEWEST_IMAGES}."
+        intervals = f"Too few {unit} for intervals, which need {FEWEST_IMAGES}."
     advice = [{"Rule": row["measure"], "What to do": RULES[row["measure"]].help} for row in rules]
     texts, text_chart = _shown("alt-text", "Which texts images have", "Images", shares)
     faults, fault_chart = _shown("findings", "What is wrong", "Finding", rules)
@@ -193,7 +197,7 @@ def _document(rows: Sequence[AuditRow], cases: Sequence[AuditedImage] = ()) -> D
         [*_not_read(first.get("unread", 0), errors), verdict, f"With useful alt text: {useful}."],
         tables=[texts, faults, Table("The rules", advice, is_detail=True)],
         notes=[
-            f"Of {counted(first['images'], 'images')} on {counted(first['articles'], 'pages')}; "
+            f"Of {counted(first['images'], 'images')}{pages}; "
             f"{first['exempt']:,} more are hidden, marked as decoration, or have alt text that a "
             f"template computes. Useful alt text has no error and no warning. {intervals}"
         ],

@@ -14,7 +14,7 @@ from capvar_cli.graphs.store import Element, ImageStore
 from capvar_cli.records import log
 from capvar_cli.records.kinds import Row
 from capvar_cli.records.record import Record
-from capvar_cli.render.document import Chart, Document, Line, Number, Point, PValue, Table
+from capvar_cli.render.document import Chart, Document, Line, Link, Number, Point, PValue, Table
 from capvar_cli.statistics.inference import Array, divide
 
 # Rarer concepts cannot become discoveries, and would only add to the number of tests.
@@ -166,14 +166,20 @@ def distinctive_concepts(store: ImageStore, fdr: float, top: int | None) -> list
     )
 
 
+def _link(row: ConceptRow, text: str) -> Link:
+    return Link(text, concept=row["concept"], group=row["group"])
+
+
 def _line(row: ConceptRow) -> Line:
     return {
-        "Concept": f"{row['group']}: {row['concept']}",
+        "Concept": _link(row, f"{row['group']}: {row['concept']}"),
         "Captions": Number(row["rate"], ".1%"),
         "Others'": Number(row["others_rate"], ".1%"),
         "Ratio*": Number(row["length_adjusted_ratio"], ".1f"),
         "q": PValue(row["q"]),
-        "Example images": row["examples"][:2],
+        "Example images": [
+            Link(image, image=image, concept=row["concept"]) for image in row["examples"][:2]
+        ],
     }
 
 
@@ -217,6 +223,7 @@ def concepts_document(rows: Sequence[ConceptRow]) -> Document:
         ],
         method=method_of(rows, "concepts", METHOD),
         charts=[Chart("dots", "concepts", caption, points, "Captions that mention it", form="~%")],
+        links=[_link(row, row["concept"]) for of in by_group.values() for row in of[:SHOWN]],
         limits="A concept can stand out because of the translator's choice of word, or one "
         "writer's habit. Groups with longer captions mention most things more; Ratio* allows for "
         "that, and the test does not.",

@@ -21,6 +21,7 @@ from capvar_cli.render.document import (
     Chart,
     Document,
     Line,
+    Link,
     Number,
     Table,
     estimate,
@@ -159,7 +160,7 @@ def summarise_missing(
 
 def _line(row: MissingRow) -> Line:
     return {
-        "Group": row["group"],
+        "Group": Link(row["group"], group=row["group"]),
         "Images": row["images"],
         "Captions": Number(row["captions"], ".1f"),
         "Objects": Number(row["mentioned"], ".1f"),
@@ -183,7 +184,7 @@ def missing_document(rows: Sequence[MissingRow]) -> Document:
             f"`capvar sample --balance {whole['group_field']}` evens them out."
         )
     answer = (
-        f"On {whole['images']:,} images, the reference lacks "
+        f"On {log.counted(whole['images'], 'images')}, the reference lacks "
         f"{estimate(whole, 'missing_share', 'missing_', '.1%')} of the objects that captions "
         f"mention. The captions cover {estimate(whole, 'covered_share', 'covered_', '.1%')} of it."
     )
@@ -206,6 +207,7 @@ def missing_document(rows: Sequence[MissingRow]) -> Document:
         charts=[
             Chart("dots", "missing", "Captions against the reference.", points, "Share", form="~%")
         ],
+        links=[Link(name, concept=name) for name in whole["most_missing"]],
         limits="Names are matched through WordNet's usual senses, so some matches are wrong and "
         "some are missed. What the reference lacks may be a caption's or the parser's mistake.",
     )

@@ -1,10 +1,7 @@
 """`report`: sort any rows into their analyses, and put their Documents on one page."""
 
-import io
-import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from itertools import chain
@@ -18,14 +15,13 @@ from capvar_cli.analyses import ANALYSES, methods_paragraph, own_document
 from capvar_cli.analyses.compare import compare_sets
 from capvar_cli.analyses.concepts import distinctive_concepts
 from capvar_cli.analyses.contributions import TOP, split_gains
-from capvar_cli.analyses.inputs import Bootstrap
+from capvar_cli.analyses.inputs import Bootstrap, unit_of
 from capvar_cli.analyses.overlap import measure_overlap
 from capvar_cli.analyses.plan import growth_curves
-from capvar_cli.errors import BadRecordError, CapvarError
-from capvar_cli.graphs.draw import to_dot, to_svg, to_tree
-from capvar_cli.graphs.store import Image, ImageStore, read_unions
+from capvar_cli.analyses.report_images import ReportImages
+from capvar_cli.errors import CapvarError
+from capvar_cli.graphs.store import ImageStore, read_unions
 from capvar_cli.measures.coverage import count_coverage
-from capvar_cli.models.images import image_file, load_image
 from capvar_cli.records import log
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.kinds import KIND_FIELD, is_audited, kind_of
@@ -34,16 +30,11 @@ from capvar_cli.records.record import AnyRecord, Record, file_of, where
 from capvar_cli.records.signatures import Provenance
 from capvar_cli.records.sources import Place, name_of
 from capvar_cli.records.spool import Spool
-from capvar_cli.render.document import Card, Document, Gallery, Picture, Table, cell
-from capvar_cli.render.page import as_page, data_picture, inline_svg
+from capvar_cli.render.document import Document
+from capvar_cli.render.page import as_page
 from capvar_cli.text.languages import language_name
 
 FDR = 0.05  # of the concepts that --analyse lists
-CARD_PIXELS, BROWSER_PIXELS = 260, 400
-CARD_CAPTIONS = 6
-# At about 15 kB each, these keep the page small enough to mail.
-MOST_PHOTOS = 600
-SVG_BYTES = 100_000
 
 _REMEDIES = {
     "score": "Run `capvar score` with --summary or --by.",
@@ -55,6 +46,14 @@ _REMEDIES = {
     "pos": "Run `capvar pos` with --by.",
     "describe": "Run `capvar score --summary` on it first.",
 }
+_NO_GAIN = (
+    "These captions cannot show what mixing {0}s gains. A gain needs two captions a {0}, and no "
+    "image has that many in two {0}s. What one caption a {0} can show follows."
+)
+_WHY = (
+    "Any second caption adds something, so captions from different {0}s have to be set against "
+    "as many from the same {0}. Collect a second caption in each, for some of the images."
+)
 # The fields of rows that hold groups, alone, in lists, as keys or joined by `+`.
 _GROUP_FIELDS = (
     "group", "groups", "set", "other", "added", "more_in", "baseline_set", "baseline_sets",
@@ -65,6 +64,9 @@ _GROUP_FIELDS = (
 @cache
 def _language_in_words(tag: str) -> str:
     """Anything but a known language stays as it is."""
+    if "/" in tag:  # of `--group lang,source`
+        first, rest = tag.split("/", 1)
+        return f"{_language_in_words(first)}/{rest}"
     language, _, rest = tag.partition("-x-")
     if not langcodes.tag_is_valid(language) or tag in ("all", "und"):
         return tag
@@ -83,10 +85,14 @@ def _in_words(value: Any) -> Any:
     return "+".join(map(_language_in_words, value.split("+"))) if isinstance(value, str) else value
 
 
+def _is_language(field: str) -> bool:
+    return field.split(",")[0] == "lang"
+
+
 def _with_languages_in_words(rows: list[AnyRecord]) -> list[AnyRecord]:
     """`de+ja` becomes `German+Japanese`."""
     stated = rows[0].get("group_field")
-    if stated != "lang" and (stated or "lang" not in Provenance(rows[:1]).values("by")):
+    if not any(map(_is_language, [stated] if stated else Provenance(rows[:1]).values("by"))):
         return rows
     return [{**row, **{n: _in_words(row[n]) for n in _GROUP_FIELDS if n in row}} for row in rows]
 
@@ -105,11 +111,10 @@ def _refusal(record: Record) -> CapvarError:
 
 
 class _Intake:
-    """Holds the rows of each run of an analysis, and the first unions. A spool gets them all."""
+    """Holds the rows of each run of an analysis, and gives the unions to a spool."""
 
-    def __init__(self, records: Iterable[Record], most_unions: int, spool: Spool) -> None:
-        self.unions: list[Record] = []
-        self.union_count = 0
+    def __init__(self, records: Iterable[Record], spool: Spool) -> None:
+        self.has_unions = False
         self.runs: dict[tuple[str, Hashable], list[AnyRecord]] = {}
         self.files: set[str] = set()
         self._keys: dict[Hashable, set[str]] = {}
@@ -123,8 +128,7 @@ class _Intake:
                 continue
             kind = "audit" if is_audited(record) else kind_of(record)
             if kind == "union":
-                self.union_count += 1
-                self.unions += [record] if len(self.unions) < most_unions else []
+                self.has_unions = True
                 spool.add(record)
             elif kind in ANALYSES:
                 self.add(kind, record)
@@ -187,16 +191,22 @@ def _usual_analyses(unions: Spool, store: ImageStore) -> tuple[list[AnyRecord], 
     bootstrap = Bootstrap(defaults.RESAMPLES, seed=0)
     # Counts need no model, so a first report comes in seconds.
     counts: Any = count_coverage(unions, store.group_field)
+    unit = unit_of({"group_field": store.group_field})
+    mixing, adding = f"Does mixing {unit}s cover more?", f"Which {unit} adds what?"
     questions: dict[str, Callable[[], Sequence[AnyRecord]]] = {
-        "Does mixing cover more?": lambda: compare_sets(counts, None, [], "holm", bootstrap),
-        "Which group adds what?": lambda: split_gains(store, "objects", None, TOP, bootstrap.seed),
-        "What do two groups share?": lambda: measure_overlap(
+        mixing: lambda: compare_sets(counts, None, [], "holm", bootstrap),
+        adding: lambda: split_gains(store, "objects", None, TOP, bootstrap.seed),
+        f"What do two {unit}s share?": lambda: measure_overlap(
             store, size=1, against=None, tests=False, correction="holm", bootstrap=bootstrap
         ),
-        "What does each group mention more?": lambda: distinctive_concepts(store, FDR, TOP),
+        f"What does each {unit} mention more?": lambda: distinctive_concepts(store, FDR, TOP),
         "How does the union grow?": lambda: growth_curves(store, [], 1, "objects", bootstrap),
     }
     rows, unanswered, errors = list[AnyRecord](), [], []
+    groups_with_two = (sum(len(own) > 1 for own in image.members.values()) for image in store)
+    if len(store.groups) > 1 and max(groups_with_two) < 2:
+        del questions[mixing], questions[adding]
+        unanswered.append(Document(mixing, [_NO_GAIN.format(unit)], findings=[_WHY.format(unit)]))
     for question, analysis in questions.items():
         answer = "Nothing stands out clearly enough to rule out chance. More images may show more."
         try:
@@ -212,89 +222,6 @@ def _usual_analyses(unions: Spool, store: ImageStore) -> tuple[list[AnyRecord], 
     return rows, unanswered
 
 
-def _photo(record: Record, folder: Path | None, pixels: int) -> Picture | None:
-    try:
-        path = image_file(record, folder)
-        if path.suffix.lower() == ".svg" and path.stat().st_size <= SVG_BYTES:
-            return data_picture("svg+xml", path.read_bytes(), pixels, pixels)
-        photo = load_image(path)
-    except (BadRecordError, OSError) as error:
-        log.warn(str(error), kind="photo")
-        log.count("without a picture")
-        return None
-    photo.thumbnail((pixels, pixels))
-    photo.save(file := io.BytesIO(), "JPEG", quality=80)
-    return data_picture("jpeg", file.getvalue(), *photo.size)
-
-
-def _captions(image: Image, group_field: str) -> list[Record]:
-    return [
-        {"group": _language_in_words(group) if group_field == "lang" else group}
-        | {key: image.captions[at].get(key) for key in ("text", "text_en")}
-        for group, members in sorted(image.members.items())
-        for at in members
-    ]
-
-
-def _cards(galleries: Iterable[Gallery]) -> Iterator[Card]:
-    for gallery in galleries:
-        yield from gallery.cards
-        yield from _cards(gallery.inner)
-
-
-def _illustrate(cards: list[Card], unions: Spool, group: str, folder: Path | None) -> str:
-    """Gives the cards their photos and captions. It returns what the page should say of that."""
-    wanted, photos = {card.image for card in cards}, 0
-    shown = (union for union in unions if str(union.get("image")) in wanted)
-    with log.muted(), read_unions(shown if cards else (), group) as store:
-        images = {image.id: image for image in store if image.captions}
-    advice = ""
-    if any(card.groups for card in cards) and not images:
-        advice = "To see the captions behind the findings, give the report the unions too."
-    for card in cards:
-        record: Record = {"image": card.image, "path": card.path}
-        # The paths of an audit start at the working folder, and not at --images.
-        if folder and not os.path.isfile(folder / card.path):  # noqa: PTH113 (never raises)
-            del record["path"]
-        if image := images.get(card.image):
-            record, captions = image.captions[0], _captions(image, group)
-            if card.groups:
-                captions = [c for name in card.groups for c in captions if c["group"] == name]
-            card.captions = captions[:CARD_CAPTIONS]
-        if not card.path and not (folder and card.image):
-            continue
-        if photos < MOST_PHOTOS:
-            with nullcontext() if folder else log.muted():
-                card.photo = _photo(record, folder, CARD_PIXELS)
-            photos += 1 if card.photo else 0
-        else:
-            advice = f"Only the first {MOST_PHOTOS} examples show their photo."
-            log.warn(advice)
-    return advice
-
-
-def _browsed(image: Image, store: ImageStore, folder: Path | None) -> Record:
-    """An entry of the browser of images."""
-    try:
-        drawing = inline_svg(to_svg(to_dot(image, store.groups, union_only=True)))
-    except CapvarError:  # too large to draw; the tree remains
-        drawing = None
-    merges = [
-        {key.capitalize(): cell(merge.get(key)) for key in ("name", "into", "reason", "score")}
-        for merge in image.merges
-        if merge.get("reason") != "lemma"
-    ]
-    return {
-        "id": image.id,
-        "objects": len(image.elements("objects")),
-        "captions": _captions(image, store.group_field),
-        "photo": _photo(image.captions[0], folder, BROWSER_PIXELS) if folder else None,
-        "drawing": drawing,
-        "tree": to_tree(image).partition("\n\n")[2],
-        "merges": Table(f"Merged names of {image.id}", merges),
-    }
-
-
 def _nothing_in(name: str) -> Document:
     log.warn(f"there are no rows in {name}, and the page says so.")
     sentence = (
@@ -308,39 +235,49 @@ def make_report(
     inputs: Sequence[Place],
     title: str,
     group: str | None,
-    images: Path | None,
-    browse: int,
+    folder: Path | None,
+    browse: int | None,
     figures: Path | None,
     analyse: bool,
 ) -> str:
     with Spool() as unions:
-        intake, unanswered = _Intake(RecordReader(inputs), browse, unions), list[Document]()
+        intake, unanswered = _Intake(RecordReader(inputs), unions), list[Document]()
         firsts = (rows[0] for rows in intake.runs.values())
         group = group or next((r["group_field"] for r in firsts if "group_field" in r), "lang")
-        if analyse and not intake.union_count:
+        if analyse and not intake.has_unions:
             raise CapvarError("--analyse needs unions. Run `capvar parse-sg | capvar union` first.")
-        if analyse:
-            with read_unions(unions, group) as store:
+        with read_unions(unions, group) as store:
+            if analyse:
                 rows, unanswered = _usual_analyses(unions, store)
-            for row in rows:
-                intake.add(kind_of(row), row)
-        empty = [Path(name).name for name in map(name_of, inputs) if name not in intake.files]
-        documents = [*intake.documents(), *unanswered, *map(_nothing_in, empty)]
-        cards = _cards(gallery for document in documents for gallery in document.examples)
-        advice = _illustrate(list(cards), unions, group, images)
-    if intake.union_count and not intake.runs and not analyse:
-        advice = "These are only the images. For findings, add `--analyse`."
-    # With --analyse, these unions have been read and counted before.
-    with log.muted() if analyse else nullcontext(), read_unions(intake.unions, group) as store:
-        browsed = [image for image in store if image.captions]
-    provenance = Provenance(chain(intake.unions, *intake.runs.values()))
+                for row in rows:
+                    intake.add(kind_of(row), row)
+            empty = [Path(name).name for name in map(name_of, inputs) if name not in intake.files]
+            documents = [*unanswered, *intake.documents(), *map(_nothing_in, empty)]
+            # An answer that is missing for a reason opens the page, and the others close it.
+            documents.sort(key=lambda document: not document.headline)
+            galleries = [gallery for document in documents for gallery in document.examples]
+            images = ReportImages(store, folder, _in_words if _is_language(group) else str)
+            images.add_images(galleries, browse)
+            images.illustrate(galleries)
+    advice = sorted(images.advice)
+    for sentence in advice:
+        log.warn(sentence)
+    if intake.has_unions and not intake.runs and not analyse:
+        advice.append("These are only the images. For findings, add `--analyse`.")
+    if not intake.has_unions and any("group_field" in rows[0] for rows in intake.runs.values()):
+        advice.append("To see the captions behind the findings, give the report the unions too.")
+    for row in chain(*intake.runs.values()):
+        store.provenance.add(row)
     return as_page(
         documents,
         figures,
+        images.ids,
         title=title,
         advice=advice,
-        images=[_browsed(image, store, images) for image in browsed],
-        image_count=intake.union_count,
-        methods=methods_paragraph(provenance, documents),
-        signatures=provenance.stages(),
+        images=images,
+        has_groups=any({"group", "groups"} & rows[0].keys() for rows in intake.runs.values()),
+        has_photos=bool(folder),
+        unit=unit_of({"group_field": group}),
+        methods=methods_paragraph(store.provenance, documents),
+        signatures=store.provenance.stages(),
     )

@@ -37,7 +37,9 @@ def report(
         StrPath | None, Help("Save each chart as SVG, PDF and PNG.", path="new folder")
     ] = None,
     images: Images = None,
-    browse: Annotated[int, Help("How many unions to show.", min=0, max=1000)] = 20,
+    browse: Annotated[
+        int | None, Help("Hold only so many images, each with its graph drawn.", min=0, max=1000)
+    ] = None,
     group: Annotated[
         str | None, Help("The unions' groups; by default the analyses' own.", "FIELD")
     ] = None,
@@ -46,7 +48,7 @@ def report(
     """Write the results of any analyses as one HTML page that works offline.
 
     Reads the JSONL of any summaries, in any mix. Records of union add the captions behind the
-    findings and a browser of images; with --analyse, they are all that is needed.
+    findings and a search of the images; with --analyse, they are all that is needed.
 
     Example:
       capvar report unions.jsonl --analyse -o report.html

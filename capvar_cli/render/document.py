@@ -1,6 +1,6 @@
 """A result for people to read, before it has a format. `text.py` and `page.py` draw it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -91,9 +91,9 @@ class Grid(NamedTuple):
     cells: list[list[str]]
 
 
-def grid_of(table: Table) -> Grid:
+def grid_of(table: Table, show: Callable[[Cell], str] = cell) -> Grid:
     def text(value: Cell) -> str:
-        return str(Number(value)) if value is None or type(value) is int else cell(value)
+        return str(Number(value)) if value is None or type(value) is int else show(value)
 
     names = list(dict.fromkeys(name for line in table.lines for name in line))
     columns = ([line.get(name) for line in table.lines] for name in names)

@@ -1,14 +1,17 @@
-"""Documents as HTML: one for a notebook, or many as a page that needs no network and no script."""
+"""Documents as HTML: one for a notebook, or many as a page that needs no network."""
 
 import base64
+import hashlib
 import pickle
 import re
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import jinja2
 from markupsafe import Markup, escape
@@ -16,7 +19,7 @@ from markupsafe import Markup, escape
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.records.files import atomic_file
-from capvar_cli.render.document import Chart, Document, Picture, Point, cell, grid_of
+from capvar_cli.render.document import Cell, Chart, Document, Link, Picture, Point, cell, grid_of
 from capvar_cli.render.text import xml_safe
 
 TABLE_ROWS = 700
@@ -34,8 +37,31 @@ def inline_svg(svg: str) -> Picture:
     return data_picture("svg+xml", svg.encode(), round(float(width)), round(float(height)))
 
 
-def _sentence(text: str) -> Markup:
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(cell(text)))))
+def _linked(ids: Collection[str], value: Cell) -> Markup:
+    """A cell. A Link is one only where the page holds its images, whose `ids` these are."""
+    if isinstance(value, list):
+        return Markup(", ").join(_linked(ids, inner) for inner in value)
+    if not isinstance(value, Link) or not ids or (value.image and value.image not in ids):
+        return escape(cell(value))
+    given = {"image": value.image, "group": value.group, "alone": "1" if value.alone else ""}
+    address = urlencode({"q": value.concept} | {key: text for key, text in given.items() if text})
+    return Markup('<a class="lead" href="#{}">{}</a>').format(address, cell(value))
+
+
+def _sentence(ids: Collection[str], text: str, links: Sequence[Link] = ()) -> Markup:
+    text, html, end = cell(text), Markup(), 0
+    words = sorted({cell(link) for link in links} - {""}, key=len, reverse=True)
+    patterns = ["`([^`]+)`", *(rf"(?<![\w-]){re.escape(word)}(?![\w-])" for word in words)]
+    for found in re.finditer("|".join(patterns), text):
+        html += text[end : found.start()]
+        end = found.end()
+        if found[1]:
+            html += Markup("<code>{}</code>").format(found[1])
+            continue
+        # Of two groups' links for one word, the sentence means the group that it named last.
+        fitting = (link for link in links if cell(link) == found[0])
+        html += _linked(ids, max(fitting, key=lambda link: text.rfind(link.group, 0, end)))
+    return html + text[end:]
 
 
 def _alt_text(chart: Chart) -> str:
@@ -54,7 +80,7 @@ def _alt_text(chart: Chart) -> str:
     )
 
 
-def _render(template: str, **names: Any) -> str:
+def _render(template: str, ids: Collection[str], **names: Any) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("capvar_cli.render", "."),
         autoescape=True,
@@ -62,7 +88,10 @@ def _render(template: str, **names: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"sentence": _sentence, "cell": cell, "grid": grid_of, "alt": _alt_text}
+    linked = partial(_linked, ids)
+    templates.filters |= {"sentence": partial(_sentence, ids), "linked": linked, "cell": cell}
+    templates.filters |= {"grid": partial(grid_of, show=linked), "alt": _alt_text}
+    templates.globals |= {"Link": Link, "counted": log.counted}
     templates.globals |= {"TABLE_ROWS": TABLE_ROWS, "OPEN_TABLE_ROWS": OPEN_TABLE_ROWS}
     return xml_safe(templates.get_template(template).render(names))
 
@@ -108,12 +137,23 @@ def _draw(charts: Sequence[Chart], folder: Path | None) -> dict[str, list[Pictur
 
 def as_html(document: Document) -> str:
     """What the terminal shows, for a notebook."""
-    return _render("document.html", document=document)
+    return _render("document.html", (), document=document)
 
 
-def as_page(documents: Sequence[Document], figures: Path | None, **parts: Any) -> str:
+def as_page(
+    documents: Sequence[Document], figures: Path | None, ids: Collection[str], **parts: Any
+) -> str:
     """`parts` are the template's other names. With `figures`, each chart is also saved there."""
     charts = _charts_of(documents)
-    pictures = _draw(charts, figures) if charts else {}
-    warnings = dict.fromkeys(warning for document in documents for warning in document.warnings)
-    return _render("page.html", documents=documents, pictures=pictures, warnings=warnings, **parts)
+    script = Path(__file__).with_name("search.js").read_text(encoding="utf-8")
+    return _render(
+        "page.html",
+        ids,
+        documents=documents,
+        pictures=_draw(charts, figures) if charts else {},
+        warnings=dict.fromkeys(warning for document in documents for warning in document.warnings),
+        script=Markup(script),
+        # The page's policy lets this script run, and no other.
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **parts,
+    )

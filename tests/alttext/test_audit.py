@@ -82,7 +82,7 @@ def test_the_summary_averages_over_articles():
     assert (rows["alt"]["images"], rows["alt"]["exempt"], rows["missing"]["count"]) == (5, 1, 2)
     assert rows["alt"]["low"] is rows["alt"]["high"] is None
     table = capvar("audit", "--summary", "--format", "table", stdin=records).stdout
-    assert "Too few articles for intervals, which need 10." in " ".join(table.split())
+    assert "Too few pages for intervals, which need 10." in " ".join(table.split())
 
 
 def test_ci_gets_places_sarif_and_an_exit_status(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 from browsing import NARROW, assert_accessible, chromium
 from helpers import capvar, jsonl, parsed, shell
 from PIL import Image
+from playwright.sync_api import expect
 
 import capvar_cli as api
 
@@ -91,10 +92,9 @@ def test_every_analysis_gets_a_chart_on_an_accessible_offline_page(
         assert page.evaluate("[...document.images].every(each => each.naturalWidth && each.alt)")
         gain = next(row for row in rows if row["set"] == "mixed")
         assert f"The gain is {gain['gain']:+.2f}" in sections[0].inner_text()
-        assert "not traits" in page.inner_text("header")
-        assert page.locator("#images img").count() == 3 and "fisherman" in page.inner_text(
-            "#images"
-        )
+        assert "not traits" in page.inner_text("main")
+        assert "holds 2 of the 30 images" in page.inner_text("#images")
+        assert not re.search(r"(?i)article|\b1 (image|caption|text)s", page.inner_text("main"))
         methods = page.inner_text("#methods p")
         assert "one-pass@" in methods and "`" not in methods and "<code>" not in methods
         assert_accessible(page)
@@ -107,13 +107,27 @@ def test_every_analysis_gets_a_chart_on_an_accessible_offline_page(
 def test_users_text_stays_text_in_the_report(nasty_unions):
     rows = api.overlap(nasty_unions, group="source")
     rows += api.overlap(nasty_unions, group="source", concepts=True)
-    html = api.report([*rows, *nasty_unions], title=NASTY, browse=1)
+    html = api.report([*rows, *nasty_unions], title=NASTY)
     svgs = [base64.b64decode(encoded) for encoded in re.findall(r'svg\+xml;base64,([^"]+)', html)]
-    assert all(any(GROUP in text for text in texts_in(svg)) for svg in svgs) and len(svgs) == 9
+    assert all(any(GROUP in text for text in texts_in(svg)) for svg in svgs) and len(svgs) == 8
     with chromium() as page:
         page.set_content(html)
-        assert page.locator("script, b").count() == 0
         assert page.title() == NASTY and f"In {GROUP}: {NASTY}." in page.inner_text("main")
+        page.wait_for_selector("body[data-ready]")
+        page.locator("#findings").get_by_role("link", name=NASTY).click()
+        expect(page.locator("#status")).to_have_text(f"14 images with “{NASTY}” in {GROUP}.")
+        assert page.locator("#found mark").first.inner_text() == NASTY
+        page.locator("#found a").first.click()
+        expect(page.locator("#view-title")).to_have_text(f"Image {NASTY}0")
+        assert f"{NASTY} {NASTY} hen" in page.inner_text(".things")
+        assert page.locator("b").count() == 0
+        assert page.locator("script:not([type='application/gzip'])").count() == 1
+        page.evaluate("""() => {
+            const script = document.createElement("script");
+            script.textContent = "document.title = 'ran'";
+            document.body.append(script);
+        }""")
+        assert page.title() != "ran"
 
 
 def test_rows_that_are_no_findings_are_refused(example_rows):
@@ -127,16 +141,14 @@ def test_rows_that_are_no_findings_are_refused(example_rows):
 def test_a_report_straight_from_unions_answers_first(example_unions, tmp_path):
     Image.new("RGB", (80, 60), "teal").save(tmp_path / "harbour.png")
     path = tmp_path / "report.html"
-    capvar(
-        "report", "--analyse", "--images", tmp_path, "--browse", 1, "-o", path, stdin=example_unions
-    )
+    api.report(example_unions, analyse=True, images=tmp_path, output=path)
     with chromium() as page:
         page.goto(path.as_uri())
         assert "2 captions from different languages have more objects" in page.inner_text(
             "#findings"
         )
-        assert "The first 1 of 30 images. --browse 30 shows all." in page.inner_text("#images")
-        for link in page.locator("a[href^='#']").all():
+        page.wait_for_selector("body[data-ready]")
+        for link in page.locator("a[href^='#']:not([href*='='])").all():
             assert page.locator(link.get_attribute("href")).count() == 1
         added = page.locator(
             "section > .gallery", has=page.locator("> summary", has_text="Japanese")
