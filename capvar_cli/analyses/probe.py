@@ -116,7 +116,7 @@ def probe_document(rows: Sequence[ProbeRow]) -> Document:
     answer = (
         f"`{row['by']}` is told from the text with a balanced accuracy of "
         f"{estimate(row, 'balanced_accuracy', '', '.1%')}. Chance is {row['chance']:.1%} "
-        f"(p {PValue(row['p'])}; {row['texts']:,} texts, {log.counted(row['images'], 'images')})."
+        f"(p {PValue(row['p'])}; {row['texts']:,} texts, {row['images']:,} images)."
     )
     note = (
         "The probe finds any difference: of content, of style, or traces of translation. "

@@ -222,7 +222,7 @@ function narrowing(all, matches, state) {
   for (const match of matches.filter((match) => !match.isExact)) {
     for (const name of match.names) uses.set(name, (uses.get(name) ?? 0) + 1);
   }
-  const names = [...uses.keys()].sort((one, other) => uses.get(other) - uses.get(one));
+  const names = [...uses.keys()].sort((one, other) => uses.get(other) - uses.get(one) || one.length - other.length);
   const byName = names.slice(0, RELATED_NAMES).map((q) => link(q, { ...state, q }));
   return [
     byGroup.length && note(state.alone ? "Alone in: " : "In: ", joined(byGroup)),
