@@ -23,6 +23,7 @@ _CONFUSED = frozenset(["cattle.n.01", "antelope.n.01"])
 _ANY_PLANT = frozenset("flower wildflower tree bush shrub grass herb weed vine houseplant".split())
 # These animals' names are as often those of things: a `baseball bat` is a `bat`.
 _ALSO_THINGS = frozenset(["bat", "mouse", "crane", "seal"])
+_NATURAL = frozenset(["animal.n.01", "plant.n.02", "body_part.n.01", "beverage.n.01"])
 _OWN_PLURALS = {"glasses": "glass", "woods": "wood", "greens": "green", "shorts": "short"}
 
 
@@ -47,11 +48,18 @@ def _is_false_compound(compound: str, other: str) -> bool:
     return other == head and _above(own).isdisjoint(every) and near.isdisjoint(beside)
 
 
+def _is_made_for(compound: str, other: str) -> bool:
+    """A `dog bowl` is no `dog`, but a `dog statue` can be called one."""
+    own, others = _above(senses_of(compound)[:1]), _above(senses_of(other)[:1])
+    is_made = "artifact.n.01" in own and "creation.n.02" not in own
+    return is_made and compound.startswith(f"{other} ") and not others.isdisjoint(_NATURAL)
+
+
 @lru_cache(maxsize=1 << 16)
 def exclude_each_other(first: str, second: str) -> bool:
     """Whether two lemmas name different things in any picture."""
     for a, b in ((first, second), (second, first)):
-        if _is_false_compound(a, b) or _OWN_PLURALS.get(a) == head_of(b):
+        if _is_false_compound(a, b) or _is_made_for(a, b) or _OWN_PLURALS.get(a) == head_of(b):
             return True
     one, other = senses_of(first), senses_of(second)
     is_kind = not _above(one).isdisjoint(other) or not _above(other).isdisjoint(one)

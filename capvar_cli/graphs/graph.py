@@ -120,11 +120,16 @@ def is_graph(graph: dict[str, Any]) -> bool:
 
 def graph_of(record: AnyRecord) -> Graph:
     """The record's `graph`, checked. A part that is left out is empty."""
+    graph = checked_graph(record)
+    return make_graph(*(graph.get(part, []) for part in PARTS))
+
+
+def checked_graph(record: AnyRecord) -> dict[str, Any]:
     graph = record.get("graph")
     if graph is None:
         raise missing_field(record, "graph", "Run `capvar parse-sg` first.")
     if isinstance(graph, dict) and (not graph or graph.keys() & set(PARTS)) and is_graph(graph):
-        return make_graph(*(graph.get(part, []) for part in PARTS))
+        return graph
     raise BadRecordError(
         '`graph` does not have the form {"objects": ["hen"], "attributes": [["hen", "red"]], '
         '"relations": [["hen", "in", "grass"]]}. Mend it, or run `capvar parse-sg` again.'

@@ -14,8 +14,9 @@ import orjson
 from safetensors.numpy import load
 
 from capvar_cli.graphs.exclusions import exclude_each_other
-from capvar_cli.graphs.graph import Graph, numbered
+from capvar_cli.graphs.graph import Graph, bare_name, numbered
 from capvar_cli.graphs.mentions import Array, Caption, Features, Lexicon, Network, Scene, caption_of
+from capvar_cli.graphs.names import object_lemma
 
 SHIPPED_LINKER = Path(__file__).parents[1] / "data" / "linker.safetensors"
 
@@ -29,6 +30,8 @@ LEAST_CHANCE = 0.63
 # Every pair within a block is scored, and blocks are joined by their things' names. So time
 # grows with the captions, and not with their square.
 BLOCK_MENTIONS = 400
+# Like contexts alone make a `cup` look like a `plate`, so such names' chances count for less.
+UNRELATED_WEIGHT = 0.9
 
 
 def read_networks() -> tuple[list[Network], str]:
@@ -148,6 +151,7 @@ class Linker:
         if len(block) > 1:
             scene = Scene([captions[at] for at in block], self._lexicon)
             chances = after_rounds(scene, self._networks)[0]
+            chances[scene.by_mention(scene.unrelated)] *= UNRELATED_WEIGHT
             # One name is one thing, unless it has a better partner.
             least = np.where(scene.namesakes, LEAST_CHANCE + 0.001 + chances / 100, 0)
             chances = np.maximum(chances, least)
@@ -162,29 +166,29 @@ class Linker:
 
     def _renames(self, captions: Sequence[Caption], things: list[_Thing]) -> list[Renames]:
         """A thing takes its commonest name. Of namesakes, the commonest gets no number."""
-        found: list[dict[int, tuple[str, Link]]] = [{} for _ in captions]
+        found: list[dict[int, tuple[str, float]]] = [{} for _ in captions]
         namesakes: Counter[str] = Counter()
         for thing in sorted(things, key=lambda thing: -thing.uses.total()):
             lemma = min(thing.uses, key=lambda lemma: (-thing.uses[lemma], lemma))
             into = numbered(lemma, namesakes[lemma])
             namesakes[lemma] += 1
             for at, place, score in thing.mentions:
-                found[at][place] = into, self._why(captions[at].lemmas[place], lemma, score)
+                found[at][place] = into, score
         return [
-            {name: places[place] for name, place in caption.positions.items()}
+            {name: self._why(name, *places[place]) for name, place in caption.positions.items()}
             for caption, places in zip(captions, found, strict=True)
         ]
 
-    def _why(self, lemma: str, into: str, score: float) -> Link:
-        if lemma == into:
-            return Link(1.0, "lemma")
-        one, other = self._lexicon.names([lemma, into])
+    def _why(self, name: str, into: str, score: float) -> tuple[str, Link]:
+        if object_lemma(name) == bare_name(into):
+            return into, Link(1.0, "lemma")
+        one, other = self._lexicon.names([object_lemma(name), bare_name(into)])
         reason = "context"
         if one.senses & other.senses:
             reason = "synonym"
         elif one.senses & other.ancestors or other.senses & one.ancestors:
             reason = "kind"
-        return Link(round(score, 3), reason)
+        return into, Link(round(score or 1.0, 3), reason)  # no score without another caption
 
 
 class _Joiner:

@@ -35,6 +35,7 @@ SORTS = (
 )
 PERSON = "person.n.01"
 REMEMBERED = 50_000
+LONG_CAPTION_OBJECTS = 12
 
 
 class Network(NamedTuple):
@@ -67,6 +68,7 @@ def head_of(lemma: str) -> str:
     return lemma.partition(" of ")[0].rpartition(" ")[2]
 
 
+@lru_cache(maxsize=1 << 16)
 def senses_of(lemma: str) -> tuple[str, ...]:
     """Those of the longest ending that WordNet knows."""
     words = lemma.partition(" of ")[0].split()
@@ -171,10 +173,14 @@ def caption_of(graph: Graph) -> Caption:
     """`cows` and `the cow on the left` are one mention. `cow:1` is another.
 
     People are seldom named both ways unless they differ: `two men, and a man who looks on`.
+    A long caption varies its words, so there a `plane` is its `airplane`.
     """
     caption, seen = Caption(), dict[str, int]()
+    is_long = len(graph["objects"]) >= LONG_CAPTION_OBJECTS
     for name in graph["objects"]:
         key = name.lower() if _is_person(name) else numbered_lemma(name)
+        if is_long and not _is_person(name):
+            key = next(iter(wordnet.senses(key, "noun")), key)
         at = caption.positions[name] = seen.setdefault(key, len(seen))
         if at == len(caption.lemmas):
             lemma = object_lemma(name)
@@ -257,7 +263,7 @@ class Scene:
         self._vectors = np.array([name.vectors[0] for name in self._known])
         self._uses = np.zeros((len(captions), len(self.lemmas)), np.float32)
         np.add.at(self._uses, (self.caption_of, self.name_of), 1)
-        self.of_names, self.contradictions = self._names()
+        self.of_names, self.contradictions, self.unrelated = self._names()
         self._edges = np.zeros((len(said), len(said)), np.float32)
         self._of_mentions = self._mentions()
         self.apart = self.in_one_caption | self.by_mention(self.contradictions)
@@ -291,7 +297,7 @@ class Scene:
                 ):
                     self.apart[one, other] = self.apart[other, one] = True
 
-    def _names(self) -> tuple[Features, Array]:
+    def _names(self) -> tuple[Features, Array, Array]:
         names, vectors = self._known, self._vectors
         keys, roles = np.divmod(np.concatenate([name.keys for name in names]), len(ROLES))
         distinct, columns = np.unique(keys, return_inverse=True)
@@ -323,8 +329,10 @@ class Scene:
         is_opposite = (antonyms + antonyms.T > 0) & (heads == 0)
         lemmas, wholes = np.array([name.lemmas for name in names]).T
         is_part = (wholes[:, None] == lemmas) & (lemmas > 0)
+        is_thing = np.array([bool(name.senses) for name in names]) & (single[:, _IS_PERSON] == 0)
+        unrelated = (synonyms + includes + includes.T + heads == 0) & is_thing & is_thing[:, None]
         contradictions = _differ(kinds) | _differ(qualities) | is_opposite | is_part | is_part.T
-        return Features(symmetric, directed, single.astype(np.float32)), contradictions
+        return Features(symmetric, directed, single.astype(np.float32)), contradictions, unrelated
 
     def _mentions(self) -> Features:
         size = len(self.name_of)

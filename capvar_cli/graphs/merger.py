@@ -284,16 +284,16 @@ class Merger:
         return _clustered(settings, self.links(words, kind))
 
     def _word_link(self, first: str, second: str, kind: Kind, sorts: Things) -> Link | None:
-        if differ(first, second, kind):
-            return None
+        cosine, link = float(self._vectors[first] @ self._vectors[second]), None
         if kind == "attribute":
-            cosine = float(self._vectors[first] @ self._vectors[second])
             reason = same_attribute(first, second, sorts[0], cosine)
         else:
-            reason = same_predicate(first, second, sorts[0], sorts[1])
+            reason = same_predicate(first, second, *sorts)
         if reason:
-            return Link(1.0, reason)
-        return self.links([first, second], kind).get((first, second))
+            link = Link(1.0, reason)
+        elif cosine >= self.settings.embedding_threshold:
+            link = self.links([first, second], kind).get((first, second))
+        return None if not link or differ(first, second, kind) else link
 
     def _wordings(self, said: Mapping[str, set[Setting]], kind: Kind, of: Things) -> Renames:
         """For each lemma that is said of these things: what it is called in the union, and why."""

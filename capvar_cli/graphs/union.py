@@ -10,7 +10,7 @@ from capvar_cli.engine.engines import LOCAL, Engine
 from capvar_cli.engine.machine import cpu_count
 from capvar_cli.engine.workers import Work
 from capvar_cli.errors import BadRecordError
-from capvar_cli.graphs.graph import Graph, graph_of, without_objects
+from capvar_cli.graphs.graph import Graph, checked_graph, graph_of, without_objects
 from capvar_cli.graphs.ground import unsupported_objects
 from capvar_cli.graphs.merger import Merger, MergeSettings
 from capvar_cli.graphs.names import object_lemma
@@ -126,8 +126,10 @@ def _checked(record: Record, unions: Unions, seen: dict[str, set[str]]) -> list[
         require_kind(record, "parsed")
     try:
         unions.key(record)
-        with log.muted():
-            unions.graph(record)
+        checked_graph(record)
+        if unions.min_support is not None:
+            with log.muted():
+                unions.graph(record)
         seen["langs"].add(language_of(record))
     except BadRecordError as error:
         return log.failed(record, error)

@@ -4,7 +4,14 @@ import re
 from functools import lru_cache
 
 from capvar_cli.graphs.mentions import senses_of
-from capvar_cli.graphs.names import PREPOSITIONS, colours, contrast, object_lemma, predicate_parts
+from capvar_cli.graphs.names import (
+    PREPOSITIONS,
+    colours,
+    contrast,
+    object_lemma,
+    predicate_parts,
+    usual_senses,
+)
 from capvar_cli.text import wordnet
 
 # What a thing is decides what a word means: `in` a coat, `in` a field, `in` a box.
@@ -108,11 +115,14 @@ def differ(first: str, second: str, kind: str) -> bool:
 def same_attribute(first: str, second: str, owner: str, cosine: float) -> str | None:
     """Why the two say the same of a thing of the sort `owner`, if they do."""
     first, second = (_FILLERS.sub("", word.replace("-", " ")) for word in (first, second))
-    if colours([first]):  # `differ` has found them to be one shade
+    if colours([first]) and colours([second]):  # `differ` tells other shades apart
         return "synonym"
     if first == second or (cosine >= SAME_ROOT and _roots(first) & _roots(second)):
         return "form"
     if owner == "person" and {first, second} <= {"young", "little", "small"}:
+        return "synonym"
+    senses = usual_senses(first, "attribute")
+    if senses and senses == usual_senses(second, "attribute"):
         return "synonym"
     if cosine >= RELATED and _are_related(first, second, "adj"):
         return "synonym"

@@ -173,7 +173,8 @@ def test_names_that_exclude_each_other_stay_apart_in_equal_contexts(options):
     pairs = pairs_of(
         "hot dog/dog, hot dog/puppy, teddy bear/bear, sea lion/lion, ice cream/cream, "
         "ferris wheel/wheel, glasses/glass, glasses/wine glass, woods/wood, wine/beer, coffee/tea, "
-        "lion/tiger, duck/swan, mosque/church, violin/cello, rose/tulip, oak/pine, peach/plum"
+        "lion/tiger, duck/swan, mosque/church, violin/cello, rose/tulip, oak/pine, peach/plum, "
+        "dog/dog bowl, face/face paint"
     )
     records = [
         parsed(str(pair), "en", [name, "lamp"], [], [[name, "near", "lamp"]])
@@ -208,6 +209,20 @@ def test_true_compounds_and_kinds_are_one_thing():
 def test_captions_about_different_things(texts, objects):
     (union,) = api.union(api.parse_sg({"image": "1", "text": text} for text in texts.split("/")))
     assert objects <= set(union["graph"]["objects"])
+
+
+def test_only_a_long_caption_has_two_words_for_one_thing():
+    others = [f"crate{number}" for number in range(10)]
+    short, long = api.union(
+        [
+            parsed("1", "en", ["airplane", "plane"]),
+            parsed("2", "en", ["airplane", "plane", *others]),
+        ]
+    )
+    assert (short["size"]["objects"], long["size"]["objects"]) == (2, 11)
+    assert long["merges"] == [
+        {"name": "plane", "into": "airplane", "reason": "synonym", "score": 1}
+    ]
 
 
 def test_counted_glasses_are_for_drinking():
@@ -246,6 +261,7 @@ def test_other_words_for_one_relation_or_attribute_merge_with_their_reason():
         "dog: with/wear: collar": "clothing",
         "man: walk down/walk on: street": "place",
         "vase: on/stand on: table": "place",
+        "boy: go down/slide down: hill": "synonym",
         "dog: leap over/jump over: log": "synonym",
         "boy: carry/hold: kite": "synonym",
         "girl: little/young": "synonym",
