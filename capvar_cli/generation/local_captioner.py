@@ -106,12 +106,25 @@ class SeededSampler(LogitsProcessor):
         return scores - torch.stack(noise).clamp_min(1e-20).log().to(scores.device)
 
 
-def _check_memory(model: str, config: Any, dtype: Any) -> None:
-    """Before the download. A system that runs out of memory kills the process without a word."""
+def _room_for(model: str, config: Any, device: str, dtype: Any) -> tuple[str, Any]:
+    """A device that has the memory, and the precision there. It is found before the download.
+
+    A system that runs out of memory kills the process without a word.
+    """
     with torch.device("meta"):
         parameters = AutoModelForImageTextToText.from_config(config).num_parameters()
-    needed, memory = parameters * dtype.itemsize + WORKING_BYTES, psutil.virtual_memory()
+    place = placement(device)
+    needed = parameters * (dtype or place.dtype).itemsize + WORKING_BYTES
     needs = f"{model} needs about {size_in_words(needed)} of memory"
+    if place.device == "cuda":
+        if needed <= (free := torch.cuda.mem_get_info()[0]):
+            return place.device, dtype or place.dtype
+        needs += f", and the GPU has {size_in_words(free)} free"
+        if device != "auto":
+            raise ModelUnavailableError(f"{needs}. Use --device cpu, or a smaller --model.")
+        log.warn(f"{needs}, so the CPU is used.")
+        return _room_for(model, config, "cpu", dtype)
+    memory = psutil.virtual_memory()
     if needed > memory.total + psutil.swap_memory().total:
         raise ModelUnavailableError(
             f"{needs}, and this machine has {size_in_words(memory.total)}, which is too little. "
@@ -119,14 +132,14 @@ def _check_memory(model: str, config: Any, dtype: Any) -> None:
         )
     if needed > memory.available:
         log.warn(f"{needs}, and {size_in_words(memory.available)} is free. Close other programs.")
+    return place.device, dtype or place.dtype
 
 
 class LocalCaptioner:
     def __init__(
         self, model: str, languages: Sequence[str], device: str, dtype: Any = None
     ) -> None:
-        self._device, usual_dtype, _ = placement(device)
-        config, dtype = from_pretrained(AutoConfig, model), dtype or usual_dtype
+        config = from_pretrained(AutoConfig, model)
         self.is_plain = config.model_type in PLAIN_CAPTIONERS
         self._is_paligemma = config.model_type == "paligemma"
         self.takes_prompts = not (self.is_plain or self._is_paligemma)
@@ -136,8 +149,7 @@ class LocalCaptioner:
                 "Use --lang en, or another --model."
             )
         with loading(model):
-            if self._device != "cuda":
-                _check_memory(model, config, dtype)
+            self._device, dtype = _room_for(model, config, device, dtype)
             self.processor: Any = load_processor(model, config)
             announce_download(model)
             self.model = from_pretrained(AutoModelForImageTextToText, model, dtype=dtype)

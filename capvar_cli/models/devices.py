@@ -1,8 +1,15 @@
-"""Where a torch model runs, and in which precision."""
+"""Where a model runs, and in which precision."""
 
+import ctypes
+import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from capvar_cli.errors import UsageError
+from capvar_cli.records import log
+
+OTHER_TORCH = " For an NVIDIA GPU, install the torch that fits it and its driver: see pytorch.org."
 
 
 class Placement(NamedTuple):
@@ -18,6 +25,29 @@ class Placement(NamedTuple):
         return torch.autocast(self.device if is_enabled else "cpu", torch.bfloat16, is_enabled)
 
 
+def load_cublas() -> None:
+    """CTranslate2 needs cuBLAS 12, where torch brings 13, and does not look for pip's copy."""
+    name = "cublas64_12.dll" if sys.platform == "win32" else "libcublas.so.12"
+    packaged = (file for top in sys.path for file in Path(top).glob(f"nvidia/cublas/*/{name}"))
+    for library in (*packaged, name):
+        with suppress(OSError):
+            ctypes.CDLL(str(library), winmode=0 if library == name else None)  # 0 searches PATH
+            return
+    raise UsageError("--device cuda needs cuBLAS 12. Run: pip install nvidia-cublas-cu12")
+
+
+def _failure_on(device: str) -> str | None:
+    """torch also lists a GPU that it has no code for, or whose memory is full."""
+    import torch
+
+    try:
+        ones = torch.ones(2, 2, device=device)
+        (ones @ ones).sum().item()
+    except RuntimeError as error:
+        return str(error).partition("\n")[0].rstrip(".")
+    return None
+
+
 def placement(device: str) -> Placement:
     """The device and the precision for `--device`. Every torch model asks here.
 
@@ -26,10 +56,17 @@ def placement(device: str) -> Placement:
     import torch
 
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    if device == "auto":
+    is_auto, obstacle = device == "auto", None
+    if is_auto:
         device = next((name for name, is_present in present.items() if is_present), "cpu")
-    if not present.get(device, True):
-        raise UsageError(f"--device {device}: this machine has no such device. Use --device cpu.")
+    if device != "cpu":
+        obstacle = _failure_on(device) if present[device] else "this machine has no such device"
+    if obstacle:
+        remedy = OTHER_TORCH if device == "cuda" else ""
+        if not is_auto:
+            raise UsageError(f"--device {device}: {obstacle}. Use --device cpu.{remedy}")
+        log.warn(f"{device} fails ({obstacle}), so the CPU is used.{remedy}", kind="GPU fails")
+        device = "cpu"
     if device == "cpu":
         return Placement(
             device, torch.float32, bool(torch.cpu.get_capabilities().get("avx512_bf16"))

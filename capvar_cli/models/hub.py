@@ -30,7 +30,6 @@ KNOWN_MEGABYTES = {
     defaults.ENGLISH_CAPTIONER: 513,
     defaults.MULTILINGUAL_CAPTIONER: 4300,
     defaults.GROUNDING_MODEL: 1500,
-    "facebook/m2m100_418M": 1940,
 }
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 

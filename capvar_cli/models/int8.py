@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from capvar_cli.engine.machine import cpu_count
 from capvar_cli.errors import CapvarError, UsageError
+from capvar_cli.models.devices import load_cublas
 from capvar_cli.models.hub import loading
 
 TOKENS_PER_CALL = 256
@@ -27,20 +28,30 @@ def _with_language_tokens(tokenizer: Any) -> Any:
     return tokenizer
 
 
+def _with_tied_output(model: Any) -> Any:
+    """Opus-MT's tc-big files hold a stray output layer, which transformers 5 takes for the real."""
+    if model.config.model_type == "marian" and model.config.tie_word_embeddings:
+        model.lm_head.weight = model.model.decoder.embed_tokens.weight
+    return model
+
+
 def convert(model: str, target: Path, quantization: str = "int8") -> None:
     """Write a transformers model into the folder `target`, in CTranslate2's form."""
     with loading(model) as (name, revision):
         converter = ctranslate2.converters.TransformersConverter(name, revision=revision)
-        load_tokenizer = converter.load_tokenizer
+        load_model, load_tokenizer = converter.load_model, converter.load_tokenizer
+        converter.load_model = lambda *a, **k: _with_tied_output(load_model(*a, **k))
         converter.load_tokenizer = lambda *a, **k: _with_language_tokens(load_tokenizer(*a, **k))
         converter.convert(str(target), quantization=quantization, force=True)
 
 
 def ctranslate2_device(device: str) -> str:
-    if device == "cuda" and not ctranslate2.get_cuda_device_count():
+    if device != "cuda":  # `auto` too: these models are fast on a CPU, which needs no libraries
+        return "cpu"
+    if not ctranslate2.get_cuda_device_count():
         raise UsageError("--device cuda: this machine has no such device. Use --device cpu.")
-    # `auto` stays on the CPU: these models are fast there, and it needs no CUDA libraries.
-    return "cuda" if device == "cuda" else "cpu"
+    load_cublas()
+    return device
 
 
 def instruction_set() -> str:
