@@ -139,7 +139,7 @@ def translate(
         str | None,
         Help(
             "A hub id, a folder, or a name that the endpoint knows. By default each "
-            "language's opus-mt model, or else m2m100_418M; the run says which.",
+            "language's opus-mt model or m2m100_1.2B; the run says which.",
             path="model",
         ),
     ] = None,

@@ -17,7 +17,7 @@ from capvar_cli.engine.cache import content_key
 from capvar_cli.engine.stage import Result
 from capvar_cli.errors import BadRecordError, CapvarError, ModelUnavailableError, UsageError
 from capvar_cli.generation import faults
-from capvar_cli.generation.endpoint import Endpoint, EndpointSettings
+from capvar_cli.generation.endpoint import Endpoint, EndpointSettings, needs_room
 from capvar_cli.generation.stage import GenerationStage
 from capvar_cli.models import hub
 from capvar_cli.models.images import image_digest, image_file, load_image
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 SHIPPED_PROMPTS = Path(__file__).parents[1] / "data" / "prompts.json"
 SAMPLING_TEMPERATURE = 0.7
-# A reasoning model behind an endpoint spends tokens before it answers.
 LOCAL_TOKENS, ENDPOINT_TOKENS = 200, 1000
 LOCAL_BATCH = 8
 LONGEST_CONTEXT = 4000
@@ -349,8 +348,11 @@ class CaptionStage(GenerationStage[Job]):
             {"role": "user", "content": [image, {"type": "text", "text": prompt.request}]},
         ]
         options = {"temperature": self._temperature, "max_tokens": self._max_tokens}
-        reply = await self._endpoint.complete(job.source, messages, seed=self._seed(job), **options)
-        return {"reply": reply}
+        ask = self._endpoint.complete if self.max_tokens else self._endpoint.complete_whole
+        return {"reply": await ask(job.source, messages, {"seed": self._seed(job), **options})}
+
+    def is_stale(self, result: Record) -> bool:
+        return bool(self.server) and not self.max_tokens and needs_room(result["reply"])
 
     def _load(self, model: str) -> "LocalCaptioner":
         from capvar_cli.generation.local_captioner import LocalCaptioner

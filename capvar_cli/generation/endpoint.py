@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NotRequired, TypeVar
 
 import httpx2
 import orjson
@@ -21,7 +21,7 @@ import orjson
 from capvar_cli import __version__, limits
 from capvar_cli.engine.stage import Result
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
-from capvar_cli.generation.faults import Reply
+from capvar_cli.generation.faults import Reply, after_reasoning, has_loop
 from capvar_cli.records import log
 from capvar_cli.records.record import Record
 
@@ -30,6 +30,8 @@ Job = TypeVar("Job")
 CONNECT_SECONDS, LONGEST_WAIT = 15, 120
 # This many records in a row that fail after all retries mean that the server is down.
 FAILURES_IN_A_ROW = 8
+# Reasoning counts against the token limit, and OpenAI advises leaving 25,000 for it.
+REASONING_TOKENS = 32_000
 WITHHELD = "Withheld by the provider's content filter."
 
 # Where each provider's compatible interface is, and what it calls its key.
@@ -53,6 +55,27 @@ _NOT_TAKEN = (
     r"unsupported|n[o']t (be )?(support|permit|allow|enabled)|unknown|unrecogni[sz]ed|unexpected"
     r"|deprecated|extra.(forbidden|inputs)|cannot both|may only be"
 )
+_SYSTEM_PROMPT = r"(system|developer).(role|message|prompt|instruction)"
+_WRONG_ROLE = r"roles must alternate|got system|messages\W0\W+role"
+
+
+class ServerReply(Reply):
+    had_room: NotRequired[bool]  # it was asked for with room to reason
+
+
+def needs_room(reply: Mapping[str, Any]) -> bool:
+    """Whether a higher token limit would finish an answer. A loop would only grow."""
+    is_short = reply.get("cut_off") and not reply.get("had_room")
+    return bool(is_short) and not has_loop(after_reasoning(reply["text"]))
+
+
+def _without_system_role(messages: list[Record]) -> list[Record]:
+    system, content = (message["content"] for message in messages)
+    if isinstance(content, str):
+        return [{"role": "user", "content": f"{system}\n\n{content}"}]
+    image, request = content
+    request = {**request, "text": f"{system}\n{request['text']}"}
+    return [{"role": "user", "content": [image, request]}]
 
 
 @dataclass(frozen=True)
@@ -151,15 +174,26 @@ class Answer:
         self._body: Record = body if isinstance(body, dict) else {"error": str(body)}
         self.is_success = response.is_success and not self._body.get("error")
         self.usage = self._body["usage"] if isinstance(self._body.get("usage"), dict) else {}
-        self.wait = retry_after(response.headers)  # the seconds that the server asks for
         error = self._body.get("error") or self._body
         self._error: Record = error if isinstance(error, dict) else {"message": error}
         message = " ".join(address.redacted(_message(self._error)).split())
         self.cause = f"{self._status}, {message[:300].rstrip('.')}"
+        self.wait = retry_after(response.headers)  # the seconds that the server asks for
+        self._details = str(self._error.get("details"))
+        if delay := re.search(r"'retryDelay': '(\d+(\.\d+)?)s'", self._details):
+            self.wait = float(delay[1]) + 1  # Gemini rounds it down
 
     def _says(self, pattern: str, *statuses: int) -> bool:
         words = f"{self._error.get('code')} {self._error.get('type')} {self.cause}"
         return self._status in statuses and bool(re.search(pattern, words, re.IGNORECASE))
+
+    def refuses_system_role(self) -> bool:
+        statuses = 400, 422, 500  # llama.cpp answers a chat template's complaint with 500
+        is_not_taken = self._says(_SYSTEM_PROMPT, *statuses) and self._says(_NOT_TAKEN, *statuses)
+        return is_not_taken or self._says(_WRONG_ROLE, *statuses)
+
+    def refuses_limit(self) -> bool:
+        return self._says(r"tokens|context", 400, 413, 422)
 
     def refused_parameter(self, sent: Collection[str]) -> str | None:
         """One that the server does not take at all. A limit that is only too high is not that."""
@@ -168,7 +202,7 @@ class Answer:
         words = [str(self._error.get("param")), *re.findall(r"[\w-]+", self.cause)]
         return next((word for word in words if word in sent), None)
 
-    def reply(self) -> Reply:
+    def reply(self) -> ServerReply:
         """Raises RequestError where another try may help, and CapvarError where no record can."""
         if self.is_success:
             return self._completion()
@@ -177,6 +211,8 @@ class Answer:
         name, status, cause = self._address.name, self._status, self.cause
         if status == 402 or self._says("insufficient_quota|credit balance", status):
             raise CapvarError(f"{name} has no credit left ({cause}). Add some, and run again.")
+        if status == 429 and "PerDay" in self._details:  # Gemini's `retryDelay` is short even so
+            raise CapvarError(f"{name} has no quota left today ({cause}). Run again tomorrow.")
         if status in (401, 403) or self._says(_BAD_KEY, 400):
             variables = " or ".join(self._address.key_variables)
             raise CapvarError(f"{name} refuses the key ({cause}). Set {variables}.")
@@ -186,7 +222,7 @@ class Answer:
             raise httpx2.RequestError(cause)
         raise BadRecordError(f"{name} rejects the request ({cause}).")
 
-    def _completion(self) -> Reply:
+    def _completion(self) -> ServerReply:
         try:
             choice = self._body["choices"][0]
             reason, message = str(choice.get("finish_reason")), choice.get("message") or {}
@@ -218,37 +254,48 @@ class _Connection(httpx2.AsyncClient):
             trust_env=address.base.host not in ("127.0.0.1", "localhost", "::1"),
         )
         self._address, self._settings = address, settings
-        self.has_answered, self._paused_until, self._failed_connections = False, 0.0, 0
+        self.answers, self._paused_until, self._failed_connections = 0, 0.0, 0
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
-        await asyncio.sleep(self._paused_until - time.monotonic())
+        while True:
+            earlier_answers = self.answers
+            response = await self._try(request)
+            answer = Answer(response, self._address)
+            if answer.is_success:
+                self.answers += 1
+            for kind in ("prompt", "completion"):
+                if isinstance(tokens := answer.usage.get(f"{kind}_tokens"), int):
+                    log.count(f"{kind} tokens", tokens)
+            if answer.refuses_system_role():
+                response.status_code = 400
+            try:
+                if response.status_code not in (400, 413, 422):  # `complete` may mend these
+                    answer.reply()
+                return response
+            except httpx2.RequestError as error:
+                if (pause := answer.wait or 0) > LONGEST_WAIT:
+                    message = f"{self._address.name} asks to wait {pause:.0f} s: {error}."
+                    raise CapvarError(f"{message} Run again then.") from None
+                # The limit is the key's, so every worker waits.
+                self._paused_until = max(self._paused_until, time.monotonic() + pause)
+                # A request that only lost its turn to others has not used up a try.
+                if not (pause > 0 and self.answers > earlier_answers):
+                    raise
+
+    async def _try(self, request: httpx2.Request) -> httpx2.Response:
+        while (pause := self._paused_until - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
         log.count("requests")
         try:
             async with asyncio.timeout(seconds := self._settings.timeout):
-                response = await self._fetch(request)
+                return await self._fetch(request)
         except TimeoutError:
             raise httpx2.RequestError(f"no whole answer within {seconds:g} s (--timeout)") from None
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             self._failed_connections += 1
-            if not self.has_answered and self._failed_connections > min(1, self._settings.retries):
+            if not self.answers and self._failed_connections > min(1, self._settings.retries):
                 raise self._address.keeps_failing(error) from None
             raise
-        answer = Answer(response, self._address)
-        self.has_answered |= answer.is_success
-        for kind in ("prompt", "completion"):
-            if isinstance(tokens := answer.usage.get(f"{kind}_tokens"), int):
-                log.count(f"{kind} tokens", tokens)
-        try:
-            if response.status_code not in (400, 422):  # these may only refuse a parameter
-                answer.reply()
-        except httpx2.RequestError as error:
-            if (pause := answer.wait or 0) > LONGEST_WAIT:
-                message = f"{self._address.name} asks to wait {pause:.0f} s: {error}."
-                raise CapvarError(f"{message} Run again then.") from None
-            # The limit is the key's, so every worker waits.
-            self._paused_until = max(self._paused_until, time.monotonic() + pause)
-            raise
-        return response
 
     async def _fetch(self, request: httpx2.Request) -> httpx2.Response:
         # The package makes headers of the OPENAI_* variables, so only OpenAI gets its headers.
@@ -280,7 +327,9 @@ class Endpoint:
         self.name, self.batch_size = self._address.name, 64 * settings.workers
         # For a cache key. Without --param there is no part, so stored answers keep their keys.
         self.key_parts = [dict(settings.parameters)] if settings.parameters else []
-        self._refused_parameters: set[tuple[str, str]] = set()
+        # A model, with a parameter, the `system` role, or the `room` to reason.
+        self._refused: set[tuple[str, str]] = set()
+        self._reasoners: set[str] = set()  # models that have needed more than the usual limit
         self._failures = 0
 
     def as_sent(self, dropped: Collection[str], **settings: object) -> Record:
@@ -324,7 +373,7 @@ class Endpoint:
         try:
             while not fault:
                 # One request goes first, so that a bad key costs one and not a volley.
-                room = self._settings.workers if self._connection.has_answered else 1
+                room = self._settings.workers if self._connection.answers else 1
                 for job in islice(jobs, room - len(running)):
                     running[asyncio.run_coroutine_threadsafe(work(job), loop)] = job
                 if not running:
@@ -349,29 +398,54 @@ class Endpoint:
     ) -> Reply:
         """The greedy answer to a text, under a system prompt."""
         messages = [{"role": "system", "content": prompt}, {"role": "user", "content": text}]
-        # Room for a reasoning model's thoughts, beside a limit relative to the text.
         limit = max_tokens or 1024 + len(text.encode())
-        return await self.complete(model, messages, temperature=0, seed=seed, max_tokens=limit)
+        ask = self.complete if max_tokens else self.complete_whole
+        return await ask(model, messages, {"temperature": 0, "seed": seed, "max_tokens": limit})
 
-    async def complete(self, model: str, messages: Any, **parameters: float) -> Reply:
-        sent = {**parameters, **self._settings.parameters}
-        if (model, "max_tokens") in self._refused_parameters:  # OpenAI's newer name for it
-            sent["max_completion_tokens"] = sent.pop("max_tokens")
-        dropped = [name for name in sent if (model, name) in self._refused_parameters]
-        sent = {name: value for name, value in sent.items() if name not in dropped}
-        answer = Answer(await self._post(model, messages, sent), self._address)
-        if refused := answer.refused_parameter(sent):
-            self._refused_parameters.add((model, refused))
-            if refused != "max_tokens":
-                log.warn(
-                    f"{model} does not take `{refused}` ({answer.cause}), so it is left out.",
-                    kind=f"{model} refuses {refused}",
-                )
-            return await self.complete(model, messages, **parameters)
-        reply, self._failures = answer.reply(), 0
-        if dropped:
-            reply["dropped"] = [name.replace("max_completion", "max") for name in dropped]
+    async def complete_whole(self, model: str, messages: Any, asked: Record) -> ServerReply:
+        """An answer that `max_tokens` cuts off is asked for again, with room to reason."""
+        if model not in self._reasoners:
+            reply = await self.complete(model, messages, asked)
+            if not needs_room(reply):
+                return reply
+        asked = {**asked, "max_tokens": asked["max_tokens"] + REASONING_TOKENS}
+        reply = await self.complete(model, messages, asked, is_roomy=True)
+        if not reply.get("cut_off"):
+            self._reasoners.add(model)
+        reply["had_room"] = True
         return reply
+
+    async def complete(
+        self, model: str, messages: Any, asked: Record, is_roomy: bool = False
+    ) -> ServerReply:
+        """Asks again without what the server refuses, and leaves that out from then on."""
+        refused = {name for other, name in self._refused if other == model}
+        sent = {**asked, **self._settings.parameters}
+        if is_roomy and "room" in refused:  # then the server's own limit is lower, and will do
+            del sent["max_tokens"]
+        elif "max_tokens" in refused:  # OpenAI's newer name for it
+            sent["max_completion_tokens"] = sent.pop("max_tokens")
+        dropped = [name for name in (*sent, "system") if name in refused]
+        sent = {name: value for name, value in sent.items() if name not in dropped}
+        turns = _without_system_role(messages) if "system" in refused else messages
+        answer = Answer(await self._post(model, turns, sent), self._address)
+        if "system" not in refused and answer.refuses_system_role():
+            self._refused.add((model, "system"))
+        elif name := answer.refused_parameter(sent):
+            self._refused.add((model, name))
+            if name != "max_tokens":
+                log.warn(
+                    f"{model} does not take `{name}` ({answer.cause}), so it is left out.",
+                    kind=f"{model} refuses {name}",
+                )
+        elif is_roomy and "room" not in refused and answer.refuses_limit():
+            self._refused.add((model, "room"))
+        else:
+            reply, self._failures = answer.reply(), 0
+            if dropped:
+                reply["dropped"] = [name.replace("max_completion", "max") for name in dropped]
+            return reply
+        return await self.complete(model, messages, asked, is_roomy)
 
     async def _post(self, model: str, messages: Any, parameters: Record) -> httpx2.Response:
         import openai

@@ -10,7 +10,7 @@ from capvar_cli.engine.cache import content_key
 from capvar_cli.engine.engines import LOCAL
 from capvar_cli.engine.stage import Result, Stage, run_on
 from capvar_cli.generation import faults
-from capvar_cli.generation.endpoint import Endpoint, EndpointSettings
+from capvar_cli.generation.endpoint import Endpoint, EndpointSettings, needs_room
 from capvar_cli.graphs.graph import Graph, bare_name, make_graph
 from capvar_cli.graphs.merger import MergeMode, MergeSettings
 from capvar_cli.graphs.names import attribute_lemma
@@ -54,6 +54,9 @@ class FuseStage(Stage[Task]):
     def cache_key(self, task: Task) -> str:
         how = [self._endpoint.name, self.model, PROMPT, self.max_tokens, self.seed]
         return content_key(self.name, task, how, *self._endpoint.key_parts)
+
+    def is_stale(self, result: Record) -> bool:
+        return not self.max_tokens and needs_room(result["reply"])
 
     def signature(self, task: Task) -> str:
         return self.signature_of(task, {"reply": {}})

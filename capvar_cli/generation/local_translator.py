@@ -28,17 +28,22 @@ MANIFEST = "translator.json"
 LONGEST_SOURCE = 200  # tokens; a longer sentence is translated in parts
 LONGEST_OUTPUT = 500  # tokens of a sentence; Marian has 512 positions
 SENTENCES_PER_CALL, SENTENCES_PER_CORE = 256, 64
-LEAST_READABLE_SHARE = 0.8
+LEAST_READABLE_SHARE, CAPITALS_SHARE = 0.8, 0.9
+_LETTERS = re.compile(r"[^\W\d_]+")
 _OPUS_PAIR = re.compile(r"opus-mt-(?:tc-\w+-)?([^-]+)-([^-@]+)")
+_TARGET_TAG = re.compile(r">>\w+<<")
+_IDEOGRAPH = re.compile("[\u3400-\u9fff]")
+_DOTTED_I = str.maketrans("Iİ", "ıi")
 _UNSPACED = frozenset({"zh", "ja"})
 WAYS_OUT = (
     "Name another model or its folder with --model, use a server with --endpoint URL --model NAME, "
     "or measure the texts as they are with `capvar coverage --untranslated`."
 )
 
-MULTILINGUAL = "facebook/m2m100_418M"
+# Each family's best that fits a laptop, and a smaller one for where that cannot be had.
+M2M100 = ("facebook/m2m100_1.2B", "facebook/m2m100_418M")
 # It knows more languages, but its licence is non-commercial.
-WIDEST = "facebook/nllb-200-distilled-600M"
+NLLB = ("facebook/nllb-200-distilled-1.3B", "facebook/nllb-200-distilled-600M")
 LOADED_AT_ONCE = 4
 
 _INTO_ENGLISH = "ar bn cs da de es fi fr hi hu id it ja ko nl pl ru sv th tl tr uk vi zh"
@@ -55,6 +60,8 @@ OPUS_MODELS: dict[tuple[str, str], str | None] = {
     ("en", "pt"): "tc-big-en-pt",
     **{("en", code): None for code in "bn fa hr ja ko mi no pl quz te th tr".split()},
 }
+# Here M2M100 is well ahead of Opus-MT, which is then the second choice.
+WEAK_IN_OPUS = {("en", "hi"), *((code, "en") for code in "bn hi ja ko th vi".split())}
 # Where a model names one variety, and users name the language.
 _NLLB_VARIETIES = {
     "ar": "arb", "fa": "pes", "sw": "swh", "no": "nob", "fil": "tgl", "quz": "quy", "qu": "quy",
@@ -110,6 +117,8 @@ class LocalTranslator:
             self._family = orjson.loads((self._folder / MANIFEST).read_bytes())["family"]
             self._tokenizer: Any = AutoTokenizer.from_pretrained(self._folder / "tokenizer")
         self.beams = beams or (2 if self._family in ("marian", "m2m_100") else 1)
+        is_m2m = hasattr(self._tokenizer, "lang_code_to_token")
+        self._is_nllb = self._family == "m2m_100" and not is_m2m
         self.frame = cache(self._frame)
 
     def load_weights(self) -> Any:
@@ -123,8 +132,11 @@ class LocalTranslator:
                 intra_threads=1,
             )
 
+    def _ids(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False))
+
     def _can_read(self, text: str) -> bool:
-        ids = self._tokenizer.encode(text, add_special_tokens=False)
+        ids = self._ids(text)
         if self._tokenizer.unk_token_id not in ids:
             return True
         known = self._tokenizer.convert_ids_to_tokens(
@@ -143,7 +155,7 @@ class LocalTranslator:
                     f"{self.name} translates {role} `{code}`, not {language_name(language)}. "
                     "Leave out --model, or choose one for this language."
                 )
-        tags = {token for token in tokenizer.get_vocab() if re.fullmatch(r">>\w+<<", token)}
+        tags = {token for token in tokenizer.get_vocab() if _TARGET_TAG.fullmatch(token)}
         if not tags or (stated[1] == short_code(target) and len(tags) == 1):
             return Frame()
         code = _nllb_code(target)
@@ -154,8 +166,7 @@ class LocalTranslator:
         return Frame(before=known[:1])
 
     def _language_token(self, language: str) -> str:
-        is_m2m = hasattr(self._tokenizer, "lang_code_to_token")
-        token = f"__{short_code(language)}__" if is_m2m else _nllb_code(language)
+        token = _nllb_code(language) if self._is_nllb else f"__{short_code(language)}__"
         if self._tokenizer.convert_tokens_to_ids(token) in (None, self._tokenizer.unk_token_id):
             raise self._lacks("know", language)
         return token
@@ -177,16 +188,41 @@ class LocalTranslator:
 
     def check(self, text: str, source: str, target: str) -> None:
         self.frame(source, target)
-        if not self._can_read(text):
+        if not self._can_read(self._ordinary(text, primary(source))):
             raise BadRecordError(
                 f"{self.name} cannot read this {language_name(source)} text: its tokeniser lacks "
                 f"the script. {WAYS_OUT}"
             )
+        # NLLB lacks such everyday words as 鸡 (hen) and 裙 (skirt), and would leave them out.
+        ideographs = dict.fromkeys(_IDEOGRAPH.findall(text) if self._is_nllb else ())
+        if lacking := "".join(word for word in ideographs if not self._can_read(word)):
+            raise BadRecordError(
+                f"{self.name} lacks the characters {lacking}. Use --model {M2M100[0]}."
+            )
+
+    def _usual_case(self, word: str, language: str) -> str:
+        """A word in capitals as the model knows it best: dog, Paris or USA."""
+        small = (word.translate(_DOTTED_I) if language in ("tr", "az") else word).lower()
+        forms = {form: self._ids(form) for form in (small, word[0] + small[1:], word)}
+        known = [form for form, ids in forms.items() if self._tokenizer.unk_token_id not in ids]
+        if whole := [form for form in known if len(forms[form]) == 1]:
+            return min(whole, key=forms.__getitem__)  # a vocabulary starts with its commonest
+        if language == "de":  # its nouns have a capital
+            return min(known[:2], key=lambda form: len(forms[form]), default=small)
+        return small
+
+    def _ordinary(self, sentence: str, language: str) -> str:
+        """A sentence in capitals as it is usually written, since models garble capitals."""
+        if sum(map(str.isupper, sentence)) <= CAPITALS_SHARE * sum(map(str.isalpha, sentence)):
+            return sentence
+        usual = _LETTERS.sub(lambda word: self._usual_case(word[0], language), sentence)
+        start = next(at for at, letter in enumerate(sentence, 1) if letter.isupper())
+        return sentence[:start] + usual[start:]
 
     def _parts(self, text: str, source: str) -> list[list[str]]:
         parts = []
         for sentence in split_sentences(text, primary(source)) or [text]:
-            tokens = self._tokenizer.tokenize(sentence)
+            tokens = self._tokenizer.tokenize(self._ordinary(sentence, primary(source)))
             while len(tokens) > LONGEST_SOURCE:
                 ends = range(LONGEST_SOURCE, LONGEST_SOURCE // 2, -1)
                 commas = (end for end in ends if tokens[end - 1][-1] in ",;\u3001\uff0c")
@@ -214,6 +250,8 @@ class LocalTranslator:
                 beam_size=self.beams,
                 max_batch_size=min(SENTENCES_PER_CORE, -(-len(batch) // cpu_count())),
                 max_decoding_length=skipped + longest,
+                # For a character that it lacks, NLLB would write a gap and not another word.
+                disable_unk=self._is_nllb and primary(target) in _UNSPACED,
             )
             for part, result in zip(batch, results, strict=True):
                 written[part] = result.hypotheses[0][skipped:]
@@ -224,7 +262,8 @@ class LocalTranslator:
             for part in sentences:
                 limit = output_limit(len(part)) if room is None else min(room, LONGEST_OUTPUT)
                 ids = tokenizer.convert_tokens_to_ids(written[part][:limit])
-                pieces.append(tokenizer.decode(ids, skip_special_tokens=True).strip())
+                text = tokenizer.decode(ids, skip_special_tokens=True)
+                pieces.append(_TARGET_TAG.sub("", text).strip())  # a group model may write >>eng<<
                 is_cut_off |= len(written[part]) >= limit
                 room = room and room - len(ids)
             return {"text": gap.join(pieces).strip(), "cut_off": is_cut_off}
@@ -232,9 +271,15 @@ class LocalTranslator:
         return list(map(joined, parts))
 
 
-def one_model_for(languages: Iterable[str]) -> str:
+def family_for(languages: Iterable[str]) -> Sequence[str]:
     known = FAIRSEQ_LANGUAGE_CODES["m2m100"]
-    return MULTILINGUAL if all(short_code(language) in known for language in languages) else WIDEST
+    return M2M100 if all(short_code(language) in known for language in languages) else NLLB
+
+
+def _one_model_for(languages: set[str]) -> str:
+    if family_for(languages) == NLLB and "zh" in map(primary, languages):
+        return "--endpoint and a model that knows them all, since NLLB lacks Chinese characters"
+    return f"--model {family_for(languages)[0]}"
 
 
 class Router:
@@ -252,9 +297,10 @@ class Router:
         if self._model:
             return [self._model]
         pair = short_code(source), short_code(target)
+        models = list(family_for(pair))
         if opus := OPUS_MODELS.get(pair, "-".join(pair)):
-            return [f"Helsinki-NLP/opus-mt-{opus}", one_model_for(pair)]
-        return [one_model_for(pair)]
+            models.insert(1 if pair in WEAK_IN_OPUS else 0, f"Helsinki-NLP/opus-mt-{opus}")
+        return models
 
     def _choose(self, source: str, target: str) -> str:
         models = self.candidates(source, target)
@@ -282,8 +328,8 @@ class Router:
         if len({model for (source, _), model in self._announced.items() if source != "en"}) > 1:
             log.warn(
                 "languages get different translators, so a difference between them may be the "
-                "translators'. For one model for all, add --model "
-                f"{one_model_for(chain.from_iterable(self._announced))}.",
+                "translators'. For one model for all, add "
+                f"{_one_model_for(set(chain.from_iterable(self._announced)))}.",
                 kind="different translators",
             )
 
@@ -295,7 +341,7 @@ class Router:
         self._announced |= dict.fromkeys(pairs, model)
         if size != 0:
             notes.append(f"{hub.size_in_words(size)} to download" if size else "to download")
-        if model == WIDEST:
+        if model in NLLB:
             notes.append("for non-commercial use only")
         first_choices = {self.candidates(*pair)[0] for pair in pairs}
         notes += [f"{absent} cannot be had" for absent in sorted(first_choices - {model})]

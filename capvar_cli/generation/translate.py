@@ -13,7 +13,7 @@ from capvar_cli.engine.cache import content_key
 from capvar_cli.engine.stage import Result
 from capvar_cli.errors import BadRecordError, ModelAbsentError, UsageError
 from capvar_cli.generation import faults
-from capvar_cli.generation.endpoint import Endpoint, EndpointSettings
+from capvar_cli.generation.endpoint import Endpoint, EndpointSettings, needs_room
 from capvar_cli.generation.stage import GenerationStage
 from capvar_cli.models.hub import check_model_name, model_identity, signed_name
 from capvar_cli.records import fields, log
@@ -106,7 +106,8 @@ class TranslateStage(GenerationStage[Job]):
         with suppress(BadRecordError):  # `task` meets the same fault, and reports it
             if self.source and not record.get("lang") and self._takes(record):
                 is_auto = self.source == "auto"
-                if language := detect_language(fields.text_of(record)) if is_auto else self.source:
+                language = detect_language(fields.plain_field(record)) if is_auto else self.source
+                if language:
                     record = updated(record, lang=language)
                     if is_auto:
                         log.count(f"detected as {language}")
@@ -176,7 +177,7 @@ class TranslateStage(GenerationStage[Job]):
         for record in () if self._endpoint else filter(self._takes, records):
             with suppress(BadRecordError):  # `task` meets the same fault, and reports it
                 languages = self._languages(record)
-                if languages and self._needs_model(fields.text_of(record), languages):
+                if languages and self._needs_model(fields.plain_field(record), languages):
                     paths[languages] = None
         if paths:
             self._router.announce(paths)
@@ -184,7 +185,7 @@ class TranslateStage(GenerationStage[Job]):
     def task(self, record: Record) -> Job | None:
         if not self._takes(record) or fields.is_translated(record, self._field):
             return None
-        text, languages = " ".join(fields.text_of(record).split()), self._languages(record)
+        text, languages = " ".join(fields.plain_field(record).split()), self._languages(record)
         if languages is None:
             if not record.get("lang") and self.source == "auto" and any(map(str.isalpha, text)):
                 raise BadRecordError("the language cannot be detected. Set `lang`, or use --from.")
@@ -211,6 +212,9 @@ class TranslateStage(GenerationStage[Job]):
             how = [list(map(model_identity, task.models)), self.precision, self.beams]
             how += filter(None, [self.max_tokens])
         return content_key(self.name, task.text, task.languages, how)
+
+    def is_stale(self, result: Record) -> bool:
+        return bool(self.server) and not self.max_tokens and any(map(needs_room, result["legs"]))
 
     def _settings_for(
         self, models: Sequence[str], languages: Sequence[str], dropped: Sequence[str]

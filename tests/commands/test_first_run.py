@@ -57,7 +57,9 @@ def test_the_readmes_first_pipeline_runs_from_a_wheel_with_the_default_models(tm
     marian, _ = tiny_marian(tmp_path / "marian", words=WORDS)
     (tmp_path / "marian/model.safetensors").unlink()  # Opus-MT's weights come as .bin
     torch.save(marian.state_dict(), tmp_path / "marian/pytorch_model.bin")
-    models |= {f"Helsinki-NLP/opus-mt-{code}-en": tmp_path / "marian" for code in ("de", "ja")}
+    models |= dict.fromkeys(
+        ("Helsinki-NLP/opus-mt-de-en", "facebook/m2m100_1.2B"), tmp_path / "marian"
+    )
 
     pipeline = re.search(r"```sh\n(.*?)\n```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     pipeline = re.sub(r"capvar (union|coverage)", r"\g<0> --keep-flagged", pipeline)

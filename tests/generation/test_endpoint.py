@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import pytest
 from helpers import CAPVAR, capvar, jsonl
+from PIL import Image
 from server import answer, asked, failure, scripted
 
 import capvar_cli
@@ -266,6 +267,91 @@ def test_a_refused_parameter_is_dropped_once_and_leaves_the_signature(
     assert all((other in sent) == (other != name) for other in ("seed", "temperature", "top_k"))
 
 
+def quota(period, seconds):
+    violation = {"quotaId": f"GenerateRequestsPer{period}PerProjectPerModel-FreeTier"}
+    details = [
+        {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [violation]},
+        {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{int(seconds)}s"},
+    ]
+    error = {"code": 429, "message": "You exceeded your current quota.", "details": details}
+    return 429, {}, [{"error": {**error, "status": "RESOURCE_EXHAUSTED"}}]
+
+
+def test_geminis_free_tier_is_waited_for_however_many_ask_at_once():
+    served, lock = [], threading.Lock()
+
+    def two_in_each_window(request):
+        with lock:
+            if len(served) > 1 and (left := served[-2] + 0.9 - time.monotonic()) > 0:
+                return quota("Minute", left)
+            served.append(time.monotonic())
+        return english(request)
+
+    with scripted(two_in_each_window) as server:
+        records = translate(server, TEXTS[:8], retries=1)
+    assert [record.get("text_en") for record in records] == [
+        f"A dog with {n} balls" for n in range(1, 9)
+    ]
+
+
+def reasoner(thought, context=10**6):
+    """It thinks for 3,000 tokens, and `thought` is what shows of that where it is cut off."""
+
+    def script(request):
+        limit = request.get("max_tokens", context)
+        if limit > context:
+            return failure(400, f"This model's maximum context length is {context} tokens.")
+        return english(request) if limit > 3000 else answer(thought, "length")
+
+    return script
+
+
+@pytest.mark.parametrize("thought", [None, "<think>The user wants", "A dog wi"])
+def test_a_reasoning_model_gets_room_and_is_cut_off_only_once(thought):
+    with scripted(reasoner(thought)) as server:
+        assert_all_translated(translate(server, TEXTS, workers=1))
+        assert_all_translated(translate(server, TEXTS))
+    assert len(server.requests) == 41
+
+
+def test_a_server_with_a_short_context_sets_the_limit_itself():
+    with scripted(reasoner("", context=8192)) as server:
+        assert_all_translated(translate(server, TEXTS, workers=1))
+    assert len(server.requests) == 42
+
+
+def test_no_room_is_given_to_a_loop_or_past_the_users_limit():
+    with scripted(reasoner("A dog and a ball, " * 9)) as server:
+        assert "loop" in translate(server, TEXTS[:1])[0]["flags"]
+    with scripted(reasoner("")) as other:
+        assert "--max-tokens" in translate(other, TEXTS[:1], max_tokens=50)[0]["error"]
+    assert len(server.requests) == len(other.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        failure(400, "System role not supported"),
+        gemini("Developer instruction is not enabled for models/gemma-3-27b-it"),
+        failure(400, "Unsupported value: 'messages[0].role' does not support 'system'."),
+        failure(500, "Conversation roles must alternate user/assistant/user/assistant/..."),
+    ],
+    ids=["vllm", "gemini", "openai", "llama.cpp"],
+)
+def test_without_a_system_role_the_prompt_goes_into_the_request(refusal, tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    with scripted(lambda r: refusal if len(r["messages"]) > 1 else "A dog with balls") as server:
+        records = translate(server, TEXTS[:3])
+        records += capvar_cli.caption(tmp_path / "a.png", endpoint=server.url, model="m")
+    assert len(server.requests) == 4 + 2
+    assert all("|dropped:system" in str(record["made_by"]) for record in records)
+    for refused, folded in (server.requests[:2], server.requests[4:]):
+        assert (
+            asked(folded).split() == f"{refused['messages'][0]['content']} {asked(refused)}".split()
+        )
+    assert server.requests[-1]["messages"][0]["content"][0]["type"] == "image_url"
+
+
 def test_a_limit_that_is_too_high_is_not_dropped():
     too_high = failure(400, "max_tokens is too large: 5000", param="max_tokens")
     with scripted(in_turn(too_high)) as server:
@@ -293,6 +379,7 @@ def test_added_parameters_are_sent_and_have_their_own_cache_entries():
         (gemini("API key not valid. Please pass a valid API key."), "refuses the key"),
         (failure(403, "Permission denied"), "refuses the key"),
         (failure(400, "Your credit balance is too low"), "no credit left"),
+        (quota("Day", 20), "no quota left today"),
         (failure(400, "m is not a valid model ID"), "Check --endpoint and --model"),
     ],
 )

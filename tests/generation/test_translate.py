@@ -1,5 +1,8 @@
+import re
+
 import pytest
 import tiny_models
+import torch
 from helpers import EXAMPLES, capvar, shell
 from hub import loopback_hub
 from server import asked, scripted
@@ -50,7 +53,65 @@ def test_marian_with_several_targets_gets_its_mark(tmp_path):
     model, tokenizer = tiny_models.tiny_marian(tmp_path, [">>fra<<", ">>spa<<"])
     expected = [generated(model, tokenizer, f">>{code}<<Katze", 1) for code in ("fra", "spa")]
     found = [exact(tmp_path, "Katze", "de", to=tag)[f"text_{tag}"] for tag in ("fr", "es")]
-    assert found == expected and found[0] != found[1]
+    unmarked = [" ".join(re.sub(">>...<<", "", text).split()) for text in expected]
+    assert found == unmarked and found[0] != found[1]
+
+
+def test_a_group_models_own_mark_is_left_out(tmp_path):
+    model, tokenizer = tiny_models.tiny_marian(tmp_path, [">>eng<<"])
+    for bias in range(0, 40, 2):  # until it writes the mark among its words
+        model.final_logits_bias[0, tokenizer.convert_tokens_to_ids(">>eng<<")] = bias
+        if ">>eng<<" in (written := generated(model, tokenizer, f">>eng<<{GERMAN[0]}", 1)):
+            break
+    model.save_pretrained(tmp_path)
+    words = written.replace(">>eng<<", "").split()
+    assert ">>eng<<" in written and words
+    assert exact(tmp_path, GERMAN[0], "de")["text_en"].split() == words
+
+
+@pytest.mark.parametrize("is_tied", [True, False])
+def test_a_stored_output_layer_counts_only_where_the_config_unties_it(tmp_path, is_tied):
+    """As in tc-big's files, whose own layer was never trained."""
+    model, tokenizer = tiny_models.tiny_marian(tmp_path)
+    with_embeddings = generated(model, tokenizer, GERMAN[0])
+    model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
+    with_own_layer = generated(model, tokenizer, GERMAN[0])
+    (tmp_path / "model.safetensors").unlink()
+    torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
+    model.config.tie_word_embeddings = is_tied
+    model.config.save_pretrained(tmp_path)
+    expected = with_embeddings if is_tied else with_own_layer
+    assert exact(tmp_path, GERMAN[0], "de")["text_en"].split() == expected.split()
+    assert with_embeddings != with_own_layer
+
+
+def test_capitals_are_translated_as_their_ordinary_form(tmp_path):
+    texts = {
+        "fr": "Un chat dort à Paris. Il rêve des USA.",
+        "de": "Ein müder Hund liegt am Steg.",
+        "tr": "İki kırmızı kedi uyuyor.",
+        "ru": "Кошка спит.",
+    }
+    words = re.findall(r"\w+", " ".join(texts.values()))
+    tiny_models.tiny_marian(tmp_path, words=[*words, *" ".join(texts.values()).split()])
+    for language, text in texts.items():
+        capitals = (text.replace("i", "İ") if language == "tr" else text).upper()
+        loud, usual = (exact(tmp_path, one, language) for one in (capitals, text))
+        assert (loud["text"], loud["text_en"]) == (capitals, usual["text_en"])
+
+
+def test_nllb_refuses_a_text_whose_character_it_would_drop(tmp_path):
+    tiny_models.tiny_nllb(tmp_path)
+    known = "猫寝窓外雪駅前赤止"
+    assert "text_en" in exact(tmp_path, known, "zh")
+    assert "lacks the characters 鸡." in exact(tmp_path, f"{known}鸡", "zh")["error"]
+
+
+def test_a_list_is_translated_as_its_sentences():
+    with scripted(lambda _: "A dog. A ball.") as server:
+        records = [{"lang": "de", "text": "- **Ein Hund**\n- Ein Ball"}]
+        translate(records, endpoint=server.url, model="scripted")
+    assert asked(server.requests[0]) == "Ein Hund. Ein Ball."
 
 
 @pytest.mark.parametrize(
@@ -96,7 +157,7 @@ def test_a_model_that_runs_on_is_capped_and_flagged(marian):
         assert "cut-off" in record["flags"]
 
 
-def test_every_spelling_of_japanese_gets_opus_mt_ja_en(marian, tmp_path):
+def test_without_m2m100_every_spelling_of_japanese_gets_opus_mt_ja_en(marian, tmp_path):
     records = [
         {"lang": tag, "text": "駅の前に赤いバスが止まっている。"} for tag in ("ja", "jpn", "ja-JP")
     ]

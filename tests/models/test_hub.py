@@ -15,7 +15,7 @@ from capvar_cli.generation import local_translator as routing
 from capvar_cli.generation.caption import SHIPPED_PROMPTS
 
 GERMAN = {"lang": "de", "text": "Ein Boot liegt am Steg."}
-OPUS_GERMAN = "Helsinki-NLP/opus-mt-de-en"
+OPUS_GERMAN, M2M100 = "Helsinki-NLP/opus-mt-de-en", "facebook/m2m100_1.2B"
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def translators(tmp_path_factory):
     folder = tmp_path_factory.mktemp("translators")
     tiny_models.tiny_marian(folder / "marian")
     tiny_models.tiny_m2m100(folder / "m2m")
-    return {OPUS_GERMAN: folder / "marian", routing.MULTILINGUAL: folder / "m2m"}
+    return {OPUS_GERMAN: folder / "marian", M2M100: folder / "m2m"}
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_captioner_too_large_for_the_machine_is_refused_from_its_config(tmp_pa
 
 
 def test_the_plan_comes_before_the_work_and_nothing_is_fetched_twice(translators, tmp_path):
-    late = [{"lang": "hi", "text": "एक लाल कार"}, {"lang": "fa", "text": "Katze"}]
+    late = [{"lang": "hi", "text": "एक लाल कार"}, {"lang": "nl", "text": "Katze"}]
     capvar("import", "-o", tmp_path / "in.jsonl", stdin=[GERMAN] * 1100 + late)
     with loopback_hub(translators, tmp_path) as hub:
         result = capvar("translate", tmp_path / "in.jsonl", env=hub.env)
@@ -112,10 +112,10 @@ def test_the_plan_comes_before_the_work_and_nothing_is_fetched_twice(translators
         again = capvar("translate", tmp_path / "in.jsonl", "--precision", "float32", env=hub.env)
     plan = result.stderr.partition("converting")[0]
     assert f"German to English: {OPUS_GERMAN} (1 MB to download)" in plan
-    assert f"Hindi to English, Persian to English: {routing.MULTILINGUAL} (1 MB" in plan
-    assert "opus-mt-hi-en cannot be had" in plan and "to download in all" in plan
-    assert f"For one model for all, add --model {routing.MULTILINGUAL}" in plan
-    assert f"model:{routing.MULTILINGUAL}@" in result.records[-1]["made_by"]["translate"]
+    assert f"Hindi to English, Dutch to English: {M2M100} (1 MB" in plan
+    assert "opus-mt-nl-en cannot be had" in plan and "to download in all" in plan
+    assert f"For one model for all, add --model {M2M100}" in plan
+    assert f"model:{M2M100}@" in result.records[-1]["made_by"]["translate"]
     assert hub.downloads == fetched and max(fetched.values()) == 1
     assert "download" not in again.stderr
 
@@ -126,9 +126,21 @@ def test_every_shipped_language_has_a_listed_route_in_both_directions():
     assert set(routing.OPUS_MODELS) == {p for code in codes for p in ((code, "en"), ("en", code))}
     candidates = routing.Router(None, "int8", None, "cpu").candidates
     first = {code: candidates(code, "en")[0] for code in languages}
-    assert {code for code in languages if first[code] == routing.WIDEST} == {"te", "mi", "quz"}
+    assert {code for code in languages if "nllb" in first[code]} == {"te", "mi", "quz"}
     assert first["fil"].endswith("opus-mt-tl-en")
-    assert candidates("en", "ja") == [routing.MULTILINGUAL]
+    assert {code for code in languages if first[code] == M2M100} == set(
+        "bn fa hi ja ko sw th vi".split()
+    )
+    assert candidates("en", "ja") == [M2M100, "facebook/m2m100_418M"]
+
+
+def test_nllb_is_never_recommended_for_chinese(translators, tmp_path):
+    tiny_models.tiny_nllb(tmp_path / "nllb")
+    models = {**translators, "facebook/nllb-200-distilled-1.3B": tmp_path / "nllb"}
+    records = [{"lang": "te", "text": "Katze"}, {"lang": "zh", "text": "猫"}]
+    with loopback_hub(models, tmp_path) as hub:
+        stderr = capvar("translate", stdin=records, env=hub.env).stderr
+    assert "non-commercial" in stderr and "For one model for all, add --endpoint" in stderr
 
 
 def test_a_language_without_any_translator_names_the_ways_out(tmp_path):
