@@ -30,7 +30,7 @@ def bound(row: dict) -> float:
 
 def floors_of(rows: list[dict], sets: dict[str, float]) -> dict[str, dict]:
     own, *others = (
-        {(row["measure"], row["set"]): row for row in capvar.compare(rows, baseline=group)}
+        {(r["measure"], r["set"]): r for r in capvar.compare(rows, baseline=group, quiet=True)}
         for group in (None, "en", "zh")
     )
     floors = {}

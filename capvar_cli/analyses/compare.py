@@ -101,8 +101,7 @@ def _length_warning(lengths: dict[str, float]) -> str | None:
     return (
         f"The groups differ in length ({shortest} has {lengths[shortest]:.1f} words a caption, "
         f"{longest} has {lengths[longest]:.1f}), and length alone can make a gain. Read the "
-        "gain at equal length. Other controls are `capvar coverage --match-length` "
-        "and `capvar translate --via`."
+        "gain at equal length, or use `capvar coverage --match-length`."
     )
 
 

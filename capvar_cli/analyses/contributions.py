@@ -26,6 +26,7 @@ from capvar_cli.render.document import (
     Document,
     Gallery,
     Line,
+    Link,
     Number,
     Table,
     estimate,
@@ -257,6 +258,12 @@ def _verdict(row: ContributionRow) -> str:
     return f"{gain}. The verdict of `compare` on it is `{row['verdict']}`{floor}."
 
 
+def _link(row: ContributionRow, text: str) -> Link:
+    """To the images in which the group that leads mentions the concept."""
+    group = "" if row["more_in"] in (None, OTHERS) else str(row["more_in"])
+    return Link(text, concept=row["concept"], group=group)
+
+
 def _starred(row: ContributionRow) -> str:
     return f"{row['concept']}*" if _is_clear(row) else row["concept"]
 
@@ -280,12 +287,13 @@ def _added_by(rows: Sequence[ContributionRow]) -> dict[str, list[ContributionRow
 
 
 def _line(row: ContributionRow) -> Line:
+    name = _starred(row)
     return {
-        row["level"].capitalize(): _starred(row),
+        row["level"].capitalize(): _link(row, name) if row["level"] == "concept" else name,
         "Adds": estimate(row, "contribution", "", "+z.3f"),
         "Of the gain": Number(row["share"], "z.0%"),
         "More in": row["more_in"] or "",
-        "Example image": row["examples"][:1],
+        "Example image": [Link(image, image=image) for image in row["examples"][:1]],
     }
 
 
@@ -307,9 +315,13 @@ def _gallery(group: str, led: Sequence[ContributionRow], groups: Iterable[str]) 
         rates = ", ".join(f"{side} {100 * rate:.1f}" for side, rate in row["rates"].items())
         adds = estimate(row, "contribution", "", "+.3f")
         note = f"Mentions in 100 captions: {rates}. It adds {adds} an image."
-        name = row["concept"] if _is_clear(row) else f"{row['concept']} (may be chance)"
-        cards = [Card(image, image=image, groups=shown) for image in row["examples"]]
-        inner.append(Gallery(name, cards, note, is_open=True))
+        name = row["concept"] if _is_clear(row) else f"{row['concept']} (not clear)"
+        cards = [
+            Card(image, image=image, groups=shown, concept=row["concept"])
+            for image in row["examples"]
+        ]
+        link = _link(row, f"All images where {group} mentions {row['concept']}")
+        inner.append(Gallery(name, cards, note, is_open=True, link=link))
     return Gallery(title, inner=inner)
 
 
@@ -326,8 +338,8 @@ def _headline(
     if parts:
         yield f"Most clearly, {'; '.join(parts[:3])}."
     else:
-        unit, images = unit_of(overall[0]), overall[0]["images"]
-        yield f"No single concept of any {unit} adds clearly to the gain, on {images:,} images."
+        unit, images = unit_of(overall[0]), log.counted(overall[0]["images"], "images")
+        yield f"No single concept of any {unit} adds clearly to the gain, on {images}."
     shares = [
         f"{row['concept']} ({row['share']:.0%})"
         for row in _of_level(overall, "kind")
@@ -352,8 +364,12 @@ def contributions_document(rows: Sequence[ContributionRow]) -> Document:
     last, unit, added = rows[-1], unit_of(rows[0]), _added_by(rows)
     overall = [row for row in rows if row["set"] == last["set"]]  # the widest subject comes last
     groups = sorted({group for row in rows for group in row["groups"]})
+    leads = [row for led in added.values() for row in led]
     by_group: list[Line] = [
-        {unit.capitalize(): group, "What it mentions more": [*map(_starred, led[:NAMED])]}
+        {
+            unit.capitalize(): group,
+            "What it mentions more": [_link(r, _starred(r)) for r in led[:NAMED]],
+        }
         for group, led in added.items()
     ]
     by_pair: list[Line] = [
@@ -363,7 +379,8 @@ def contributions_document(rows: Sequence[ContributionRow]) -> Document:
     ]
     return Document(
         f"Which {unit} adds what?",
-        [*_headline(overall, (row for led in added.values() for row in led))],
+        [*_headline(overall, leads)],
+        links=[_link(row, row["concept"]) for row in leads if _is_clear(row)],
         findings=[_verdict(last)] if _clears_floor(last) else [],
         tables=[
             Table("The gain, by kind", [*map(_line, _of_level(overall, "kind"))]),

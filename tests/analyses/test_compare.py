@@ -107,7 +107,7 @@ def test_groups_that_differ_in_length_draw_a_warning():
     ]
     pipeline = "capvar union --merge exact | capvar coverage --group source --measure objects"
     result = shell(pipeline + " | capvar compare", records)
-    assert "--match-length" in result.stderr and "translate --via" in result.stderr
+    assert "--match-length" in result.stderr
     assert keyed(result.records, "set", "measure")["mixed", "objects"]["flags"] == ["length-gap"]
 
 

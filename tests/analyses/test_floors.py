@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 import pytest
-from helpers import PUBLIC_DATA, keyed, parsed
+from helpers import keyed, parsed
 from scipy import stats
 
 import capvar_cli as api
@@ -217,8 +217,8 @@ def dealt(records):
 
 @pytest.mark.slow
 @pytest.mark.realdata
-def test_peoples_translations_give_nothing_and_native_chinese_does():
-    records = api.parse_sg(PUBLIC_DATA / "parallel" / "flickr8k-zh.jsonl.gz")
+def test_peoples_translations_give_nothing_and_native_chinese_does(data):
+    records = api.parse_sg(data / "parallel" / "flickr8k-zh.jsonl.gz")
     for texts, expected in (
         (dealt(records), set()),
         ([record for record in records if record["source"] != "native"], set()),
