@@ -12,9 +12,8 @@ from pathlib import Path
 import capvar_cli as capvar
 from capvar_cli.analyses.floors import REFERENCE, in_percent, judged_prefix
 
-# Another sample of this size differs from this one with √2 times its error. So four errors are
-# 2.8 of that, which about one sample in 400 exceeds.
-ERRORS = 4
+# Standard errors. Held-out images stay under this margin (benchmarks/floors.py).
+ERRORS = 3
 # Too few of these captions quote or have a tone to give an error, so a gain must double the level.
 RARE, DOUBLE = ("quoted", "tone"), 100.0
 # They count words alike, and a gain in one of them comes from few images, so they share a floor.
