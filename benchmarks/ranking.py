@@ -1,7 +1,7 @@
-"""`rank` against people's ratings and against padding, and on CompreCap and SmolVLM."""
+"""`rank` against people's ratings, and against texts that are padded, half invented or wrong."""
 
-import json
 import random
+import re
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
@@ -13,12 +13,30 @@ import capvar_cli as capvar
 
 FILLER = "Overall, the image captures a pleasant moment, with a calm atmosphere and soft lighting."
 COMMON = "There is a man, a woman, a table, a tree, a building, a street, the sky and some grass."
-SMOLVLM_IMAGES, SMOLVLM_TOKENS = 200, 48
+COLOURS = "black red white blue brown green yellow purple orange gray pink".split()
+COUNTS = "two four three six five".split()
+IMAGES, GROUNDED_IMAGES = 200, 50
+
+
+def swapped(text: str) -> str:
+    """With each colour and each count as another."""
+    for words in (COLOURS, COUNTS):
+        following = dict(zip(words, [*words[1:], words[0]], strict=True))
+        pattern = re.compile(rf"\b({'|'.join(words)})\b", re.IGNORECASE)
+        text = pattern.sub(lambda found, then=following: then[found[0].lower()], text)
+    return text
 
 
 def unions(records: list[dict], images: Path | None = None) -> list[dict]:
     graphs = capvar.parse_sg(records, quiet=True)
     return capvar.union(capvar.ground(graphs, images=images) if images else graphs, quiet=True)
+
+
+def show_rows(title: str, rows: list[dict]) -> None:
+    print(f"{title:36}rank   score  precision  recall")
+    for row in (row for row in rows if row["rank"]):
+        figures = f"{row['rank']:4}{row['score']:8.3f}{row['precision']:11.3f}{row['recall']:8.3f}"
+        print(f"  {row['group']:34}{figures}", flush=True)
 
 
 def thumb(data: Path) -> None:
@@ -29,62 +47,46 @@ def thumb(data: Path) -> None:
         for image, listed in {record["image"]: record["references"] for record in rated}.items()
         for text in listed
     ]
-    ratings = defaultdict(list)
-    for record in rated:
-        ratings[record["source"]].append(record["human_recall"])
-    rows = capvar.rank(unions(texts + references), reference="references", quiet=True)
-    print(f"{'THumB':14}rank  recall  net recall  people's rating of recall")
-    for row in rows[:-1]:
-        figures = f"{row['rank']:4}{row['recall']:8.3f}{row['net_recall']:12.3f}"
-        print(f"{row['group']:14}{figures}{fmean(ratings[row['group']]):8.3f}")
-    models = [row["group"] for row in rows[:-1] if row["group"] != "Human"]
-    print(
-        "the models are in people's order:",
-        models == sorted(models, key=lambda m: -fmean(ratings[m])),
-    )
-    padding(texts, references)
+    show_rows("THumB", capvar.rank(unions(texts + references), reference="references", quiet=True))
+    for source in dict.fromkeys(record["source"] for record in rated):
+        rating = fmean(record["human"] for record in rated if record["source"] == source)
+        print(f"  people's rating of {source}: {rating:.2f}")
 
 
-def padding(texts: list[dict], references: list[dict]) -> None:
-    """One model's texts, padded in four ways, beside the unchanged ones."""
-    plain, rng = [text for text in texts if text["source"] == "Unified-VLP"], random.Random(0)
-    additions = {
-        "said three times": lambda text: f"{text} {text}",
-        "with filler": lambda _: FILLER,
-        "with common objects": lambda _: COMMON,
-        "with other images' captions": lambda _: " ".join(t["text"] for t in rng.sample(plain, 2)),
-    }
-    print(f"{'':44}  rank  recall  net recall (the plain texts, then the padded)")
-    for name, added in additions.items():
-        padded = [r | {"source": name, "text": f"{r['text']} {added(r['text'])}"} for r in plain]
-        found = unions(texts + references + padded)
-        for reference in ("references", None):
-            rows = {r["group"]: r for r in capvar.rank(found, reference=reference, quiet=True)}
-            figures = (
-                f"{rows['Unified-VLP'][field]:.3g} {rows[name][field]:.3g}"
-                for field in ("rank", "recall", "net_recall")
-            )
-            print(f"{name:30}{reference or 'no reference':14}", *figures, sep="  ")
+def writers(human: list[dict]) -> list[dict]:
+    """An image's first two captions make the groups, and its other three are the references."""
+    by_image, rng, records = defaultdict(list), random.Random(0), []
+    for record in human:
+        by_image[record["image"]].append(record["text"].rstrip(" .") + ".")
+    for image, (first, second, *references) in by_image.items():
+        one, two = (
+            own[0] for own in rng.sample([o for o in by_image.values() if first not in o], 2)
+        )
+        texts = {
+            "one caption": first,
+            "two captions": f"{first} {second}",
+            "said three times": f"{first} {first} {first}",
+            "with filler": f"{first} {FILLER}",
+            "with common objects": f"{first} {COMMON}",
+            "with another image's caption": f"{first} {one}",
+            "two, and two of other images": f"{first} {second} {one} {two}",
+            "colours and counts swapped": swapped(first),
+            "another image's caption": one,
+        }
+        sources = [*texts.items(), *(("references", text) for text in references)]
+        records += [{"image": image, "source": source, "text": text} for source, text in sources]
+    return records
 
 
-def comprecap(data: Path) -> None:
-    records = [
-        {"image": image, "source": path.stem, "text": text}
-        for path in sorted((data / "long" / "comprecap").glob("*.json"))
-        for image, text in json.loads(path.read_bytes()).items()
-    ]
-    print(capvar.rank(unions(records), format="table"))
-
-
-def smolvlm(data: Path) -> None:
-    human, folder = flickr8k(data, "test", SMOLVLM_IMAGES), data / "flickr8k" / "images"
-    images = [{"image": image} for image in dict.fromkeys(record["image"] for record in human)]
-    generated = capvar.caption(images, images=folder, max_tokens=SMOLVLM_TOKENS)
-    print(capvar.rank(unions(human + generated, folder), reference="human", format="table"))
+def flickr(data: Path) -> None:
+    found = unions(writers(flickr8k(data, "test", IMAGES)))
+    show_rows("Flickr8k, by references", capvar.rank(found, reference="references", quiet=True))
+    found = unions(writers(flickr8k(data, "test", GROUNDED_IMAGES)), data / "flickr8k" / "images")
+    show_rows("by the image", capvar.rank(found, quiet=True))
+    show_rows("by both", capvar.rank(found, reference="references", quiet=True))
 
 
 if __name__ == "__main__":
     folder = data_folder(__doc__)
     thumb(folder)
-    comprecap(folder)
-    smolvlm(folder)
+    flickr(folder)

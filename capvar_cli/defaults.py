@@ -22,3 +22,4 @@ MAX_SETS = 200
 
 GROUNDING_MODEL = "google/siglip2-base-patch16-224"
 MIN_SUPPORT = 0.5
+ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"

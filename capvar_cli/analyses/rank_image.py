@@ -1,206 +1,258 @@
-"""What each group's texts say about one image, against the other groups'."""
+"""One text against the witnesses of its image: references, the picture itself, and facts.
 
-import random
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from copy import copy
-from functools import cached_property
+No rival's text is seen here, so nothing that one group writes can change another's figures.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import permutations
 from typing import NamedTuple
 
-import numpy as np
-
+from capvar_cli.graphs.graph import PARTS, Graph, bare_name, make_graph
 from capvar_cli.graphs.ground import support_of
-from capvar_cli.graphs.names import NO_THINGS, object_lemma
-from capvar_cli.graphs.store import Image
+from capvar_cli.graphs.merger import Merger
+from capvar_cli.graphs.names import (
+    attribute_lemma,
+    colours,
+    describe_different_things,
+    object_lemma,
+    predicate_parts,
+    usual_senses,
+)
+from capvar_cli.graphs.store import Element
 from capvar_cli.records.fields import is_translated, lookup
+from capvar_cli.records.kinds import Verdict
 from capvar_cli.records.record import Record
-from capvar_cli.statistics.inference import Array, divide
+from capvar_cli.text import wordnet
+from capvar_cli.text.plain import plain_text
 from capvar_cli.text.words import words_of
 
+UNSEEN = "the image does not show it"
+DIFFERS = "a witness says otherwise"
+UNNAMED = "no witness names it"
+UNSAID = "no witness says so"
+# What a claim costs in precision, where a true one earns 1. Silence is weak evidence.
+COSTS = {UNSEEN: 1.0, DIFFERS: 2.0, UNNAMED: 0.3, UNSAID: 0.1}
+# A checklist is a sample of what is true, so its silence says still less.
+FACT_COSTS = COSTS | {UNNAMED: 0.05, UNSAID: 0.02}
+# A picture cannot list what was left out. Naming this many of its objects is a recall of a half.
+HALF_RECALL = 5
+BETA = 0.5  # of the F-score: precision counts twice as much as recall
+_OPPOSITE_PLACES = [
+    ({"on", "above"}, {"under"}),
+    ({"in front of"}, {"behind"}),
+    ({"in"}, {"outside", "outside of"}),
+]
 
-class Mention(NamedTuple):
-    thing: int
-    name: str  # in the text's own graph
-    lemma: str
+
+class Doubt(NamedTuple):
+    """A claim that is not borne out."""
+
+    name: str  # as `ball`, `red ball` or `ball on grass`
+    thing: str  # the text's name for what it is about
+    reason: str
     support: float | None
+
+
+@dataclass
+class Witnesses:
+    references: Sequence[Graph]
+    facts: Graph | None  # all of them in one
+    min_support: float | None  # None where the image was not asked
+
+    @property
+    def names(self) -> list[str]:
+        is_seen = self.min_support is not None
+        present = {"reference": self.references, "image": is_seen, "facts": self.facts}
+        return [name for name, witness in present.items() if witness]
 
 
 def parsed_text(caption: Record) -> str:
     text = lookup(caption, "text_en" if is_translated(caption) else "text")
-    return text if isinstance(text, str) else ""
+    return plain_text(text) if isinstance(text, str) else ""
 
 
-def head_of(lemma: str) -> str:
-    words = words_of(lemma.partition(" of ")[0])
-    return object_lemma(words[-1]) if words else lemma
+def head_of(name: str) -> str:
+    words = words_of(object_lemma(name).partition(" of ")[0])
+    return object_lemma(words[-1]) if words else name
 
 
-def _mentions(image: Image) -> tuple[list[list[Mention]], list[set[str]]]:
-    """Each text's mentions, and each thing's names.
-
-    A name counts once in a text, and namesakes are one thing, so that repeating adds nothing.
-    """
-    lemmas = [object_lemma(name) for name, *_ in image.elements("objects")]
-    things = {lemma: thing for thing, lemma in enumerate(dict.fromkeys(lemmas))}
-    is_shared = image.mentions["objects"].sum(0) > 1
-    names, texts = [{lemma} for lemma in things], []
-    for caption, own in zip(image.captions, image.names, strict=True):
-        found: dict[int, Mention] = {}
-        seen = set(NO_THINGS)
-        for column, name in sorted(own.items(), key=lambda p: (not is_shared[p[0]], p[1])):
-            if (lemma := object_lemma(name)) not in seen:
-                seen.add(lemma)
-                names[thing := things[lemmas[column]]].add(lemma)
-                found.setdefault(thing, Mention(thing, name, lemma, support_of(caption, name)))
-        texts.append(list(found.values()))
-    return texts, names
+def said_once(graph: Graph) -> Graph:
+    """Namesakes are one thing, so that repeating adds nothing. `dark red` is `red`."""
+    first: dict[str, str] = {}
+    names = {name: first.setdefault(object_lemma(name), name) for name in graph["objects"]}
+    return make_graph(
+        first.values(),
+        (
+            (names[owner], quality)
+            for owner, value in graph["attributes"]
+            for quality in sorted(colours([value])) or [attribute_lemma(value)]
+        ),
+        ((names[a], name, names[b]) for a, name, b in graph["relations"] if names[a] != names[b]),
+    )
 
 
-class Scene:
-    def __init__(self, image: Image, reference: str | None) -> None:
-        self.image, self._reference = image, reference
-        self.mentions, self._names = _mentions(image)
-        self.said = np.zeros((len(image.captions), len(self._names)))
-        for row, mentions in enumerate(self.mentions):
-            self.said[row, [mention.thing for mention in mentions]] = 1
-        self._take(image.members)
-
-    def _take(self, members: dict[str, list[int]]) -> "Scene":
-        self.members = members
-        self._shares = {group: self.said[rows].mean(0) for group, rows in members.items()}
-        self._total = np.sum([*self._shares.values()], axis=0)
-        # The weight that a text could reach at best, whichever group wrote it.
-        self._most = float((self._total - np.min([*self._shares.values()], axis=0)).sum())
-        return self
-
-    @cached_property
-    def rounds(self) -> list["Scene"]:
-        """Where groups judge each other, the texts are dealt so that each has as many in a round.
-
-        Otherwise a group with more texts would meet fewer of the others', and miss more often.
-        """
-        fewest, most = (pick(map(len, self.members.values())) for pick in (min, max))
-        if self._reference or fewest == most:
-            return [self]
-        decks = {group: self._shuffled(group) for group in self.members}
-        return [
-            copy(self)._take(
-                {
-                    group: [deck[at % len(deck)] for at in range(start, start + fewest)]
-                    for group, deck in decks.items()
-                }
-            )
-            for start in range(0, most, fewest)
-        ]
-
-    def _shuffled(self, group: str) -> list[int]:
-        """The group's rows, in an order that does not depend on the input's."""
-        rows = sorted(self.members[group], key=lambda row: [m.lemma for m in self.mentions[row]])
-        return random.Random(f"{self.image.id} {group}").sample(rows, len(rows))
-
-    def is_confirmed(self, group: str) -> Array:
-        """For each thing, whether another group names it."""
-        return np.asarray(self._total - self._shares[group] > 1e-9)
-
-    def weights(self, group: str) -> Array:
-        """For each of the group's texts (row) and each thing: how much there is to recall."""
-        own = self.said[self.members[group]]
-        if self._reference is None:
-            weights = (self._total - self._shares[group]).round(9)
-        elif self._reference == group:  # each text against the other references
-            weights = own.sum(0) - own
-        else:
-            weights = self._shares.get(self._reference, np.zeros(own.shape[1]))
-        return np.broadcast_to(weights, own.shape)
-
-    def worths(self, group: str) -> tuple[Array, Array]:
-        """As `weights`, but shares of a whole that is the same for all groups; and that whole.
-
-        Were it each group's own, a text could lower the others' shares by naming more.
-        """
-        weights = self.weights(group)
-        whole = weights.sum(1) if self._reference else np.full(len(weights), self._most)
-        return divide(weights, whole[:, None]), whole
-
-    def by_name(self, values: Array) -> Iterator[tuple[str, float]]:
-        """For each name, the largest value of a thing that goes by it."""
-        found: dict[str, float] = {}
-        for thing in np.flatnonzero(values > 0):
-            for name in self._names[thing]:
-                found[name] = max(found.get(name, 0), float(values[thing]))
-        return iter(found.items())
-
-    @cached_property
-    def words(self) -> list[list[str]]:
-        return [parsed_text(caption).split() for caption in self.image.captions]
-
-    @cached_property
-    def _shortest(self) -> float:
-        """The mean words of the tersest group that is ranked."""
-        means = (
-            np.mean([len(self.words[row]) for row in rows])
-            for group, rows in self.image.members.items()
-            if group != self._reference
-        )
-        return float(min(filter(None, means), default=np.inf))
-
-    def said_early(self, row: int) -> Array:
-        """As `said`, within as many words as the tersest group has."""
-        words, mentions = self.words[row], self.mentions[row]
-        if len(words) <= self._shortest:
-            return np.asarray(self.said[row])
-        cut = round(self._shortest)
-        early, late = (
-            set(map(object_lemma, words_of(" ".join(part).replace("'s", ""))))
-            for part in (words[:cut], words[cut:])
-        )
-        said = np.zeros(self.said.shape[1])
-        for mention in mentions:
-            head = head_of(mention.lemma)
-            # A name that the text does not spell is as likely to stand anywhere in it.
-            said[mention.thing] = 1 if head in early else 0 if head in late else cut / len(words)
-        return said
+def _in_words(element: Element) -> str:
+    return " ".join(element[::-1] if len(element) == 2 else element)
 
 
-class Habits:
-    """How each name fares over all images for one group, which tells a guess from a sighting."""
+def _are_opposite(predicate: str, other: str) -> bool:
+    places = predicate_parts(predicate)[1], predicate_parts(other)[1]
+    return any(
+        ("left" in a and "right" in b)
+        or any(a in up and b in down for up, down in _OPPOSITE_PLACES)
+        for a, b in permutations(places)
+    )
 
-    def __init__(self) -> None:
-        self._images = 0.0
-        self._worth: defaultdict[str, float] = defaultdict(float)
-        self._right: defaultdict[str, float] = defaultdict(float)
-        self._missed: defaultdict[str, float] = defaultdict(float)
-        self.alone: Counter[str] = Counter()
 
-    def add(self, scene: Scene, group: str) -> None:
-        rows, is_confirmed = scene.image.members[group], scene.is_confirmed(group)
-        if len(scene.image.members) > 1:
-            self.alone.update(
-                {m.lemma for row in rows for m in scene.mentions[row] if not is_confirmed[m.thing]}
-            )
-        for dealt in scene.rounds:
-            self._add_round(dealt, group, 1 / len(scene.rounds))
+def _differs(element: Element, known: Collection[Element]) -> bool:
+    """Whether the witnesses give its thing another colour, count or size, or the opposite place."""
+    if len(element) == 2:
+        thing, value = element
+        values = {other[1] for other in known if len(other) == 2 and other[0] == thing}
+        if value.isdigit():
+            return any(map(str.isdigit, values))
+        return describe_different_things({value}, values)
+    subject, predicate, target = element
+    others = (other[1] for other in known if other[::2] == (subject, target))
+    backwards = (predicate_parts(other[1]) for other in known if other[::2] == (target, subject))
+    is_reversed = predicate_parts(predicate) in backwards
+    is_mutual = predicate_parts(predicate)[1] in ("next to", "with")
+    return (is_reversed and not is_mutual) or any(_are_opposite(predicate, p) for p in others)
 
-    def _add_round(self, scene: Scene, group: str, weight: float) -> None:
-        worths, whole = scene.worths(group)
-        if not (counts := whole > 0).any():
+
+def _most_specific(names: Sequence[str]) -> Iterator[str]:
+    """`dog`, `hound` and `animal` are one object."""
+    senses = {usual_senses(object_lemma(name), "object")[:1] or (name,): name for name in names}
+    above = {
+        ancestor
+        for (sense,), name in senses.items()
+        if sense != name
+        for ancestor in wordnet.ancestors(sense)
+        if ancestor != sense
+    }
+    return (name for (sense,), name in senses.items() if sense not in above)
+
+
+class Judgement:
+    """What the witnesses make of a text. `graph` is its own, as `said_once` gives it."""
+
+    def __init__(
+        self,
+        caption: Record,
+        graph: Graph,
+        verdicts: Sequence[Verdict],
+        witnesses: Witnesses,
+        merger: Merger,
+    ) -> None:
+        self._caption, self._verdicts, self._witnesses = caption, verdicts, witnesses
+        self._names: dict[str, str] = {}  # the text's own, of each thing that it mentions
+        self._said: list[Element] = []
+        self._known: dict[Element, int] = {}  # with the number of references that have it
+        self._link(graph, merger)
+        self._right: list[Element] = []
+        self.doubts: list[Doubt] = []
+        for element in self._said:
+            self._judge(element)
+
+    def _link(self, graph: Graph, merger: Merger) -> None:
+        references, facts = self._witnesses.references, self._witnesses.facts
+        graphs = [graph, *references, *([facts] if facts else [])]
+        if len(graphs) == 1:  # the image judges nothing but objects
+            self._names = {object_lemma(name): name for name in graph["objects"]}
+            self._said = [(thing,) for thing in self._names]
             return
-        self._images += weight
-        for totals, values in ((self._worth, worths), (self._right, worths > 0)):
-            for name, value in scene.by_name(values[counts].mean(0)):
-                totals[name] += weight * value
-        for row, worth in zip(np.array(scene.members[group])[counts], worths[counts], strict=True):
-            for mention in scene.mentions[row]:
-                if worth[mention.thing] == 0:
-                    self._missed[mention.lemma] += weight / counts.sum()
+        merged = merger.merge(dict(enumerate(graphs)))
+        things = merged["graph"]["objects"], merged["mentions"]["objects"], merged["names"]
+        for thing, rows, names in zip(*things, strict=True):
+            if 0 in rows:
+                self._names.setdefault(bare_name(thing), names[rows.index(0)])
+        mentions: defaultdict[Element, set[int]] = defaultdict(set)
+        for part in PARTS:
+            for found, rows in zip(merged["graph"][part], merged["mentions"][part], strict=True):
+                parts = [found] if isinstance(found, str) else found
+                mentions[tuple(map(bare_name, parts))].update(rows)
+        for element, sources in mentions.items():
+            if 0 in sources:
+                self._said.append(element)
+            if sources != {0}:
+                self._known[element] = sum(0 < row <= len(references) for row in sources)
 
-    def _chances_to_miss(self, name: str) -> float:
-        return max(self._images - self._right.get(name, 0), self._missed[name])
+    def _judge(self, element: Element) -> None:
+        name, least = self._names[element[0]], self._witnesses.min_support
+        support = None
+        if len(element) == 1 and least is not None:
+            support = support_of(self._caption, name)
+        if element in self._known or (support is not None and support >= (least or 0)):
+            self._right.append(element)
+            return
+        if len(element) == 1:
+            reason = UNNAMED if support is None else UNSEEN
+        elif _differs(element, self._known):
+            reason = DIFFERS
+        elif all((thing,) in self._known for thing in element[::2]):
+            reason = UNSAID
+        else:  # of a thing that no text describes, and which is judged itself
+            return
+        own = list(element)
+        own[::2] = [bare_name(self._names[thing]) for thing in element[::2]]
+        self.doubts.append(Doubt(_in_words(tuple(own)), name, reason, support))
 
-    def cost(self, name: str) -> float:
-        """Of a miss, such that saying the name of every image gains nothing in all."""
-        return self._worth.get(name, 0) / self._chances_to_miss(name)
+    @property
+    def precision(self) -> float | None:
+        costs = COSTS if self._witnesses.references else FACT_COSTS
+        total = len(self._right) + sum(costs[doubt.reason] for doubt in self.doubts)
+        return len(self._right) / total if total else None
 
-    def rate(self, name: str) -> float:
-        """How often the group says the name where it earns nothing."""
-        return self._missed[name] / self._chances_to_miss(name)
+    def recall(self, words: int | None = None) -> float:
+        """The mean over the witnesses, for the whole text or for its first `words`."""
+        text, shares = parsed_text(self._caption), []
+        counts = _earliness(text, words)
+        if whole := sum(self._known.values()):
+            found = (
+                self._known.get(element, 0) * min(counts(self._names[t]) for t in element[::2])
+                for element in self._right
+            )
+            shares.append(sum(found) / whole)
+        if self._witnesses.min_support is not None:
+            names = [self._names[element[0]] for element in self._right if len(element) == 1]
+            seen = sum(map(counts, _most_specific(names)))
+            shares.append(seen / (seen + HALF_RECALL))
+        if self._verdicts:
+            start = " ".join(text.split()[:words])
+            stated = (v for v in self._verdicts if v["stated"])
+            early = [v for v in stated if words is None or str(v["sentence"]) in start]
+            shares.append(len(early) / len(self._verdicts))
+        return sum(shares) / len(shares)
+
+    @property
+    def score(self) -> float:
+        recall, precision = self.recall(), self.precision
+        if precision is None or not recall:
+            return recall
+        return (1 + BETA**2) * precision * recall / (BETA**2 * precision + recall)
+
+    def missed(self) -> list[str]:
+        """What most references have comes first, and then the facts."""
+        lacking = [e for e, count in self._known.items() if count and e not in self._said]
+        lacking.sort(key=lambda element: (-self._known[element], len(element)))
+        return [*map(_in_words, lacking), *(v["fact"] for v in self._verdicts if not v["stated"])]
+
+
+def _earliness(text: str, words: int | None) -> Callable[[str], float]:
+    """The chance that an object's name stands within the text's first `words`."""
+    pieces = text.replace("'s", "").split()
+    if words is None or len(pieces) <= words:
+        return lambda name: 1.0
+    early, late = (
+        set(map(object_lemma, words_of(" ".join(part))))
+        for part in (pieces[:words], pieces[words:])
+    )
+
+    def chance(name: str) -> float:
+        if (head := head_of(name)) in early or head in late:
+            return float(head in early)
+        return words / len(pieces)  # one that the text does not spell may stand anywhere
+
+    return chance

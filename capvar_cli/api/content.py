@@ -8,10 +8,12 @@ from capvar_cli import defaults, limits
 from capvar_cli.api.command import Run, command
 from capvar_cli.api.options import (
     Correction,
+    FactFile,
     Group,
     Help,
     Input,
     Names,
+    NoCache,
     Pairs,
     Records,
     Resamples,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from capvar_cli.analyses.overlap import OverlapRow
     from capvar_cli.analyses.plan import BudgetRow, GrowthRow
     from capvar_cli.analyses.rank import RankRow
+    from capvar_cli.analyses.rank_rows import ImageRow
     from capvar_cli.graphs.store import ImageStore
 
 Row = TypeVar("Row", bound=AnyRecord)
@@ -245,27 +248,40 @@ def rank(
     *records: Records,
     group: Group = "source",
     reference: Annotated[
-        str | None,
-        Help("The group whose objects are to be recalled; by default all the others.", "GROUP"),
+        str | None, Help("The group whose texts are true, such as people's.", "GROUP")
     ] = None,
+    facts: FactFile = None,
     min_support: Annotated[
         float, Help("The least support of an object that counts as supported.", min=0, max=1)
     ] = defaults.MIN_SUPPORT,
+    per_image: Annotated[
+        bool, Help("Write each image's rows, with what was missed or not borne out.")
+    ] = False,
+    no_cache: NoCache = False,
     resamples: Resamples = defaults.RESAMPLES,
     seed: Seed = 0,
     **_: Unpack[SummaryOptions],
-) -> "Iterable[RankRow]":
-    """Rank captioners by how much they say, and show how much of it is borne out.
+) -> "Iterable[RankRow | ImageRow]":
+    """Rank captioners by how much they say, and how much of it is true.
 
-    Reads the output of union; one text an image is enough. Writes a row for each group, with its
-    recall, the shares of its objects that others confirm and that the image supports, and what it
-    most likely invented. Groups share a rank unless a paired test tells them apart.
+    Reads the output of union; one text an image is enough. Ranks need a witness: a --reference
+    group, the image through ground, or facts. All that there are count. Writes a row for each
+    group, with its precision, recall and score, and what it most likely invented. Groups share a
+    rank unless a paired test tells them apart.
 
     Example:
       capvar parse-sg runs.jsonl | capvar ground --images photos | capvar union | capvar rank
+      capvar rank unions.jsonl --reference human --per-image
     """
     from capvar_cli.analyses.inputs import Bootstrap
-    from capvar_cli.analyses.rank import rank_groups
+    from capvar_cli.analyses.rank import rank_groups, rank_images
+    from capvar_cli.analyses.rank_rows import Judge
+    from capvar_cli.measures.metrics.facts import read_facts
 
-    options = reference, min_support, Bootstrap(resamples, seed)
-    return _of_unions(run, records, group, lambda unions: rank_groups(unions, *options))
+    checklists = None if facts is None else read_facts(run.read_option(facts))
+    options = reference, min_support, checklists, not no_cache
+    if per_image:
+        run.refuse_format("Leave out --per-image for a summary.")
+        return rank_images(run.read(records), group, lambda unions: Judge(unions, *options))
+    bootstrap = Bootstrap(resamples, seed)
+    return _of_unions(run, records, group, lambda u: rank_groups(Judge(u, *options), bootstrap))

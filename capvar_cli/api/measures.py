@@ -8,6 +8,7 @@ from capvar_cli.api.command import Run, command
 from capvar_cli.api.options import (
     By,
     Device,
+    FactFile,
     Group,
     Help,
     Images,
@@ -112,15 +113,21 @@ def _metrics() -> Iterable[str]:
     return METRICS
 
 
+class ScoreOptions(SummaryOptions, ScaleOptions, total=False):
+    pass
+
+
 @command
 def score(
     run: Run,
     *records: Records,
     metric: Annotated[
-        Names | None, Help("Of {names}; by default cider_d.", "NAMES", names=_metrics)
+        Names | None,
+        Help("Of {names}; by default one that suits.", "NAMES", names=_metrics),
     ] = None,
     references: Annotated[Input | None, Help("Records to score against.", path="file")] = None,
     references_by: Annotated[str | None, Help("Score against each group apart.", "FIELD")] = None,
+    facts: FactFile = None,
     summary: Annotated[bool, Help("Write corpus scores, not records.")] = False,
     against: Annotated[str | None, Help("Test the metrics on these ratings.", "FIELD")] = None,
     by: By = "",
@@ -139,42 +146,54 @@ def score(
     keep_flagged: KeepFlagged = False,
     resamples: Resamples = defaults.RESAMPLES,
     seed: Seed = 0,
+    no_cache: NoCache = False,
     device: Device = "auto",
-    **_: Unpack[SummaryOptions],
+    **_: Unpack[ScoreOptions],
 ) -> "Iterable[TextRecord | ScoreRow | AgreementRow]":
-    """Score texts against references or images, or test the metrics against people's ratings.
+    """Score texts against references, facts or images, or test the metrics on people's ratings.
 
     References are each record's `references`, or the records of --references. It adds a field for
-    each metric. Of those that need only references, semantic agrees best with people. With
-    --images, siglip needs no references, and grounded uses both. With --summary or --by it writes
-    corpus scores with intervals and paired tests, and also scores simply copying `conditioned_on`.
+    each metric. The default is cider_d for short texts, and for long ones semantic, which agrees
+    best with people. stated is the share of the record's `facts`, or those of --facts, that the
+    text states. With --images, siglip needs no references, and grounded uses both. With --summary
+    or --by it writes corpus scores with intervals and paired tests, and also scores simply copying
+    `conditioned_on`.
 
     Example:
       capvar score generated.jsonl --references human.jsonl --metric cider_d,spice --by source
+      capvar score generated.jsonl --facts checklists.jsonl --metric stated
       capvar score rated.jsonl --metric semantic,cider_d --against human
     """
     from capvar_cli.analyses.score import score_agreement, score_systems
+    from capvar_cli.measures import score as scoring
     from capvar_cli.measures.metrics import Scorer
-    from capvar_cli.measures.score import Corpora, ReferenceFile, chosen_metrics, score_records
+    from capvar_cli.measures.metrics.facts import read_facts
     from capvar_cli.models.hub import check_model_name
 
     if references_by and references is None:
         raise UsageError("--references-by groups the records of --references. Add that file.")
     for name in filter(None, [model, image_model]):
         check_model_name(name)
-    metrics = chosen_metrics(listed(metric), has_images=images is not None)
+    metrics = scoring.chosen_metrics(listed(metric), images is not None, facts is not None)
     if is_summary := against or summary or listed(by):
         texts = run.read_distinct(records)
     else:
         run.refuse_format("Add --summary for one.")
         texts = run.read(records, passes_on=True)
-    file = None
-    if references is not None:
-        file = ReferenceFile(run.read_option(references), references_by, keep_flagged)
-    scorer = Scorer(metrics, tokenize, model, device, image_model)
-    corpora = Corpora(scorer, file, field, listed(by), as_path(images), keep_flagged)
+    given = None if references is None else list(run.read_option(references))
+    file = None if given is None else scoring.ReferenceFile(given, references_by, keep_flagged)
+    checklists = None if facts is None else read_facts(run.read_option(facts))
+    if not metrics or (metrics == ["stated"] and given and not listed(metric)):
+        texts = list(texts)  # all of them, so that all shards choose alike
+        metrics.append(scoring.default_metric(texts, field, given))
+    if against and "length" not in metrics:
+        metrics.append("length")
+    scorer = Scorer(metrics, tokenize, model, device, image_model, not no_cache, run.engine)
+    corpora = scoring.Corpora(
+        scorer, file, field, listed(by), as_path(images), keep_flagged, checklists, run.shard
+    )
     if against:
         return run.summary(score_agreement(texts, corpora, against, baseline or metrics[0]))
     if is_summary:
         return run.summary(score_systems(texts, corpora, baseline, resamples, seed))
-    return score_records(texts, corpora)
+    return scoring.score_records(texts, corpora)

@@ -95,6 +95,9 @@ TextField = Annotated[
     str | None, Help("Read this field, such as text, and not the English text.", "NAME")
 ]
 Images = Annotated[StrPath | None, Help("The images' folder.", path="folder")]
+FactFile = Annotated[
+    Input | None, Help("Records with each image's `facts`: sentences that are true.", path="file")
+]
 Encoder = Annotated[str, Help("A sentence-transformers encoder.", path="model")]
 
 Endpoint = Annotated[

@@ -1,6 +1,6 @@
 """`score`: each record against its references, as a command and as a scorer of pycocoevalcap's."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,29 +10,64 @@ import numpy as np
 
 from capvar_cli import defaults
 from capvar_cli.engine.cache import content_key
-from capvar_cli.errors import BadRecordError, CapvarError, check_choice
+from capvar_cli.errors import BadRecordError, CapvarError, UsageError, check_choice
 from capvar_cli.measures.metrics import METRICS, Case, Scorer, from_counts
+from capvar_cli.measures.metrics.facts import Facts, facts_of
 from capvar_cli.measures.metrics.ngrams import ORDERS, bleu
 from capvar_cli.records import fields, log
 from capvar_cli.records.inclusion import is_included, is_usable
 from capvar_cli.records.kinds import TextRecord
 from capvar_cli.records.record import Located, Record, updated, where
+from capvar_cli.records.shards import WHOLE, Shard
 from capvar_cli.records.signatures import signature
 from capvar_cli.text.languages import primary
+from capvar_cli.text.plain import plain_text
 from capvar_cli.text.treebank import TOKENISERS
+from capvar_cli.text.words import words_of
 
 # Texts by the group of references that they belong to; "" where there is only one.
 Grouped = dict[str, tuple[str, ...]]
 Captions = Mapping[Any, Any]  # by image, as pycocoevalcap has them
 
+# CIDEr-D falls to a tenth where two texts differ by 13 words, as texts over this length often do.
+LONG_TEXT, LONG_SHARE = 40, 0.1
 
-def chosen_metrics(names: list[str], has_images: bool) -> list[str]:
-    """Images that no metric would read bring their metrics with them."""
+
+def chosen_metrics(names: list[str], has_images: bool, has_facts: bool) -> list[str]:
+    """Images and facts that no metric would read bring their metrics with them."""
     for name in names:
         check_choice(name, METRICS, "--metric")
+    if has_facts and not any(METRICS[name].needs_facts for name in names):
+        names = [*names, "stated"]
     if has_images and not any(METRICS[name].needs_image for name in names):
         return [*names, "siglip", "grounded"] if "semantic" in names else [*names, "siglip"]
-    return names or ["cider_d"]
+    return names
+
+
+def _is_long(text: object) -> bool:
+    return isinstance(text, str) and len(text) > 2 * LONG_TEXT and len(words_of(text)) > LONG_TEXT
+
+
+def default_metric(records: list[Record], field: str, references: list[Record] | None) -> str:
+    """`stated` for facts, CIDEr-D for short texts, and `semantic` for long ones."""
+    own = [record["references"] for record in records if record.get("references") is not None]
+    if references is None and not own and any(record.get("facts") for record in records):
+        return "stated"
+    texts = [(f"of {r.get('source')}", fields.lookup(r, field)) for r in records if is_usable(r)]
+    texts += [("references", text) for listed in own for text in _texts(listed)]
+    texts += [("references", fields.lookup(record, "text")) for record in references or ()]
+    totals, long = Counter(side for side, _ in texts), [p for p in texts if _is_long(p[1])]
+    if all(n <= LONG_SHARE * totals[side] for side, n in Counter(s for s, _ in long).items()):
+        return "cider_d"
+    reason = f"CIDEr-D is near 0 for texts of over {LONG_TEXT} words, as many of these are"
+    languages = {str(r.get("lang") or "en").lower()[:2] for r in records}
+    if field != "text_en" and languages != {"en"}:
+        raise UsageError(
+            f"{reason}, and `semantic` reads only English. Run `capvar translate` and add "
+            "--field text_en, or choose a --metric, such as rouge_l."
+        )
+    log.say(f"{reason}, so the metric is `semantic`.")
+    return "semantic"
 
 
 def _own_references(record: Record) -> Grouped:
@@ -77,8 +112,8 @@ class ReferenceFile:
         self._used.add(image)
         return {group: tuple(sorted(texts)) for group, texts in found.items()}
 
-    def report_unused(self) -> None:
-        if unused := sorted(self._by_image.keys() - self._used):
+    def report_unused(self, shard: Shard) -> None:
+        if unused := sorted(filter(shard.has_image, self._by_image.keys() - self._used)):
             log.count("images with references but no candidate", len(unused))
             named = ", ".join([*unused[:5], "..."] if unused[5:] else unused)
             log.warn(f"these images have references but no candidate: {named}.")
@@ -105,12 +140,17 @@ class Corpora:
     by: Sequence[str]
     images: Path | None
     keep_flagged: bool
+    facts: Facts | None = None  # of --facts
+    shard: Shard = WHOLE
     records: list[Record] = field(default_factory=list)
     # By (references' group, system): the cases, by their record's position.
     cases: dict[tuple[str, tuple[str, ...]], dict[int, Case]] = field(default_factory=dict)
 
     def read(self, records: Iterable[Record]) -> None:
-        for record in log.progress(records):
+        for metric in self.scorer.metrics.values():
+            if metric.needs_corpus and self.shard != WHOLE:
+                raise UsageError(f"{metric.label} depends on all the texts. Leave out --shard.")
+        for record in log.progress(self.shard.of(records)):
             try:
                 if is_included(record, self.keep_flagged):
                     self._add(record)
@@ -118,7 +158,7 @@ class Corpora:
             except BadRecordError as error:
                 self.records += log.failed(record, error)
         if self.references and self.records:
-            self.references.report_unused()
+            self.references.report_unused(self.shard)
 
     def _add(self, record: Record) -> None:
         text = fields.string_field(record, self.text_field)
@@ -143,9 +183,13 @@ class Corpora:
             grouped = self.references.find(record, language)
         else:
             grouped = _own_references(record) if self.scorer.needs_references else {"": ()}
+        if self.scorer.tokenize != "space":  # which takes texts as they are, as pycocoevalcap does
+            text = plain_text(text)
+            grouped = {group: tuple(map(plain_text, texts)) for group, texts in grouped.items()}
+        facts = facts_of(record, self.facts) if self.scorer.needs_facts else ()
         # Without an id, the file or the references say which records are about one image.
         cases = {
-            group: Case(image or path or content_key(texts), text, texts, path)
+            group: Case(image or path or content_key(texts, facts), text, texts, path, facts)
             for group, texts in grouped.items()
         }
         for case in cases.values():
@@ -164,11 +208,15 @@ class Corpora:
 def score_records(records: Iterable[Record], corpora: Corpora) -> Iterator[TextRecord]:
     """Each record with a field for each metric; with groups of references, in `scores[group]`."""
     corpora.read(records)
-    scores: defaultdict[int, dict[str, dict[str, float | None]]] = defaultdict(dict)
+    scores: defaultdict[int, dict[str, Record]] = defaultdict(dict)
     for (group, _), cases in sorted(corpora.cases.items()):
-        for metric, counts in corpora.scorer.counts(list(cases.values())).items():
-            for position, value in zip(cases, from_counts(metric, counts).tolist(), strict=True):
-                scores[position].setdefault(group, {})[metric] = None if np.isnan(value) else value
+        listed = list(cases.values())
+        for metric, counts in corpora.scorer.counts(listed).items():
+            values = from_counts(metric, counts).tolist()
+            details = corpora.scorer.metrics[metric].details(listed)
+            for position, value, more in zip(cases, values, details, strict=True):
+                own = scores[position].setdefault(group, {})
+                own |= {**more, metric: None if np.isnan(value) else value}
     signed = {"score": corpora.signature()}
     for position, record in enumerate(corpora.records):
         if found := scores.get(position):
@@ -202,11 +250,20 @@ class CocoScorer:
     ) -> None:
         check_choice(metric, METRICS, "the metric")
         check_choice(tokenize, TOKENISERS, "tokenize")
+        if METRICS[metric].needs_facts:
+            raise UsageError(f"`{metric}` needs facts, which `gts` cannot hold. Call capvar.score.")
         self._metric, self._log = metric, log.RunLog("score", quiet, on_error="stop")
         self._files = images if isinstance(images, Mapping) else None
         self._folder = Path(images) if images and not isinstance(images, Mapping) else None
         with log.using(self._log):
-            self._scorer = Scorer([metric], tokenize, model, device, image_model)
+            self._scorer = Scorer(
+                [metric],
+                tokenize,
+                model,
+                device,
+                image_model,
+                use_cache=True,
+            )
 
     def method(self) -> str:
         return METRICS[self._metric].label

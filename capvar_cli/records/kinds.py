@@ -16,6 +16,15 @@ class Graph(TypedDict):
     relations: list[list[str]]  # a subject, a predicate and an object
 
 
+class Verdict(TypedDict):
+    """Whether a text states a fact, and its sentence that comes closest."""
+
+    fact: str
+    stated: bool
+    probability: float
+    sentence: str | None
+
+
 class TextRecord(TypedDict, total=False):
     """docs/records.md explains the fields. Any others pass through."""
 
@@ -31,6 +40,9 @@ class TextRecord(TypedDict, total=False):
     hedged: list[str]
     ungrounded: list[str]
     support: dict[str, float]
+    facts: list[str]
+    stated: float
+    verdicts: list[Verdict]
     flags: list[str]
     error: str
     made_by: dict[str, str]

@@ -129,14 +129,22 @@ def test_metrics_are_compared_with_ratings_and_with_each_other():
     assert "Which metric agrees best" in api.report(result.records)
 
 
+def test_length_is_a_baseline():
+    texts = [(n, "a hen " * (1 + n * step % 7)) for n in range(12) for step in (1, 2)]
+    records = [{"image": n, "text": t, "references": ["a hen"], "human": len(t)} for n, t in texts]
+    rows = keyed(api.score(records, against="human"), "metric", "statistic")
+    assert rows["length", "pearson"]["value"] == pytest.approx(1)
+    assert rows["length", "pearson"]["baseline"] == "cider_d"
+
+
 def test_each_of_several_ratings_counts():
     records = [r | {"human": [r["human"], str(n % 3)]} for n, r in enumerate(rated(4))]
-    rows = keyed(api.score(records, metric="rouge_l", against="human"), "statistic")
+    rows = keyed(api.score(records, metric="rouge_l", against="human"), "metric", "statistic")
     pairs = [
         (r["rouge_l"], float(h)) for r in api.score(records, metric="rouge_l") for h in r["human"]
     ]
     expected = stats.kendalltau(*np.round(pairs, 9).T, variant="c").statistic
-    assert rows["kendall_c"]["value"] == pytest.approx(expected)
+    assert rows["rouge_l", "kendall_c"]["value"] == pytest.approx(expected)
 
 
 def test_a_field_without_ratings_is_named():

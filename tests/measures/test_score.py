@@ -204,3 +204,33 @@ def test_flagged_texts_and_references_count_only_when_asked_for(flag, capsys):
     assert (row["texts"], row["score"]) == (2, pytest.approx(2 / 3))
     kept = api.score(texts, keep_flagged=True, **options)
     assert [record["rouge_l"] for record in kept] == [1, pytest.approx(2 / 3), 0]
+
+
+def test_the_default_metric_suits_the_length_of_the_texts():
+    long = "A woman sells red apples at a wooden stall in the market. " * 5
+    pairs = (long, "A market"), ("A market", long), ("A market", "A stall")
+    for (text, reference), metric in zip(pairs, ["semantic", "semantic", "cider_d"], strict=True):
+        (row,) = api.score([{"text": text, "references": [reference]}], summary=True)
+        assert row["metric"] == metric
+    german = "Eine Frau verkauft rote Äpfel an einem Stand auf dem Markt. " * 5
+    with pytest.raises(api.CapvarError, match=r"near 0 .* choose a --metric"):
+        api.score([{"text": german, "lang": "de", "references": [german]}])
+
+
+def test_a_second_run_and_other_processes_give_the_same_scores(human, empty_cache, capsys):
+    records = [
+        {"image": a["image"], "text": a["text"], "references": [b["text"]]}
+        for a, b in zip(human[0:48:6], human[1:48:6], strict=True)
+    ]
+    first = api.score(records, metric="semantic")
+    assert "scored from the cache" not in capsys.readouterr().err
+    assert api.score(records, metric="semantic") == first
+    assert "8 scored from the cache" in capsys.readouterr().err
+    assert api.score(records, metric="semantic", jobs=2, no_cache=True) == first
+    assert "from the cache" not in capsys.readouterr().err
+    shards = [api.score(records, metric="semantic", shard=f"{n}/2") for n in range(2)]
+    assert all(shards) and keyed(shards[0] + shards[1], "image") == keyed(first, "image")
+    changed = api.score([records[0] | {"references": ["A comet"]}], metric="semantic")
+    assert changed[0]["semantic"] < first[0]["semantic"]
+    with pytest.raises(api.CapvarError, match="CIDEr-D depends on all the texts"):
+        api.score(records, shard="0/2")

@@ -1,13 +1,19 @@
 """The metrics of a text against references. Each module holds its own, and adds them to METRICS."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from capvar_cli import defaults
+from capvar_cli import __version__, defaults
+from capvar_cli.engine.cache import ResultCache, content_key
+from capvar_cli.engine.engines import LOCAL, Engine
+from capvar_cli.engine.workers import Work
 from capvar_cli.errors import BadRecordError
+from capvar_cli.records import log
+from capvar_cli.records.record import Record
 from capvar_cli.registry import Registry
 from capvar_cli.statistics.inference import Array, divide
 from capvar_cli.text.english import is_foreign
@@ -20,6 +26,7 @@ class Case(NamedTuple):
     text: str
     references: tuple[str, ...]
     path: str = ""  # the image's file, where a metric needs it
+    facts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,8 @@ class Context:
     parser: str | None
     device: str
     image_model: str
+    use_cache: bool = False
+    engine: Engine = LOCAL
     shared: dict[str, Any] = field(default_factory=dict)  # for what several metrics work out
 
 
@@ -41,6 +50,8 @@ class Metric:
     needs: str | None = None  # `english`, where it reads no other language
     needs_references = True
     needs_image = False
+    needs_facts = False
+    needs_corpus = False  # a text's score depends on the other texts
     order = 50
 
     def __init__(self, context: Context) -> None:
@@ -57,10 +68,61 @@ class Metric:
         """One for each case, or a row of counts for each. The cases are one system's corpus."""
         raise NotImplementedError
 
+    def details(self, cases: Sequence[Case]) -> list[Record]:
+        """Further fields for each case's record. It is called after `scores`."""
+        return [{} for _ in cases]
+
     @staticmethod
     def from_counts(counts: Array) -> Array:
         """A score for each row. Rows can be summed first, which gives a corpus's score."""
         return divide(counts[:, 0], counts[:, 1])
+
+
+class ModelMetric(Metric):
+    """One that runs a model on each case alone, so it is cached, and spread over processes."""
+
+    batch_size = 1024
+
+    def compute(self, cases: Sequence[Case]) -> Iterator[Record]:
+        """For each case, its score under the metric's name, and any further fields."""
+        raise NotImplementedError
+
+    def identity(self) -> object:
+        """For the cache's keys: it changes when the results do."""
+        return self.signature()
+
+    def results(self, cases: Sequence[Case]) -> list[Record]:
+        run, settings = self.context, content_key(self.name, __version__, self.identity())
+        cache = ResultCache() if run.use_cache else None
+        given = (case.facts if self.needs_facts else case.references for case in cases)
+        keys = [content_key(settings, c.text, own) for c, own in zip(cases, given, strict=True)]
+        distinct = dict(zip(keys, cases, strict=True))
+        known = {} if cache is None else {k: found for k in distinct if (found := cache.get(k))}
+        log.count("scored from the cache", len(known))
+        # By image, so that a process reads an image's references once.
+        new = sorted(distinct.keys() - known.keys(), key=distinct.__getitem__)
+        starts = range(0, len(new), self.batch_size)
+        batches = ([distinct[key] for key in new[at : at + self.batch_size]] for at in starts)
+        load = partial(_load, type(self), replace(run, shared={}))
+        if run.engine.is_in_process:
+            load = partial(_load, type(self), run)
+        computed = run.engine.map(load, batches) if new else ()
+        for key, result in zip(log.progress(new, self.name, "texts"), computed, strict=True):
+            known[key] = result
+            if cache is not None:
+                cache.put(key, result)
+        return [known[key] for key in keys]
+
+    def scores(self, cases: Sequence[Case]) -> Array:
+        self._latest = self.results(cases)
+        return np.array([result[self.name] for result in self._latest])
+
+    def details(self, cases: Sequence[Case]) -> list[Record]:
+        return self._latest
+
+
+def _load(kind: type[ModelMetric], context: Context) -> Work:
+    return kind(context).compute
 
 
 METRICS: Registry[type[Metric]] = Registry(__name__, "capvar.metrics")
@@ -80,12 +142,15 @@ class Scorer:
         parser: str | None,
         device: str,
         image_model: str = defaults.GROUNDING_MODEL,
+        use_cache: bool = False,
+        engine: Engine = LOCAL,
     ) -> None:
-        context = Context(tokenize, parser, device, image_model)
+        context = Context(tokenize, parser, device, image_model, use_cache, engine)
         self.tokenize, self._shared = tokenize, context.shared
         self.metrics = {name: METRICS[name](context) for name in metrics}
         self.needs_references = any(metric.needs_references for metric in self.metrics.values())
         self.needs_image = any(metric.needs_image for metric in self.metrics.values())
+        self.needs_facts = any(metric.needs_facts for metric in self.metrics.values())
 
     def forget(self) -> None:
         """For a scorer that lives long: drop the graphs and vectors, once they are many."""

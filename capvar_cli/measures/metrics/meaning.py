@@ -1,6 +1,6 @@
 """The metrics that need a model: of a text's graph, of its embedding, and of its image."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from capvar_cli import defaults
-from capvar_cli.engine.stage import run_stage
+from capvar_cli.engine.engines import LOCAL
+from capvar_cli.engine.stage import run_on
 from capvar_cli.graphs.graph import Graph, join_graphs, without_numbers
 from capvar_cli.graphs.names import object_lemma
-from capvar_cli.measures.metrics import METRICS, Case, Context, Metric
+from capvar_cli.measures.metrics import METRICS, Case, Context, Metric, ModelMetric
 from capvar_cli.measures.word_classes import FUNCTION_CLASSES, own_classes
 from capvar_cli.models.embedders import Embedder, embed_all, load_embedder
 from capvar_cli.records import log
+from capvar_cli.records.record import Record
 from capvar_cli.statistics.inference import Array
 from capvar_cli.text import wordnet
 from capvar_cli.text.treebank import treebank_tokens
@@ -85,7 +87,7 @@ def phrases(graph: Graph) -> list[str]:
 
 
 @METRICS.add
-class Spice(Metric):
+class Spice(ModelMetric):
     """A candidate's graph against the union of its references' graphs."""
 
     name, label, order = "spice", "SPICE", 10
@@ -100,17 +102,25 @@ class Spice(Metric):
         self._graphs: dict[str, Graph] = context.shared.setdefault("graphs", {})
 
     def signature(self) -> dict[str, object]:
-        return {"parser": self._parser.parser_name if self._graphs else None}
+        from capvar_cli.graphs.parse import RULES
+
+        return {"parser": self._parser.parser_name, "rules": RULES}
+
+    def identity(self) -> object:
+        return self.signature(), self._parser.cache_key("")
 
     def graph_pairs(self, cases: Sequence[Case]) -> list[tuple[Graph, Graph]]:
         graphs, texts = self._graphs, {t for case in cases for t in (case.text, *case.references)}
         new = ({"text": "", "text_en": text} for text in sorted(texts - graphs.keys()))
-        for record in run_stage(self._parser, log.progress(new, "parsing")):
+        for record in run_on(LOCAL, lambda: self._parser, new, self.context.use_cache):
             graphs[record["text_en"]] = without_numbers(record["graph"])
         return [(graphs[c.text], join_graphs([graphs[t] for t in c.references])) for c in cases]
 
-    def scores(self, cases: Sequence[Case]) -> Array:
+    def values(self, cases: Sequence[Case]) -> Array:
         return np.array([spice(*pair) for pair in self.graph_pairs(cases)])
+
+    def compute(self, cases: Sequence[Case]) -> Iterator[Record]:
+        return ({self.name: value} for value in self.values(cases).tolist())
 
 
 @METRICS.add
@@ -127,7 +137,7 @@ class SoftSpice(Spice):
         return shared["embedder"]
 
     def signature(self) -> dict[str, object]:
-        return {**super().signature(), "encoder": self._embedder.name if self._graphs else None}
+        return {**super().signature(), "encoder": self._embedder.name}
 
     def vectors(self, texts: set[str]) -> Mapping[str, Array]:
         """Of those texts, and of others that were needed before."""
@@ -136,7 +146,7 @@ class SoftSpice(Spice):
             known.update(zip(new, embed_all(self._embedder, new), strict=True))
         return known
 
-    def scores(self, cases: Sequence[Case]) -> Array:
+    def values(self, cases: Sequence[Case]) -> Array:
         pairs = self.graph_pairs(cases)
         vectors = self.vectors({text for pair in pairs for one in pair for text in phrases(one)})
         scores = np.zeros(len(pairs))
@@ -185,7 +195,7 @@ class Semantic(SoftSpice):
         texts = {text for case in cases for text in (case.text, *case.references)}
         vectors, wordings = self.vectors(texts), {text: _wording(text) for text in texts}
         parts = np.zeros((len(cases), 4))
-        for row, case, graph in zip(parts, cases, super().scores(cases), strict=True):
+        for row, case, graph in zip(parts, cases, super().values(cases), strict=True):
             words, repetition = wordings[case.text]
             if not words:
                 continue
@@ -197,7 +207,7 @@ class Semantic(SoftSpice):
             row[2:] = 1 - words / max(usual_words, words), max(0, repetition - usual_repetition)
         return parts
 
-    def scores(self, cases: Sequence[Case]) -> Array:
+    def values(self, cases: Sequence[Case]) -> Array:
         return combined(self.parts(cases)).round(6)
 
 
@@ -210,7 +220,7 @@ class SiglipScore(Metric):
         from capvar_cli.models.siglip import Siglip
 
         super().__init__(context)
-        model = Siglip(context.image_model, context.device)
+        model = Siglip(context.image_model, context.device, context.use_cache)
         self._model: Siglip = context.shared.setdefault("siglip", model)
 
     def signature(self) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""CIDEr-D, BLEU and ROUGE-L, as coco-caption computes them."""
+"""CIDEr-D, BLEU and ROUGE-L, as coco-caption computes them, and length as their baseline."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -10,6 +10,7 @@ from capvar_cli.measures.metrics import METRICS, Case, Metric
 from capvar_cli.records import log
 from capvar_cli.statistics.inference import Array
 from capvar_cli.text.treebank import TOKENISERS, lacks_spaces
+from capvar_cli.text.words import words_of
 
 Tokens = list[str]
 
@@ -146,6 +147,7 @@ class _OnTokens(Metric):
 @METRICS.add
 class CiderD(_OnTokens):
     name, label, order = "cider_d", "CIDEr-D", 1
+    needs_corpus = True
 
     def signature(self) -> dict[str, object]:
         return {"idf": "references"}
@@ -177,3 +179,12 @@ class RougeL(_OnTokens):
 
     def scores(self, cases: Sequence[Case]) -> Array:
         return np.array(list(map(rouge_l, *self.counted(cases)[:2])))
+
+
+@METRICS.add
+class Length(Metric):
+    name, label, order = "length", "Length in words", 30
+    needs_references = False
+
+    def scores(self, cases: Sequence[Case]) -> Array:
+        return np.array([len(words_of(case.text)) for case in cases], float)
