@@ -1,13 +1,15 @@
-"""What `check` flags in public captions, and how many model-written refusals it finds.
+"""What `check` flags in public captions, and how many refusals and moved captions it finds.
 
 Each flagged caption is printed, to be read and judged.
 """
 
 import gzip
+import random
 from collections import Counter
 from pathlib import Path
 
 from common import data_folder, read_records, show
+from grounding import flickr8k
 
 import capvar_cli as capvar
 
@@ -30,7 +32,32 @@ def held_out(name: str) -> None:
     show(f"{name}: % flagged `refusal` of {len(records)}", 100 * found / len(records))
 
 
+def strays(name: str, records: list[dict]) -> None:
+    """One text in twenty is replaced by one of another image."""
+    rng, changed = random.Random(0), []
+    for record in records:
+        other = rng.choice(records) if rng.random() < 0.05 else record
+        changed.append(
+            {**other, "image": record["image"], "moved": other["image"] != record["image"]}
+        )
+    checked = capvar.check(changed, only="stray", quiet=True)
+    for what, is_moved in (("moved", True), ("sound", False)):
+        found = ["flags" in record for record in checked if record["moved"] == is_moved]
+        show(f"{name}: % `stray` of {len(found):,} {what}", 100 * sum(found) / len(found))
+
+
+def all_strays(data: Path) -> None:
+    """The rule was set on other images, and in Crossmodal-3600 on en, de, ja and fi."""
+    for languages in ("es cs tr ar vi", "fr ko", "fr zh ko"):
+        files = (data / f"xm3600/{language}.jsonl.gz" for language in languages.split())
+        records = [r for file in files for r in read_records(file) if int(r["image"], 16) % 7 == 3]
+        strays(languages, records)
+    strays("One of each", list({(r["image"], r["lang"]): r for r in records}.values()))
+    strays("Flickr8k", flickr8k(data, "test", 500))
+
+
 def main(data: Path) -> None:
+    all_strays(data)
     held_out("held_out")
     held_out("held_out_captions")
     for path in sorted(data.glob("xm3600/*.jsonl.gz")):

@@ -112,7 +112,7 @@ def contributions(sample: Sample) -> Alarms:
 @case
 def plan(sample: Sample) -> Alarms:
     one, two = truths()["one"], truths()["union"]
-    for row in of_objects(capvar.plan(sample.unions, **CONTENT)):
+    for row in of_objects(capvar.plan(sample.unions, keep_strays=True, **CONTENT)):
         if row["step"] <= 2:
             yield f"{row['curve']} mean", misses(row, "", two if row["step"] == 2 else one)
             yield (
@@ -123,7 +123,7 @@ def plan(sample: Sample) -> Alarms:
 
 @case
 def budget(sample: Sample) -> Alarms:
-    (row,) = capvar.plan(sample.unions, budget=2, **CONTENT)
+    (row,) = capvar.plan(sample.unions, budget=2, keep_strays=True, **CONTENT)
     yield "mean", misses(row, "", truths()["union"])
     for prefix in ("", "typical_"):
         yield f"{prefix}gain", misses(row, f"{prefix}gain_")

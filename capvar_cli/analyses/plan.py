@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
-from typing import NotRequired
+from typing import Any, NotRequired
 
 import numpy as np
 
@@ -21,13 +21,12 @@ from capvar_cli.analyses import (
     split_by,
 )
 from capvar_cli.analyses.inputs import Bootstrap, Mentions, signed, unit_of
-from capvar_cli.analyses.rank_image import parsed_text
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.graphs.graph import PARTS, Part
-from capvar_cli.graphs.store import ImageStore
+from capvar_cli.graphs.strays import SoundImages, about_groups
 from capvar_cli.measures.draws import GroupSet, set_name
 from capvar_cli.records import log
-from capvar_cli.records.fields import english_text, is_translated, language_of
+from capvar_cli.records.fields import english_text, is_translated, language_of, string_field
 from capvar_cli.records.record import AnyRecord, Record, where
 from capvar_cli.render.document import (
     INTERVALS,
@@ -42,6 +41,7 @@ from capvar_cli.render.document import (
 )
 from capvar_cli.statistics.inference import Array, difference_rows, mean_rows, present_mean
 from capvar_cli.text.languages import primary
+from capvar_cli.text.words import count_words
 
 # With more affordable sets than this, a greedy choice and random ones are tried.
 MOST_TRIED = 3000
@@ -58,6 +58,7 @@ class GrowthRow(Interval, Gain):
     captions: int
     images: int
     mean: float | None
+    stray_groups: NotRequired[dict[str, float]]
 
 
 class BudgetRow(Interval, Gain):
@@ -72,18 +73,39 @@ class BudgetRow(Interval, Gain):
     typical_gain: float | None
     baseline_set: NotRequired[str | None]
     reason: NotRequired[str]
+    stray_groups: NotRequired[dict[str, float]]
+
+
+def _candidates(images: SoundImages, groups: Sequence[str]) -> list[str]:
+    """What is left of a group with many strays is likely to be partly wrong too."""
+    if sound := [g for g in groups or images.store.groups if g not in images.stray_groups]:
+        return sound
+    raise CapvarError(f"{about_groups(images.stray_groups)} Name other groups with --order.")
+
+
+def _signed(
+    kind: str, rows: Iterable[Record], images: SoundImages, stage: str, **settings: object
+) -> list[Any]:
+    if images.stray_groups:
+        rows = ({**row, "stray_groups": images.stray_groups} for row in rows)
+    return signed(kind, rows, images.store, stage, **settings, **images.signed)
+
+
+def _stray_warnings(row: AnyRecord) -> list[str]:
+    groups = row.get("stray_groups")
+    return [f"{about_groups(groups)} No such group is recommended."] if groups else []
 
 
 def _mentions(
-    store: ImageStore, groups: Sequence[str], parts: Sequence[Part], seed: int
+    images: SoundImages, groups: Sequence[str], parts: Sequence[Part], seed: int
 ) -> list[Mentions]:
     """For each part, of the images that have all the groups."""
-    groups, remedy = sorted(set(groups or store.groups)), "Name fewer groups with --order."
-    if not any(all(image.sizes(groups)) for image in store):
+    groups, remedy = sorted(set(groups)), "Name fewer groups with --order."
+    if not any(all(image.sizes(groups)) for image in images):
         raise CapvarError(f"no image has captions in all of {', '.join(groups)}. {remedy}")
-    found = [Mentions((i for i in store if all(i.sizes(groups))), groups, p, seed) for p in parts]
-    log.count("left out for lacking a group", len(store.ids) - len(found[0].ids))
-    if 2 * len(found[0].ids) < len(store.ids):
+    found = [Mentions((i for i in images if all(i.sizes(groups))), groups, p, seed) for p in parts]
+    log.count("left out for lacking a group", len(images.store.ids) - len(found[0].ids))
+    if 2 * len(found[0].ids) < len(images.store.ids):
         log.warn(f"only {len(found[0].ids):,} images have captions in every group. {remedy}")
     return found
 
@@ -128,12 +150,12 @@ def _curve(
 
 
 def growth_curves(
-    store: ImageStore, order: Sequence[str], size: int, measure: Part, bootstrap: Bootstrap
+    images: SoundImages, order: Sequence[str], size: int, measure: Part, bootstrap: Bootstrap
 ) -> list[GrowthRow]:
     """A row for each point of the `mixed` curve, and of each group's `single` one."""
-    order = [store.resolve(name, "--order") for name in order]
+    order = [images.store.resolve(name, "--order") for name in order]
     parts = [measure, *(part for part in PARTS if part != measure)]
-    first, *_ = by_part = _mentions(store, order, parts, bootstrap.seed)
+    first, *_ = by_part = _mentions(images, order or _candidates(images, []), parts, bootstrap.seed)
     if not first.fills(tuple(order or first.groups) * size).any():
         raise CapvarError("no image has that many captions in every group. Lower --size.")
     captions = tuple(group for group in order or _best_order(first, size) for _ in range(size))
@@ -149,7 +171,7 @@ def growth_curves(
         for row in _curve(steps, mentions, bootstrap, choices)
     )
     chosen = "given" if order else f"best-for-{measure}"
-    return signed("growth", rows, store, "plan", order=chosen, size=size, **bootstrap._asdict())
+    return _signed("growth", rows, images, "plan", order=chosen, size=size, **bootstrap._asdict())
 
 
 def _growth_chart(rows: Sequence[GrowthRow]) -> Chart:
@@ -193,6 +215,7 @@ def growth_document(rows: Sequence[GrowthRow]) -> Document:
     return Document(
         f"How much does each further {unit} add?",
         [answer],
+        warnings=_stray_warnings(rows[0]),
         tables=[Table(titles[name], [*map(_growth_line, curve)]) for name, curve in curves.items()],
         notes=[INTERVALS, "More captions add more in any group: compare at equal numbers of them."],
         method=method_of(rows, "plan", method),
@@ -203,20 +226,21 @@ def growth_document(rows: Sequence[GrowthRow]) -> Document:
 
 
 def _costs(
-    store: ImageStore, groups: Sequence[str], prices: Mapping[str, float], word_cost: float
+    images: SoundImages, groups: Sequence[str], prices: Mapping[str, float], word_cost: float
 ) -> dict[str, float]:
     """A caption costs its group's price, plus `word_cost` for each word."""
-    prices = {store.resolve(name, "--cost"): price for name, price in prices.items()}
+    prices = {images.store.resolve(name, "--cost"): price for name, price in prices.items()}
     lengths: dict[str, list[int]] = {group: [] for group in groups}
-    for image in store if word_cost else ():
+    for image in images if word_cost else ():
         for group in groups:
             for caption in (image.captions[index] for index in image.members.get(group, ())):
                 try:
-                    is_english = is_translated(caption) or primary(language_of(caption)) == "en"
-                    text = parsed_text(caption) if is_english else english_text(caption)
+                    field = "text_en" if is_translated(caption) else "text"
+                    is_english = field == "text_en" or primary(language_of(caption)) == "en"
+                    text = string_field(caption, field) if is_english else english_text(caption)
                 except BadRecordError as error:
                     raise CapvarError(f"{where(caption)}: {error}") from None
-                lengths[group].append(len(text.split()))
+                lengths[group].append(count_words(text))
     usual = 0 if word_cost else 1
     return {
         group: prices.get(group, usual) + word_cost * sum(counts) / max(len(counts), 1)
@@ -307,7 +331,7 @@ def _gain(values: Array, baseline: Array, prefix: str, bootstrap: Bootstrap) -> 
 
 
 def recommend_captions(
-    store: ImageStore,
+    images: SoundImages,
     groups: Sequence[str],
     measure: Part,
     amount: float,
@@ -316,9 +340,9 @@ def recommend_captions(
     bootstrap: Bootstrap,
 ) -> list[BudgetRow]:
     """One row: the set, and its gains over the best single group and over a typical choice."""
-    groups = [store.resolve(name, "--order") for name in groups]
-    (mentions,) = _mentions(store, groups, [measure], bootstrap.seed)
-    costs = _costs(store, mentions.groups, prices, word_cost)
+    groups = _candidates(images, [images.store.resolve(name, "--order") for name in groups])
+    (mentions,) = _mentions(images, groups, [measure], bootstrap.seed)
+    costs = _costs(images, mentions.groups, prices, word_cost)
     budget = _Budget(mentions, costs, amount)
     if not budget.everything():
         raise CapvarError(f"the cheapest caption costs {min(costs.values()):g}. Raise --budget.")
@@ -368,7 +392,7 @@ def recommend_captions(
         log.warn(f"the data has captions for only {row['cost']:g} of the budget.")
     listed = ",".join(f"{group}={cost:.4g}" for group, cost in costs.items() if cost != 1) or None
     settings = {"amount": amount, "costs": listed, "search": search, **bootstrap._asdict()}
-    return signed("budget", [row], store, "budget", **settings)
+    return _signed("budget", [row], images, "budget", **settings)
 
 
 def _budget_findings(row: AnyRecord) -> Iterator[str]:
@@ -404,6 +428,7 @@ def budget_document(rows: Sequence[BudgetRow]) -> Document:
         "Which captions should be collected?",
         [answer],
         findings=[*_budget_findings(row)],
+        warnings=_stray_warnings(row),
         notes=[INTERVALS],
         method=method_of(rows, "budget", method),
         charts=[Chart("dots", "budget", caption, points, f"Gain in {row['measure']} per image")],

@@ -21,6 +21,7 @@ from capvar_cli.analyses.plan import growth_curves
 from capvar_cli.analyses.report_images import ReportImages
 from capvar_cli.errors import CapvarError
 from capvar_cli.graphs.store import ImageStore, read_unions
+from capvar_cli.graphs.strays import SoundImages
 from capvar_cli.measures.coverage import count_coverage
 from capvar_cli.records import log
 from capvar_cli.records.inclusion import has_failed
@@ -191,6 +192,7 @@ def _usual_analyses(unions: Spool, store: ImageStore) -> tuple[list[AnyRecord], 
     bootstrap = Bootstrap(defaults.RESAMPLES, seed=0)
     # Counts need no model, so a first report comes in seconds.
     counts: Any = count_coverage(unions, store.group_field)
+    images = SoundImages(store, keep_strays=True, use_cache=False)
     unit = unit_of({"group_field": store.group_field})
     mixing, adding = f"Does mixing {unit}s cover more?", f"Which {unit} adds what?"
     questions: dict[str, Callable[[], Sequence[AnyRecord]]] = {
@@ -200,7 +202,7 @@ def _usual_analyses(unions: Spool, store: ImageStore) -> tuple[list[AnyRecord], 
             store, size=1, against=None, tests=False, correction="holm", bootstrap=bootstrap
         ),
         f"What does each {unit} mention more?": lambda: distinctive_concepts(store, FDR, TOP),
-        "How does the union grow?": lambda: growth_curves(store, [], 1, "objects", bootstrap),
+        "How does the union grow?": lambda: growth_curves(images, [], 1, "objects", bootstrap),
     }
     rows, unanswered, errors = list[AnyRecord](), [], []
     groups_with_two = (sum(len(own) > 1 for own in image.members.values()) for image in store)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, Unpack
 
 from capvar_cli import defaults, limits
@@ -12,6 +13,7 @@ from capvar_cli.api.options import (
     Group,
     Help,
     Input,
+    KeepStrays,
     Names,
     NoCache,
     Pairs,
@@ -177,6 +179,8 @@ def plan(
     word_cost: Annotated[
         float, Help("Pay by the English word, not the caption.", min=0, max=1e9)
     ] = 0,
+    keep_strays: KeepStrays = False,
+    no_cache: NoCache = False,
     resamples: Resamples = defaults.RESAMPLES,
     seed: Seed = 0,
     **_: Unpack[SummaryOptions],
@@ -185,7 +189,8 @@ def plan(
 
     Reads the output of union. Writes the growth of the union as the best next group is added, and
     as more captions of one group are. With --budget it chooses a set of captions on half of the
-    images, and reports its gain on the other half.
+    images, and reports its gain on the other half. It leaves out captions of another image, and
+    recommends no group that has far more of those than the others.
 
     Example:
       capvar plan unions.jsonl
@@ -193,13 +198,15 @@ def plan(
     """
     from capvar_cli.analyses.inputs import Bootstrap
     from capvar_cli.analyses.plan import growth_curves, recommend_captions
+    from capvar_cli.graphs.strays import SoundImages
 
     groups, bootstrap = listed(order), Bootstrap(resamples, seed)
+    sound = partial(SoundImages, keep_strays=keep_strays, use_cache=not no_cache)
     if budget is None:
         if cost or word_cost:
             raise UsageError("--cost and --word-cost are for a recommendation. Add --budget.")
         return _of_unions(
-            run, records, group, lambda u: growth_curves(u, groups, size, measure, bootstrap)
+            run, records, group, lambda u: growth_curves(sound(u), groups, size, measure, bootstrap)
         )
     if size > 1:
         raise UsageError("--budget chooses how many captions of each group. Leave out --size.")
@@ -207,7 +214,7 @@ def plan(
     if not all(0 < value < math.inf for value in (budget, *prices.values())):
         raise UsageError("--budget and each --cost take a number above zero.")
     options = groups, measure, budget, prices, word_cost, bootstrap
-    return _of_unions(run, records, group, lambda unions: recommend_captions(unions, *options))
+    return _of_unions(run, records, group, lambda u: recommend_captions(sound(u), *options))
 
 
 @command

@@ -11,6 +11,7 @@ from capvar_cli.api.options import (
     Help,
     Images,
     Input,
+    KeepStrays,
     MaxTokens,
     Names,
     NoCache,
@@ -136,6 +137,7 @@ def select(
     ] = None,
     balance: Annotated[str | None, Help("Choose evenly from this field's groups.", "FIELD")] = None,
     measure: Annotated[Names, Help("What to cover.", "NAMES")] = "objects,attributes,relations",
+    keep_strays: KeepStrays = False,
     fuse: Annotated[bool, Help("Have a model write one caption from the chosen ones.")] = False,
     endpoint: Endpoint = None,
     model: Annotated[
@@ -152,10 +154,10 @@ def select(
 ) -> "Iterable[ChosenRecord]":
     """Choose the captions of each image that together cover most.
 
-    Reads unions, and writes caption records, each with what it `added`. Where the input is
-    grounded, an object counts by its support. The closing line compares the choice with a random
-    one of equal words. With --fuse, it writes one new caption for each image instead, and lists
-    what that `dropped` or `invented`.
+    Reads unions, and writes caption records, each with what it `added`. It leaves out captions of
+    another image. Where the input is grounded, an object counts by its support, and an unsupported
+    one costs. The closing line compares the choice with a random one of equal words. With --fuse,
+    it writes one new caption for each image instead, and lists what that `dropped` or `invented`.
 
     Example:
       capvar select unions.jsonl -n 3 -o chosen.jsonl
@@ -169,7 +171,8 @@ def select(
         check_choice(part, PARTS, "--measure")
     parts = [part for part in PARTS if part in listed(measure)]
     server = endpoint_settings(endpoint, workers, retries, timeout, param)
-    chosen = Selector(count, words, balance, parts, seed).select(run.read(records))
+    selector = Selector(count, words, balance, parts, seed)
+    chosen = selector.select(run.read(records), keep_strays, not no_cache)
     if fuse and server and model:
         from capvar_cli.generation.fuse import fuse_captions
 

@@ -12,6 +12,7 @@ from capvar_cli.api.options import (
     Help,
     Images,
     Input,
+    KeepStrays,
     MaxTokens,
     Names,
     NoCache,
@@ -192,17 +193,21 @@ def check(
     group: Annotated[
         Names, Help("Count the flags by these fields.", "FIELDS", aliases=["--by"])
     ] = "source,lang",
+    keep_strays: KeepStrays = False,
+    no_cache: NoCache = False,
     **_: Unpack[ScaleOptions],
 ) -> "Iterable[TextRecord]":
     """Flag refusals, loops and other faults in any texts.
 
-    The flags are empty, refusal, loop, chatter, cut-off, wrong-language and duplicate. It adds them
-    to `flags`, never changes a text, and counts them by group in its closing line.
+    The flags are empty, refusal, loop, chatter, cut-off, wrong-language, duplicate and stray. It
+    adds them to `flags`, never changes a text, and counts them by group in its closing line. A
+    stray is about another image than its image's other texts, so output waits for the input's end.
 
     Example:
       capvar import runs/*.json | capvar check --drop -o captions.jsonl
     """
-    from capvar_cli.generation.faults import check_texts
+    from capvar_cli.generation.faults import check_texts, wanted_checks
 
-    texts = run.shard.of(run.read(records, passes_on=not drop))
-    return check_texts(texts, listed(only), listed(group), drop, run.engine)
+    wanted = wanted_checks(listed(only), keep_strays, run.may_be_endless(records))
+    texts = run.read(records, passes_on=not drop)
+    return check_texts(texts, wanted, listed(group), drop, run.shard, run.engine, not no_cache)

@@ -90,6 +90,9 @@ NoCache = Annotated[bool, Help("Neither read nor keep cached results.")]
 KeepFlagged = Annotated[
     bool, Help("Count flagged texts, such as refusals and loops, and invented objects.")
 ]
+KeepStrays = Annotated[
+    bool, Help("Do not look for texts about another image, which takes an encoder.")
+]
 By = Annotated[Names, Help("The fields whose values are the groups, as split,kind.", "FIELDS")]
 TextField = Annotated[
     str | None, Help("Read this field, such as text, and not the English text.", "NAME")

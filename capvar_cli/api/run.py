@@ -140,6 +140,10 @@ class Run:
         records = self.read(given)
         return Filtered(records, without_duplicates(records))
 
+    def may_be_endless(self, given: Sequence[Input]) -> bool:
+        """Whether a caller streams from an iterator, and so cannot wait for its end."""
+        return bool(self._options.get("stream")) and any(isinstance(i, Iterator) for i in given)
+
     @property
     def shard(self) -> Shard:
         return parse_shard(self._options["shard"]) if "shard" in self._options else WHOLE

@@ -8,14 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from capvar_cli.defaults import MIN_SUPPORT
 from capvar_cli.engine.cache import content_key
 from capvar_cli.graphs.store import Image, ImageStore
+from capvar_cli.graphs.strays import SoundImages, about_groups
 from capvar_cli.records import fields, log
 from capvar_cli.records.inclusion import is_included
 from capvar_cli.records.kinds import TextRecord
 from capvar_cli.records.record import Record, updated
 from capvar_cli.records.signatures import signature
 from capvar_cli.records.spool import Spool
+from capvar_cli.text.words import count_words
 
 Numbers = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -25,7 +28,9 @@ MOST_STEPS, MOST_CELLS = 1500, 300_000_000
 _ROUNDING = 1e-9
 RANDOM_DRAWS = 16
 # Of an object that was not grounded, beside others that were.
-UNKNOWN_SUPPORT = 0.5
+UNKNOWN_SUPPORT = MIN_SUPPORT
+# What an element with no support costs each caption that has it. From MIN_SUPPORT on, none does.
+INVENTION_COST = 3
 # A group may run ahead by this share, which leaves each image a choice among the groups.
 SLACK = 0.02
 
@@ -73,13 +78,22 @@ def _quota(groups: Sequence[str], count: int, earlier: Counter[str]) -> Quota:
 class Problem:
     mentions: NDArray[np.bool_]  # a row for each caption, and a column for each element
     weights: Numbers
+    costs: Numbers  # of each caption, whatever else is chosen
     lengths: Indices
     count: int | None = None
     words: int | None = None
     quota: Quota | None = None
 
-    def value(self, chosen: Sequence[int]) -> float:
+    def covered(self, chosen: Sequence[int]) -> float:
         return float(self.weights[self.mentions[list(chosen)].any(0)].sum())
+
+    def value(self, chosen: Sequence[int]) -> float:
+        return self.covered(chosen) - float(self.costs[list(chosen)].sum())
+
+    def gains(self, chosen: Sequence[int], candidates: Indices) -> Numbers:
+        missing = self.weights * ~self.mentions[list(chosen)].any(0)
+        added: Numbers = np.einsum("ce,e->c", self.mentions[candidates], missing)
+        return added - self.costs[candidates]
 
     def that_fit(self, chosen: Sequence[int], candidates: Indices) -> Indices:
         if len(chosen) == self.count:
@@ -117,9 +131,8 @@ class _Search:
         problem = self._problem
         if not len(candidates := problem.that_fit(node.chosen, node.candidates)):
             return
-        missing = problem.weights * ~problem.mentions[list(node.chosen)].any(0)
-        gains = np.einsum("ce,e->c", problem.mentions[candidates], missing)
-        self.steps, self.cells = self.steps + 1, self.cells + len(candidates) * len(missing)
+        gains = problem.gains(node.chosen, candidates).clip(min=0)
+        self.steps, self.cells = self.steps + 1, self.cells + len(gains) * len(problem.weights)
         shares = problem.shares(node.chosen, candidates)
         order = np.argsort(-gains / shares, kind="stable")
         candidates, gains, shares = candidates[order], gains[order], shares[order]
@@ -152,7 +165,7 @@ def _without_needless(problem: Problem, chosen: Sequence[int]) -> list[int]:
     """Later picks can cover all that an earlier one had."""
     kept, mentions = list(chosen), problem.mentions[list(chosen)].sum(0)
     for row in sorted(chosen, key=lambda row: -problem.lengths[row]):
-        if not problem.weights[problem.mentions[row] & (mentions == 1)].any():
+        if problem.weights[problem.mentions[row] & (mentions == 1)].sum() <= problem.costs[row]:
             kept.remove(row)
             mentions -= problem.mentions[row]
     return kept
@@ -204,11 +217,12 @@ def _weights(image: Image, rows: list[int], parts: Sequence[str]) -> Numbers:
 
 
 def _filled(problem: Problem, chosen: list[int], texts: list[str]) -> list[int]:
-    """Up to the count with captions that add nothing: other wordings first, and short ones."""
+    """Up to the count with captions that add nothing: the least invented, new wordings, short."""
     wanted, seen = problem.count or 1, {texts[at] for at in chosen}
     left = np.setdiff1d(np.arange(len(texts)), chosen)
     while len(chosen) < wanted and len(left := problem.that_fit(chosen, left)):
-        best = min(left.tolist(), key=lambda at: (texts[at] in seen, problem.lengths[at]))
+        losses = dict(zip(left.tolist(), -problem.gains(chosen, left), strict=True))
+        best = min(losses, key=lambda at: (losses[at], texts[at] in seen, problem.lengths[at]))
         chosen, left = [*chosen, best], left[left != best]
         seen.add(texts[best])
     return chosen
@@ -242,14 +256,15 @@ class Selector:
 
     def _select(self, image: Image) -> Iterator[Record]:
         # Whatever the union kept: a text that loops is long, and would be chosen before any other.
-        rows = [at for at, c in enumerate(image.captions) if is_included(c) and _text(c).strip()]
+        group_of = {at: group for group, members in image.members.items() for at in members}
+        captions = ((at, image.captions[at]) for at in group_of)
+        rows = [at for at, caption in captions if is_included(caption) and _text(caption).strip()]
         texts = [" ".join(_text(image.captions[at]).casefold().split()) for at in rows]
         mentions = np.hstack([image.mentions[part][rows] for part in self.parts])
-        lengths = np.array([text.count(" ") + 1 for text in texts], np.intp)
-        problem = Problem(
-            mentions, _weights(image, rows, self.parts), lengths, self.count, self.words
-        )
-        group_of = {at: group for group, members in image.members.items() for at in members}
+        lengths = np.array([count_words(text) or 1 for text in texts], np.intp)
+        weights = _weights(image, rows, self.parts)
+        costs = INVENTION_COST * (mentions @ (1 - weights / MIN_SUPPORT).clip(min=0))
+        problem = Problem(mentions, weights, costs, lengths, self.count, self.words)
         chosen = self._choice(problem, texts, [group_of[at] for at in rows]) if rows else []
         if not chosen:
             log.count("images without a caption that fits")
@@ -274,21 +289,25 @@ class Selector:
         words = int(problem.lengths[chosen].sum())
         rng = np.random.default_rng(int(content_key(self.seed, image.id)[:16], 16))
         self._words += words
-        self._covered += problem.value(chosen)
+        self._covered += problem.covered(chosen)
         self._by_chance += random_value(problem, words, RANDOM_DRAWS, rng)
         self._is_grounded |= bool((problem.weights != 1).any())
 
-    def select(self, unions: Iterable[Record]) -> Iterator[Record]:
+    def select(
+        self, unions: Iterable[Record], keep_strays: bool, use_cache: bool
+    ) -> Iterator[Record]:
         """Each image's chosen captions together, the one that adds most first."""
         with Spool() as spool:
             store = ImageStore(spool, self.balance or "lang", _check_caption)
             store.read(unions, needs_graphs=True)
             log.count("images", len(store.ids))
+            images = SoundImages(store, keep_strays, use_cache)
+            if images.stray_groups:
+                log.warn(about_groups(images.stray_groups))
             signed = {"union": stage} if (stage := store.provenance.stages().get("union")) else {}
-            signed["select"] = signature(
-                n=self.count, words=self.words, balance=self.balance, measure=",".join(self.parts)
-            )
-            for image in log.progress(store, "select", "images"):
+            settings = {"n": self.count, "words": self.words, "balance": self.balance}
+            signed["select"] = signature(**settings, measure=",".join(self.parts), **images.signed)
+            for image in log.progress(images, "select", "images"):
                 for record in self._select(image):
                     record["made_by"] = {**fields.made_by_of(record), **signed}
                     yield record

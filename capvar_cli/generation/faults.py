@@ -15,12 +15,20 @@ import langcodes
 
 from capvar_cli.engine.engines import Engine
 from capvar_cli.engine.stage import Stage, run_on
-from capvar_cli.errors import BadRecordError, check_choice
+from capvar_cli.errors import (
+    BadRecordError,
+    CapvarError,
+    ModelUnavailableError,
+    UsageError,
+    check_choice,
+)
 from capvar_cli.records import diskmap, fields, inclusion, log
 from capvar_cli.records.batches import Expanded
 from capvar_cli.records.kinds import TextRecord, require_kind
 from capvar_cli.records.record import Record, updated, where
+from capvar_cli.records.shards import Shard
 from capvar_cli.records.signatures import signature
+from capvar_cli.records.spool import Spool
 from capvar_cli.text.detection import detect_language, other_language
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import primary
@@ -232,8 +240,8 @@ FAULTS: dict[str, Callable[[str, str], bool]] = {
     "chatter": lambda text, _: has_chatter(text),
     "cut-off": is_cut_off,
 }
-WRONG_LANGUAGE, DUPLICATE = "wrong-language", "duplicate"
-CHECKS = (*FAULTS, WRONG_LANGUAGE, DUPLICATE)
+WRONG_LANGUAGE, DUPLICATE, STRAY = "wrong-language", "duplicate", "stray"
+CHECKS = (*FAULTS, WRONG_LANGUAGE, DUPLICATE, STRAY)
 Task = tuple[str, str | None]  # a text, and its language if that is stated
 
 
@@ -325,7 +333,7 @@ def _without_stale_flags(record: Record, wanted: Collection[str]) -> Record:
         # A generator's flags can say what no text shows, such as that the token limit was reached.
         is_generated = not stages.isdisjoint({"caption", "translate", "fuse"})
         if (is_generated or "check" in stages) and not record.get("error"):
-            stale = {DUPLICATE, "chatter"} if is_generated else CHECKS
+            stale = {DUPLICATE, STRAY, "chatter"} if is_generated else CHECKS
             flags = [f for f in fields.flags_of(record) if not (f in stale and f in wanted)]
             record = updated(record, flags=flags)
             if WRONG_LANGUAGE not in flags:
@@ -333,15 +341,18 @@ def _without_stale_flags(record: Record, wanted: Collection[str]) -> Record:
     return record
 
 
-def _count(record: Record, flags: Sequence[str], by: Sequence[str], named: set[str]) -> None:
-    """Counts each flag under the record's group. `named` are the groups that have been."""
-    log.count("flagged")
+def _group(record: Record, by: Sequence[str], named: set[str]) -> str:
+    """Its name in the closing line. `named` are the groups that have one."""
     stated = {**record, "lang": fields.stated_language(record)}
     values = (fields.lookup(stated, name) for name in by)
     group = " ".join(str(value)[:60] for value in values if value not in (None, ""))
     if len(named) < NAMED_GROUPS:
         named.add(group)
-    group = group if group in named else "other groups"
+    return group if group in named else "other groups"
+
+
+def _count(record: Record, flags: Sequence[str], group: str) -> None:
+    log.count("flagged")
     for flag in flags:
         log.count(f"{flag} in {group}" if group else flag)
     if WRONG_LANGUAGE in flags and not fields.stated_language(record):
@@ -352,20 +363,82 @@ def _count(record: Record, flags: Sequence[str], by: Sequence[str], named: set[s
         )
 
 
-def check_texts(
-    records: Iterable[Record], only: Sequence[str], by: Sequence[str], drop: bool, engine: Engine
-) -> Iterator[TextRecord]:
+def _with_strays(
+    records: Iterable[Record],
+    checked: Callable[[Iterable[Record]], Iterator[Record]],
+    by: Sequence[str],
+    use_cache: bool,
+) -> Iterator[Record]:
+    """The `checked` records. From the first that can be compared, they wait for the input's end."""
+    from capvar_cli.graphs.strays import StrayFinder, about_groups
+
+    def as_rival(record: Record) -> list[Record]:
+        finder.add(record, is_wanted=False)  # from every shard, so that all judge alike
+        return [record]
+
+    def is_whole(record: Record) -> bool:
+        return inclusion.is_usable(record) and not is_empty(_text(record))
+
+    def judged(record: Record) -> Record:
+        if is_whole(record) and finder.is_stray(record, _group(record, by, named)):
+            record["flags"] = [*dict.fromkeys([*fields.flags_of(record), STRAY])]
+        return record
+
+    named: set[str] = set()
+    with diskmap.scratch_database() as database, Spool() as waiting:
+        finder, is_waiting = StrayFinder(database, use_cache), False
+        try:
+            for record in checked(Expanded(records, as_rival)):
+                is_waiting |= is_whole(record) and finder.add(record)
+                if is_waiting:
+                    waiting.add(record)
+                else:
+                    yield judged(record)
+            finder.find()
+        except ModelUnavailableError as error:
+            log.warn(f"no text is checked for strays: {error}")
+        except CapvarError:  # what was read before a fault is not lost
+            yield from waiting
+            raise
+        yield from map(judged, waiting)
+    if shares := finder.groups():
+        log.warn(about_groups(shares))
+
+
+def wanted_checks(only: Sequence[str], keep_strays: bool, may_be_endless: bool) -> list[str]:
     for name in only:
         check_choice(name, CHECKS, "--only")
-    wanted, named = [name for name in CHECKS if name in only or not only], set[str]()
-    fresh = Expanded(records, lambda record: [_without_stale_flags(record, wanted)])
+    if keep_strays and STRAY in only:
+        raise UsageError("--only stray looks for strays, and --keep-strays does not. Give one.")
+    if may_be_endless and not (only or keep_strays):
+        log.warn("a streamed iterator is not checked for strays. For that, give a list or a file.")
+        keep_strays = True
+    wanted = [name for name in CHECKS if name in only or not only]
+    return [name for name in wanted if name != STRAY] if keep_strays else wanted
+
+
+def check_texts(
+    records: Iterable[Record],
+    wanted: Sequence[str],
+    by: Sequence[str],
+    drop: bool,
+    shard: Shard,
+    engine: Engine,
+    use_cache: bool,
+) -> Iterator[TextRecord]:
+    def checked(records: Iterable[Record]) -> Iterator[Record]:
+        fresh = Expanded(shard.of(records), lambda record: [_without_stale_flags(record, wanted)])
+        return run_on(engine, partial(CheckStage, wanted), fresh)
+
+    named: set[str] = set()
+    done = _with_strays(records, checked, by, use_cache) if STRAY in wanted else checked(records)
     with diskmap.disk_map() as seen:
-        for record in run_on(engine, partial(CheckStage, wanted), fresh):
+        for record in done:
             if inclusion.is_usable(record, keep_flagged=True):
                 if DUPLICATE in wanted and _is_duplicate(record, seen):
                     record["flags"] = [*fields.flags_of(record), DUPLICATE]
                 if found := [flag for flag in fields.flags_of(record) if flag in wanted]:
-                    _count(record, found, by, named)
+                    _count(record, found, _group(record, by, named))
                     if drop:
                         log.count("dropped")
                         continue

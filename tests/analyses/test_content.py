@@ -155,7 +155,8 @@ def test_the_budget_buys_what_adds_most_for_its_price():
 def test_a_choice_among_equal_groups_gains_nothing_on_the_other_half():
     langs = "ar cs de en es fi fr ja ko sw".split()
     rows = [
-        api.plan(unions(world(s, 20, (1, 1), langs)), budget=1, resamples=100) for s in range(30)
+        api.plan(unions(world(s, 20, (1, 1), langs)), budget=1, resamples=100, keep_strays=True)
+        for s in range(30)
     ]
     assert abs(fmean(row["typical_gain"] for (row,) in rows)) < 0.2  # on its own half, about 0.7
 

@@ -92,7 +92,7 @@ def test_a_search_that_ends_early_is_within_a_hundredth_of_an_integer_program():
     for count, budget in [(14, None), (None, 170)] * 2:
         mentions = rng.random((40, 120)) < rng.uniform(0.02, 0.1, (40, 1))
         lengths = mentions.sum(1) + rng.integers(1, 9, 40)
-        problem = Problem(mentions, np.ones(120), lengths, count, budget)
+        problem = Problem(mentions, np.ones(120), np.zeros(40), lengths, count, budget)
         chosen, is_best = best_choice(problem)
         covered = LinearConstraint(np.hstack([mentions.T, -np.eye(120)]), lb=0)
         room = LinearConstraint(
@@ -107,9 +107,13 @@ def test_a_search_that_ends_early_is_within_a_hundredth_of_an_integer_program():
 def test_the_random_choice_has_as_many_words():
     """Where each word is an element of its own, any choice of 7 words covers 7."""
     lengths, rng = np.array([2, 3, 6]), np.random.default_rng(0)
-    problem = Problem(np.repeat(np.eye(3, dtype=bool), lengths, 1), np.ones(11), lengths)
+    problem = Problem(
+        np.repeat(np.eye(3, dtype=bool), lengths, 1), np.ones(11), np.zeros(3), lengths
+    )
     assert random_value(problem, 7, 5, rng) == pytest.approx(7)
-    problem = Problem(np.array([[1, 1], [1, 0], [0, 0]], bool), np.ones(2), np.ones(3, int))
+    problem = Problem(
+        np.array([[1, 1], [1, 0], [0, 0]], bool), np.ones(2), np.zeros(3), np.ones(3, int)
+    )
     exact = np.mean([problem.value(pair) for pair in permutations(range(3), 2)])
     assert random_value(problem, 2, 2000, rng) == pytest.approx(exact, abs=0.05)
 
@@ -121,6 +125,50 @@ def test_supported_objects_are_preferred_and_loops_never_are():
     assert selected([invented, seen, looping], count=1)[0]["text"] == "sky"
     ungrounded = [{**caption, "support": None} for caption in (invented, seen)]
     assert selected(ungrounded, count=1)[0]["text"] == invented["text"]
+
+
+def test_what_the_image_does_not_support_costs():
+    support = dict(zip(NAMES, [0.9] * 5 + [0.1] * 3, strict=True))
+    lists = {"half": NAMES[:3] + NAMES[5:], "true": NAMES[:2], "less": NAMES[:1]}
+    captions = [parsed(1, "en", names, source=s, support=support) for s, names in lists.items()]
+    for settings, sources in [({"n": 1}, "true"), ({"words": 99}, "true"), ({"n": 2}, "true less")]:
+        assert [record["source"] for record in selected(captions, **settings)] == sources.split()
+
+
+@given(st.lists(st.sets(st.sampled_from(NAMES), min_size=1), min_size=1, max_size=6))
+def test_no_choice_by_brute_force_is_worth_more_after_its_costs(lists):
+    support = dict(zip(NAMES, [1, 1, 1, 1, 1, 0.5, 0.25, 0], strict=True))
+    captions = [parsed(1, "en", sorted(names), support=support) for names in lists]
+
+    def worth(choice):
+        said = [support[name] for caption in choice for name in caption["graph"]["objects"]]
+        return sum(map(support.get, things(choice))) - sum(max(0, 3 - 6 * value) for value in said)
+
+    best = max(worth(c) for size in range(1, 7) for c in combinations(captions, size))
+    assert worth(selected(captions, words=999)) == best
+
+
+@pytest.mark.slow
+@pytest.mark.realdata
+def test_a_half_invented_text_is_seldom_taken_after_ground(data):
+    folder = data / "flickr8k"
+    rows = [line.split("\t") for line in (folder / "images.tsv").read_text().splitlines()]
+    texts = {row[0]: [] for row in [row for row in rows if row[1] == "test"][:50]}
+    for line in (folder / "flickr8kenc.caption.txt").read_text().splitlines():
+        texts.get(line.partition("#")[0], []).append(line.split(maxsplit=1)[1].strip(" .") + ".")
+    captions, all_own = [], list(texts.values())
+    for at, (image, own) in enumerate(texts.items()):
+        half = [*own[3:], all_own[at - 7][0], all_own[at - 19][0]]
+        written = {"short": own[:1], "long": own[1:3], "half": half}
+        captions += [{"image": image, "source": s, "text": " ".join(t)} for s, t in written.items()]
+    graphs = capvar_cli.parse_sg(captions)
+
+    def taken(graphs):
+        chosen = capvar_cli.select(capvar_cli.union(graphs), n=1)
+        return sum(record["source"] == "half" for record in chosen) / len(texts)
+
+    assert taken(graphs) > 0.8
+    assert taken(capvar_cli.ground(graphs, images=folder / "images")) < 0.1
 
 
 @pytest.mark.parametrize("flag", ["loop", "chatter", "cut-off", "refusal"])
