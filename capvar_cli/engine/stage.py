@@ -57,6 +57,10 @@ class Stage(ABC, Generic[Task]):
         """Of the content, the model and the settings. None where results are not worth keeping."""
         return None
 
+    def is_stale(self, result: Record) -> bool:
+        """Whether a cached result is to be made again."""
+        return False
+
     def requests(self, task: Task) -> int:
         """How many calls of a model the task takes."""
         return 1
@@ -154,7 +158,8 @@ def _task_for(stage: Stage[Any], record: Record) -> Any:
 
 
 def _cached(stage: Stage[Any], task: Any, cache: ResultCache | None) -> Record | None:
-    return cache.get(key) if cache is not None and (key := stage.cache_key(task)) else None
+    result = cache.get(key) if cache is not None and (key := stage.cache_key(task)) else None
+    return None if result is None or stage.is_stale(result) else result
 
 
 def _run_batch(

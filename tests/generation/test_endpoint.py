@@ -328,6 +328,15 @@ def test_no_room_is_given_to_a_loop_or_past_the_users_limit():
     assert len(server.requests) == len(other.requests) == 1
 
 
+def test_a_cached_answer_that_lacked_room_is_asked_for_again_once(tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    with scripted(lambda _: answer("A dog wi", "length")) as server:
+        options = {"endpoint": server.url, "model": "scripted"}
+        for limit in (1000, None, None):  # the first has the default's key
+            capvar_cli.caption(tmp_path / "a.png", max_tokens=limit, **options)
+    assert [request["max_tokens"] for request in server.requests] == [1000, 1000, 33_000]
+
+
 @pytest.mark.parametrize(
     "refusal",
     [
