@@ -11,8 +11,6 @@ from capvar_cli.api import options
 from capvar_cli.api.command import Run, command
 from capvar_cli.api.options import Help, Input, Names, RunOptions, StrPath, Texts, as_path, each
 from capvar_cli.errors import UsageError, check_choice
-from capvar_cli.records import log
-from capvar_cli.records.reader import RecordReader
 
 if TYPE_CHECKING:
     from capvar_cli.alttext.ci import Config, FindingRow
@@ -75,6 +73,7 @@ class AuditOptions(RunOptions, total=False):
 def _extracted(paths: list[Path], config: "Config") -> Iterator[Any]:
     """What `extract` writes, with a closing line of its own, as in a pipeline."""
     from capvar_cli.alttext.extract import Site, extract_images
+    from capvar_cli.records import log
 
     own_log = replace(log.current(), command="extract", counts=Counter())
     yield from log.within(own_log, extract_images(Site(paths, config.ignores), None, False))
@@ -124,6 +123,7 @@ def audit(
     from capvar_cli.alttext import ci
     from capvar_cli.alttext.audit import Auditor, failure
     from capvar_cli.alttext.rules import RULES
+    from capvar_cli.records.reader import RecordReader
 
     if summary and run.format == "sarif":
         raise UsageError("SARIF lists findings. Leave out --summary.")

@@ -47,7 +47,7 @@ def test_saved_forms_give_the_same_records(tmp_path, content):
 
 
 def test_the_command_keeps_every_digit_and_reads_compressed_stdin():
-    records = capvar("parse-sg", stdin=gzip.compress(CLEAN.decode().encode("utf-16"))).records
+    records = capvar("split", stdin=gzip.compress(CLEAN.decode().encode("utf-16"))).records
     assert [
         {key: got[key] for key in record} for record, got in zip(RECORDS, records, strict=True)
     ] == RECORDS
