@@ -207,7 +207,7 @@ def _answer(row: CompareRow) -> str:
 
 
 def _verdicts(pooled: Sequence[CompareRow]) -> Iterable[str]:
-    by_verdict = split_by(pooled, "verdict")
+    by_verdict = split_by((row for row in pooled if not why_unjudged(row)), "verdict")
     for verdict, words in VERDICTS.items():
         if labels := [measure_of(row).label.lower() for row in by_verdict.get(verdict, ())]:
             yield f"In sets of {pooled[0]['size']}, mixing {words} in {', '.join(labels)}."
@@ -215,9 +215,10 @@ def _verdicts(pooled: Sequence[CompareRow]) -> Iterable[str]:
 
 def _findings(pooled: Sequence[CompareRow]) -> Iterable[str]:
     row, by_measure = pooled[0], {row["measure"]: row for row in pooled}
-    yield f"{measure_of(row).label}: mixing {VERDICTS[row.get('verdict', 'unclear')]}."
+    verdict = "gets no verdict" if why_unjudged(row) else VERDICTS[row["verdict"]]
+    yield f"{measure_of(row).label}: mixing {verdict}."
     if row["gain_images"] < (images := row["images"] + row["skipped"]):
-        yield f"{row['gain_images']:,} of {images:,} images fill every set."
+        yield f"Every set is filled by {row['gain_images']:,} of {images:,} images."
     if row["gain"] is not None:
         english = _relative(row, "english_").value
         against = "" if english is None else f" Against English alone it is {english:+z.1%}."

@@ -14,7 +14,7 @@ from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.measures.draws import GroupSet
 from capvar_cli.measures.sets import MEASURES, Measure
 from capvar_cli.records import log
-from capvar_cli.records.fields import flags_of, image_of, resolve_group
+from capvar_cli.records.fields import flags_of, image_of, lookup, resolve_group
 from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.kinds import COVERAGE_FIELDS, require_kind
 from capvar_cli.records.reader import type_name
@@ -132,9 +132,9 @@ class CoverageRows:
 
     def _add_translations(self, row: Record) -> None:
         try:
-            self._languages[row["groups"][0]].update(map(str, row.get("langs") or ()))
-            for pair, parts in (row.get("parallel") or {}).items():
-                for part in parts:
+            self._languages[row["groups"][0]].update(map(str, lookup(row, "langs") or ()))
+            for pair, parts in (lookup(row, "parallel") or {}).items():
+                for part in parts or ():
                     self.parallel[pair]._add({"image": row["image"], "set": pair, **part})
         except (AttributeError, TypeError):
             raise BadRecordError(

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import filterfalse
 
 import sentencex
 from icu4py.breakers import WordBreaker
@@ -23,13 +24,15 @@ def words_of(text: str) -> list[str]:
     return list(filter(is_word, segments(text)))
 
 
+_LETTER = re.compile(r"[^\W_]")
 _ENDING = re.compile(r"['\u2019](s|re|ve|ll|d|m)|n['\u2019]t", re.IGNORECASE)
 
 
 def count_words(text: str) -> int:
     """Between spaces. Punctuation, and an ending that a tokeniser has split off, are no words."""
-    pieces = (piece for piece in text.split() if any(map(str.isalnum, piece)))
-    return sum(not _ENDING.fullmatch(piece) for piece in pieces)
+    pieces = text.split()
+    marked = filterfalse(str.isalnum, pieces)
+    return len(pieces) - len([p for p in marked if _ENDING.fullmatch(p) or not _LETTER.search(p)])
 
 
 _MAY_END_SENTENCE = re.compile(r"[^\w\s,'-].")

@@ -4,6 +4,7 @@ from itertools import combinations
 from statistics import fmean
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import keyed, parsed
 from scipy import stats
@@ -123,6 +124,11 @@ def test_one_translation_an_image_is_enough_beside_other_captions():
     ]
     row = findings(captions(texts=1, reworded=1) + others)["mixed"]
     assert row["floor_source"] == "measured" and row["floor_percent"] > 5
+
+
+def test_a_data_frame_of_rows_keeps_its_floor():
+    rows = coverage(captions(20))
+    assert api.compare(pd.DataFrame(rows)) == api.compare(rows)
 
 
 def test_a_floor_holds_for_its_own_languages():

@@ -272,3 +272,12 @@ def test_the_users_own_tone_is_not_called_approximated():
     assert rows[0]["tone"] == 75
     table = capvar("compare", "--format", "table", stdin=rows).stdout
     assert "Your tone range" in table and "pproximated" not in table
+
+
+def test_tokenised_captions_have_no_more_words():
+    texts = ["The man's dog doesn't run, or bark.", "The man 's dog does n't run , or bark ."]
+    records = [parsed("1", "en", ["dog"], text=t, source=str(n)) for n, t in enumerate(texts)]
+    rows = api.coverage(
+        api.union(records, merge="exact"), group="source", size=1, measure="objects"
+    )
+    assert [row["words"] for row in rows] == [7, 7]
