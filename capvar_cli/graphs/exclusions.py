@@ -13,8 +13,8 @@ _FAMILIES = frozenset(
     vertebrate.n.01 invertebrate.n.01 young_mammal.n.01 tree.n.01 flower.n.01 beverage.n.01
     edible_fruit.n.01 vegetable.n.01 meat.n.01 dish.n.02 baked_goods.n.01 musical_instrument.n.01
     tool.n.01 cutlery.n.02 home_appliance.n.01 plumbing_fixture.n.01 weapon.n.01 jewelry.n.01
-    building.n.01 aircraft.n.01 athletic_game.n.01
-    room.n.01 electronic_equipment.n.01 broadcasting.n.02 board.n.03
+    building.n.01 room.n.01 aircraft.n.01 athletic_game.n.01 electronic_equipment.n.01 board.n.03
+    broadcasting.n.02
     """.split()
 )
 # Captions do not tell the kinds of these apart.
@@ -64,8 +64,10 @@ def exclude_each_other(first: str, second: str) -> bool:
     one, other = senses_of(first), senses_of(second)
     is_kind = not _above(one).isdisjoint(other) or not _above(other).isdisjoint(one)
     # WordNet misses that a `skateboard` is a `board`.
-    is_named = any(f"{head_of(a)} " in f"{b} " for a, b in ((first, second), (second, first)))
-    if is_kind or is_named:
+    is_made = "artifact.n.01" in _above(one) & _above(other)
+    is_named = is_made and (first.endswith(second) or second.endswith(first))
+    is_young = [("young.n.01" in _above(senses[:1])) for senses in (one, other)]
+    if is_kind or is_named or is_young[0] != is_young[1]:  # a `puppy` can be a `poodle`
         return False
     # One name's commonest sense says in which sense the other is meant.
     shared = _above(one[:1]) & _above(other) | _above(other[:1]) & _above(one)

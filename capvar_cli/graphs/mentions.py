@@ -274,7 +274,8 @@ class Scene:
         """Pairs of one lemma, but for one person and several."""
         is_person = self.of_names.single[self.name_of, _IS_PERSON] > 0
         same_number = (self.plural == self.plural[:, None]) | ~is_person
-        return np.logical_and(self.name_of == self.name_of[:, None], same_number)
+        namesakes: Array = (self.name_of == self.name_of[:, None]) & same_number
+        return namesakes
 
     def by_mention(self, by_name: Array) -> Array:
         spread: Array = by_name.take(self.name_of, 0).take(self.name_of, 1)

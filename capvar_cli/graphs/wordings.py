@@ -150,13 +150,20 @@ def _verb_and_place(predicate: str) -> tuple[str, str]:
     return verb, "up" if verb == "climb" and place in ("", "on") else place
 
 
+def _is_motion(verb: str) -> bool:
+    above = wordnet.senses(verb, "verb")[:2]
+    for sense in above:
+        above += [up for up in wordnet.table("verb", "parents").get(sense, ()) if up not in above]
+    return verb in (*_MOVING, "emerge") or "travel.v.01" in above or "move.v.03" in above
+
+
 def _same_verb(first: str, second: str, places: set[str]) -> bool:
     """Of two in alphabetical order, one can be the vaguer: `on` and `sit on`, `go down`."""
     if not first:
         return not second or second in _STAYING
     verbs = {first, second}
     is_vague = verbs & _MOVING or (places == {"up"} and "climb" in verbs)
-    if is_vague and places <= _WAYS and verbs.isdisjoint(_STAYING | {"look", "point"}):
+    if is_vague and places <= _WAYS and all(map(_is_motion, verbs)):
         return True
     return first == second or _are_related(first, second, "verb")
 
@@ -169,9 +176,8 @@ def same_predicate(first: str, second: str, subject: str, target: str) -> str | 
     (verb, place), (other_verb, other_place) = sorted(map(_verb_and_place, (first, second)))
     if not verb and other_place in ("", place):
         is_held = is_alive and target in ("", "container") and other_verb == "hold"
-        if (place, other_verb) in (("with", "have"), ("on", "ride")) or (
-            is_held and place == "with"
-        ):
+        is_had = place == "with" and (is_held or other_verb == "have")
+        if is_had or (place == "on" and other_verb == "ride"):
             return "synonym"
     if not _same_verb(verb, other_verb, {place, other_place}):
         return None

@@ -174,7 +174,7 @@ def test_names_that_exclude_each_other_stay_apart_in_equal_contexts(options):
         "hot dog/dog, hot dog/puppy, teddy bear/bear, sea lion/lion, ice cream/cream, "
         "ferris wheel/wheel, glasses/glass, glasses/wine glass, woods/wood, wine/beer, coffee/tea, "
         "lion/tiger, duck/swan, mosque/church, violin/cello, rose/tulip, oak/pine, peach/plum, "
-        "dog/dog bowl, face/face paint"
+        "apple/pineapple, dog/dog bowl, face/face paint"
     )
     records = [
         parsed(str(pair), "en", [name, "lamp"], [], [[name, "near", "lamp"]])
@@ -187,7 +187,7 @@ def test_names_that_exclude_each_other_stay_apart_in_equal_contexts(options):
 def test_true_compounds_and_kinds_are_one_thing():
     pairs = pairs_of(
         "polar bear/bear, baseball bat/bat, fishing boat/boat, wine/drink, lion/animal, "
-        "cathedral/church, cow/bull, rose/flower"
+        "cathedral/church, cow/bull, rose/flower, puppy/poodle"
     )
     records = [
         parsed(str(pair), "en", [name, "lamp"], [], [[name, "near", "lamp"]])
@@ -280,6 +280,7 @@ def test_opposites_colours_counts_and_directions_stay_apart():
         "man: walk across/walk along: street, dog: jump over/jump in: river, man: push/pull: cart, "
         "bottle: stand on/lie on: table, man: walk on/run on: beach, dog: little/young, "
         "dog: tan/brown, car: blue/light blue, car: crimson/indigo, hen: thirteen/fourteen, "
+        "man: climb/pick up: ladder, "
         "window: upper left/left, man: young/old, door: opened/closed, coast: northern/eastern"
     ).split(", ")
     assert reasons(cases) == dict.fromkeys(cases)
