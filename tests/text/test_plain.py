@@ -97,6 +97,17 @@ def test_twins_have_the_same_words(field):
     )
 
 
+def test_twins_have_the_same_scores_as_texts_and_as_references():
+    def scores(texts, reference):
+        cases = [record | {"references": [reference]} for record in records(texts)]
+        return [
+            r | {"text": "", "references": []}
+            for r in capvar.score(cases, metric=["bleu", "rouge_l", "spice"])
+        ]
+
+    assert scores(TWINS, GOAT_TWINS[0]) == scores(TWINS.values(), GOAT)
+
+
 @pytest.mark.parametrize("text", PLAIN)
 def test_a_plain_caption_is_unchanged(text):
     assert plain_text(text) == text

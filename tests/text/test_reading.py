@@ -19,7 +19,9 @@ OBJECTS = {
     "A woman holds a No. 2 pencil.": "woman,pencil",
     "A No. 12 tram crosses a bridge.": "tram,bridge",
     "A sign of Moss Beach Distillery stands near a road.": "sign,moss beach distillery,road",
-    "A Ferris wheel is by a lake. A boy has a tote bag.": "ferris wheel,lake,boy,tote bag",
+    "A Ferris wheel stands by a lake. A woman carries a tote bag.": (
+        "ferris wheel,lake,woman,tote bag"
+    ),
     "A skateboarder jumps off a ramp. The person wears a hat.": "skateboarder,ramp,hat",
     "A girl looks at the camera. Her scarf has a rough texture.": "girl,scarf",
     "A girl holds a camera. She wears a scarf.": "girl,camera,scarf",
