@@ -1,11 +1,13 @@
 """What a newcomer does first."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 import threading
+import venv
 import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -72,6 +74,23 @@ def test_the_readmes_first_pipeline_runs_from_a_wheel_with_the_default_models(tm
     assert f"model:{defaults.MULTILINGUAL_CAPTIONER}@" in result.stdout
     assert "German to English: Helsinki-NLP/opus-mt-de-en (1 MB to download)" in result.stderr
     assert max(hub.downloads.values()) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs the repository")
+def test_the_main_job_runs_from_a_git_url(tmp_path):
+    """It installs the last commit, beside this environment's dependencies."""
+    venv.create(tmp_path / "venv")
+    (packages,) = tmp_path.glob("venv/lib/python*/site-packages")
+    (packages / "shared.pth").write_text(str(Path(torch.__file__).parents[1]))
+    install = [tmp_path / "venv/bin/python", "-m", "pip", "install", "--no-deps", "-I"]
+    install += ["--no-compile", "--no-build-isolation", f"git+{ROOT.as_uri()}"]
+    subprocess.run(install, check=True, capture_output=True, cwd=tmp_path)
+    pipeline = "capvar parse-sg | capvar union | capvar coverage | capvar compare"
+    env = {**os.environ, "PATH": f"{tmp_path}/venv/bin:/usr/bin:/bin"}
+    rows = shell(f"cat {EXAMPLES} | {pipeline}", cwd=tmp_path, env=env).records
+    assert keyed(rows, "set", "measure")["mixed", "objects"]["gain_low"] > 0
+    assert (packages / "capvar_cli").is_dir()
 
 
 def test_the_demo_finds_what_was_planted(example_unions, example_rows):

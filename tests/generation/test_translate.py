@@ -3,7 +3,7 @@ import re
 import pytest
 import tiny_models
 import torch
-from helpers import EXAMPLES, capvar, shell
+from helpers import EXAMPLES, capvar
 from hub import loopback_hub
 from server import asked, scripted
 
@@ -229,16 +229,18 @@ def test_what_passes_through_and_what_is_detected():
         assert record["text"] == "A dog" and "text_fr" in record
 
 
-def test_an_identity_translator_gives_a_gain_of_zero():
+def test_a_perfect_round_trip_gives_a_gain_of_zero():
     english = [record for record in capvar("import", EXAMPLES).records if record["lang"] == "en"]
-    with scripted(asked) as server:
+    there = {
+        r["text"]: f"Ein Hund läuft mit {n} Bällen über die Wiese" for n, r in enumerate(english)
+    }
+    both_ways = there | {german: text for text, german in there.items()}
+    with scripted(lambda request: both_ways[asked(request)]) as server:
         records = capvar("translate", *server.options, "--via", "de", stdin=english).records
         assert len(server.requests) == 2 * len({record["text"] for record in english})
     assert [copy["derived_from"] for copy in records[1::2]] == [
         original["id"] for original in records[::2]
     ]
-    rows = shell(
-        "capvar parse-sg | capvar union | capvar coverage | capvar compare", records
-    ).records
+    rows = capvar_cli.compare(capvar_cli.coverage(capvar_cli.union(capvar_cli.parse_sg(records))))
     gains = [(row["gain"], row["gain_images"]) for row in rows if row["set"] == "en+en-x-via-de"]
     assert gains == [(0, 30)] * 12
