@@ -67,8 +67,11 @@ def test_the_readmes_first_pipeline_runs_from_a_wheel_with_the_default_models(tm
     pipeline = re.sub(r"capvar (union|coverage)", r"\g<0> --keep-flagged", pipeline)
     with loopback_hub(models, tmp_path) as hub:
         env = {**hub.env, "PATH": f"{programs}:/usr/bin:/bin"}
-        result = shell(f"{pipeline} --format table", cwd=tmp_path, env=env)
+        result = shell(f"{pipeline} --format table --full", cwd=tmp_path, env=env, status=None)
     print(result.stderr, result.stdout)
+    # Random weights write a few texts that are in no one language.
+    failures = re.findall(r"stdin, line \d+: (.*)", result.stderr)
+    assert result.status in (0, 3) and all("English" in failure for failure in failures)
     assert "3 captions from different languages" in result.stdout
     assert re.search(r"^de\+en\+ja +50 ", result.stdout, re.MULTILINE)
     assert f"model:{defaults.MULTILINGUAL_CAPTIONER}@" in result.stdout
