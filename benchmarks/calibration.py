@@ -37,7 +37,7 @@ def with_labels_shuffled(unions: list[dict]) -> None:
     ]
     for name in ("gain", "adjusted_gain"):
         covers = fmean(row[f"{name}_low"] <= 0 <= row[f"{name}_high"] for row in rows)
-        show(f"shuffled languages: intervals of {name} that cover zero, %", 100 * covers, "95")
+        show(f"shuffled languages: intervals of {name} that cover zero, %", 100 * covers)
 
 
 def words(caption: dict) -> list[str]:

@@ -251,11 +251,13 @@ def _is_clear(row: ContributionRow) -> bool:
 
 
 def _verdict(row: ContributionRow) -> str:
-    gain = f"The gain of {row['set']} is {row['set_gain']:+.3f} {row['measure']} an image"
+    gain = (
+        f"Two mixed captions gain {row['set_gain']:+.3f} {row['measure']} an image ({row['set']})"
+    )
     if reason := why_unjudged(row):
         return f"{gain}. {reason}"
     floor = f", where translation alone can give {floor_of(row)}" if row["floor_percent"] else ""
-    return f"{gain}. The verdict of `compare` on it is `{row['verdict']}`{floor}."
+    return f"{gain}. The verdict on that is `{row['verdict']}`{floor}."
 
 
 def _link(row: ContributionRow, text: str) -> Link:
