@@ -26,7 +26,7 @@ from capvar_cli.graphs.graph import PARTS, Part
 from capvar_cli.graphs.strays import SoundImages, about_groups
 from capvar_cli.measures.draws import GroupSet, set_name
 from capvar_cli.records import log
-from capvar_cli.records.fields import english_text, is_translated, language_of, string_field
+from capvar_cli.records.fields import english_text, is_translated, language_of, plain_field
 from capvar_cli.records.record import AnyRecord, Record, where
 from capvar_cli.render.document import (
     INTERVALS,
@@ -237,7 +237,7 @@ def _costs(
                 try:
                     field = "text_en" if is_translated(caption) else "text"
                     is_english = field == "text_en" or primary(language_of(caption)) == "en"
-                    text = string_field(caption, field) if is_english else english_text(caption)
+                    text = plain_field(caption, field) if is_english else english_text(caption)
                 except BadRecordError as error:
                     raise CapvarError(f"{where(caption)}: {error}") from None
                 lengths[group].append(count_words(text))

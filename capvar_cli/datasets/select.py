@@ -203,7 +203,7 @@ def random_value(problem: Problem, words: int, draws: int, rng: np.random.Genera
 
 def _text(caption: Record) -> str:
     """In English where there is a translation, so that words compare between languages."""
-    return fields.string_field(caption, "text_en" if fields.is_translated(caption) else "text")
+    return fields.plain_field(caption, "text_en" if fields.is_translated(caption) else "text")
 
 
 def _weights(image: Image, rows: list[int], parts: Sequence[str]) -> Numbers:

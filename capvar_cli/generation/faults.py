@@ -32,6 +32,7 @@ from capvar_cli.records.spool import Spool
 from capvar_cli.text.detection import detect_language, other_language
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import primary
+from capvar_cli.text.plain import plain_text
 
 LENGTH_RATIO, LENGTH_SLACK = 3, 12
 NAMED_GROUPS = 40  # in the closing line
@@ -246,7 +247,7 @@ Task = tuple[str, str | None]  # a text, and its language if that is stated
 
 
 def clean(reply: Reply, source: str) -> tuple[str, list[str]]:
-    """The answer alone, on one line, and its flags. `source` is what it translates, or empty."""
+    """The answer alone, and its flags. `source` is what it translates, or empty."""
     whole = after_reasoning(reply["text"])
     if not whole and (reply.get("cut_off") or _THOUGHT_START.search(reply["text"])):
         raise BadRecordError(
@@ -267,7 +268,10 @@ def clean(reply: Reply, source: str) -> tuple[str, list[str]]:
         "loop": has_loop(text) and not has_loop(source),
         "length-ratio": source and longer > LENGTH_RATIO * shorter + LENGTH_SLACK,
     }
-    return " ".join(text.split()), [flag for flag, is_found in faults.items() if is_found]
+    line = " ".join(text.split())
+    if plain_text(line).split() == plain_text(text).split():  # or its lines make a list
+        text = line
+    return text, [flag for flag, is_found in faults.items() if is_found]
 
 
 def check(reply: Reply, language: str, source: str = "", source_language: str = "en") -> Checked:
@@ -305,17 +309,21 @@ class CheckStage(Stage[Task]):
         return ((task, self._findings(*task)) for task in tasks)
 
     def _findings(self, text: str, language: str | None) -> Record:
+        plain = plain_text(text)
+        # Plain text has no tokens left, and gives a list's last item a full stop.
+        read = {"chatter": text, "cut-off": text if text[-1:].isalnum() else plain}
         wanted = (name for name in FAULTS if name in self._wanted)
-        flags = [name for name in wanted if FAULTS[name](text, language or "en")]
+        flags = [name for name in wanted if FAULTS[name](read.get(name, plain), language or "en")]
         is_judged = WRONG_LANGUAGE in self._wanted and not {"empty", "refusal"} & {*flags}
-        if is_judged and (detected := unexpected_language(text, language)):
+        if is_judged and (detected := unexpected_language(plain, language)):
             return {"flags": [*flags, WRONG_LANGUAGE], "detected_lang": detected}
         return {"flags": flags}
 
 
 def _is_duplicate(record: Record, seen: diskmap.DiskMap) -> bool:
     """Two sources that agree are no duplicates: dropping one's text would bias a comparison."""
-    words = unicodedata.normalize("NFKC", _text(record)).casefold().rstrip(".。 ").split()
+    text = plain_text(_text(record))
+    words = unicodedata.normalize("NFKC", text).casefold().rstrip(".。 ").split()
     image = fields.lookup(record, "image")
     setting = [
         str(image).removesuffix(".0") if isinstance(image, float) else str(image),

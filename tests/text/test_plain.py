@@ -108,6 +108,21 @@ def test_twins_have_the_same_scores_as_texts_and_as_references():
     assert scores(TWINS, GOAT_TWINS[0]) == scores(TWINS.values(), GOAT)
 
 
+def test_check_judges_the_plain_text():
+    long = (
+        f"{GOAT} Two ravens circle above a frozen stream, and a hiker in a red jacket rests "
+        "beside a wooden signpost. Thin clouds drift over the valley, where a village with a "
+        "white church lies between dark pine forests."
+    )
+    flags = {
+        f"<p>{long}</p>": [],
+        f"## View\n{long} Behind it **three** hills rise above the": ["cut-off"],
+        '{"caption": ""}': ["empty"],
+        '{"caption": "I am sorry, but I cannot see the image."}': ["refusal"],
+    }
+    assert [r.get("flags", []) for r in capvar.check(records(flags))] == list(flags.values())
+
+
 @pytest.mark.parametrize("text", PLAIN)
 def test_a_plain_caption_is_unchanged(text):
     assert plain_text(text) == text
