@@ -78,10 +78,11 @@ def test_texts_without_nouns_give_counted_empty_graphs():
 
 
 def test_nothing_is_cut_off():
+    zebra = "A zebra stands by a fence."
     paragraph, run_on, many_pieces = graphs(
-        "A man sits on a bench. " * 200 + "A zebra stands by a fence.",
+        "".join(f"A man sits on a bench in row {n}. " for n in range(150)) + zebra,
         "a man on a bench and " * 200 + "a zebra by a fence",
-        "The Xqzjvkwpfh Zqxjkvbnmw Wxzqjkpvbf is here. " * 45 + "A zebra stands by a fence.",
+        "".join(f"The Xqzjvkwpfh Zqxjkvbnmw Wxzqjkpvbf{n} is here. " for n in range(45)) + zebra,
     )
     assert {"zebra", "fence"} <= set(many_pieces["objects"])
     assert {"man", "zebra", "fence"} <= set(paragraph["objects"]) & set(run_on["objects"])

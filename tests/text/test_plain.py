@@ -97,6 +97,11 @@ def test_twins_have_the_same_words(field):
     )
 
 
+def test_marks_are_not_tagged():
+    (tagged,) = capvar.pos(records(["A **red** kite flies over a **sandy** beach."]))
+    assert (tagged["pos_words"], tagged["pos"]["NOUN"]) == (8, 2)
+
+
 def test_twins_have_the_same_scores_as_texts_and_as_references():
     def scores(texts, reference):
         cases = [record | {"references": [reference]} for record in records(texts)]

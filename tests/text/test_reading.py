@@ -35,6 +35,7 @@ COUNTS = {
     "A #2 pencil on a desk": [],
 }
 SAME = {
+    "A dog runs to a man. It is wet. " * 3: "A dog runs to a man. It is wet.",
     "A boy with approx. 30 balloons crosses a street.": (
         "A boy with about 30 balloons crosses a street."
     ),
@@ -59,7 +60,7 @@ def test_counts(graphs, text):
 
 
 @pytest.mark.parametrize("text", SAME)
-def test_the_dot_of_an_abbreviation_ends_no_sentence(graphs, text):
+def test_abbreviations_and_repetition_change_no_graph(graphs, text):
     assert graphs[text] == graphs[SAME[text]]
 
 

@@ -21,6 +21,7 @@ _WORD = re.compile(
 )
 _PLAIN_MARKS = str.maketrans("\u2019\u2018\u2010\u2011\u2013\u2014", "''--,,", "\u00ad\u200b")
 _CLAUSE_STARTS = frozenset({",", ";", ":", "and", "while", "with"})
+_REFERRING = frozenset("it its he his she her they their this these another".split())
 
 
 def split_words(text: str) -> list[str]:
@@ -47,9 +48,16 @@ def windows(words: list[str]) -> Iterator[list[str]]:
 
 
 def words_with_stops(text: str) -> list[str]:
-    """With a stop between one sentence and the next, whatever mark ended it."""
-    sentences = map(split_words, split_sentences(text))
-    return [word for sentence in sentences if sentence for word in (STOP, *sentence)][1:]
+    """With a stop between one sentence and the next. A sentence that is repeated counts once."""
+    words: list[str] = []
+    seen, is_repeat = set(), False
+    for sentence in filter(None, (tuple(split_words(own)) for own in split_sentences(text))):
+        # After a new sentence, the same `It is red` speaks of something else.
+        is_repeat = sentence in seen and (is_repeat or _REFERRING.isdisjoint(sentence))
+        seen.add(sentence)
+        if not is_repeat:
+            words += [STOP, *sentence]
+    return words[1:]
 
 
 def sentence_numbers(words: Sequence[str]) -> list[int]:
