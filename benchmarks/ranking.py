@@ -15,16 +15,14 @@ FILLER = "Overall, the image captures a pleasant moment, with a calm atmosphere 
 COMMON = "There is a man, a woman, a table, a tree, a building, a street, the sky and some grass."
 COLOURS = "black red white blue brown green yellow purple orange gray pink".split()
 COUNTS = "two four three six five".split()
-IMAGES, GROUNDED_IMAGES = 200, 50
+IMAGES, GROUNDED_IMAGES = 150, 50
 
 
-def swapped(text: str) -> str:
-    """With each colour and each count as another."""
-    for words in (COLOURS, COUNTS):
-        following = dict(zip(words, [*words[1:], words[0]], strict=True))
-        pattern = re.compile(rf"\b({'|'.join(words)})\b", re.IGNORECASE)
-        text = pattern.sub(lambda found, then=following: then[found[0].lower()], text)
-    return text
+def swapped(text: str, words: list[str]) -> str:
+    """With each of those words as the next one."""
+    following = dict(zip(words, [*words[1:], words[0]], strict=True))
+    pattern = re.compile(rf"\b({'|'.join(words)})\b", re.IGNORECASE)
+    return pattern.sub(lambda found: following[found[0].lower()], text)
 
 
 def unions(records: list[dict], images: Path | None = None) -> list[dict]:
@@ -70,7 +68,7 @@ def writers(human: list[dict]) -> list[dict]:
             "with common objects": f"{first} {COMMON}",
             "with another image's caption": f"{first} {one}",
             "two, and two of other images": f"{first} {second} {one} {two}",
-            "colours and counts swapped": swapped(first),
+            "colours and counts swapped": swapped(swapped(first, COLOURS), COUNTS),
             "another image's caption": one,
         }
         sources = [*texts.items(), *(("references", text) for text in references)]

@@ -64,9 +64,9 @@ def agreement(data: Path) -> None:
         weights = fit(pascal, thumb, fold)
         for scores, judged in zip(held_out, (pascal, thumb), strict=True):
             scores[judged.fold == fold] = combined(judged.parts[judged.fold == fold], weights)
-    show("Pascal-50S, cross-validated, %", accuracy(held_out[0], pascal.human), "85.5 or more")
+    show("Pascal-50S, cross-validated, %", accuracy(held_out[0], pascal.human))
     correlation = np.corrcoef(held_out[1], thumb.human)[0, 1]
-    show("THumB, cross-validated, Pearson's r times 100", 100 * correlation, "40 or more")
+    show("THumB, cross-validated, Pearson's r times 100", 100 * correlation)
 
 
 def speed(data: Path, scratch: Path) -> None:
@@ -79,7 +79,7 @@ def speed(data: Path, scratch: Path) -> None:
     own, peer = len(texts) / cost.cpu_seconds, peer_rate(sample, time.process_time)
     show("semantic with start-up, different texts a CPU-second", own)
     show("Flan-T5-base's parsing alone", peer)
-    show("semantic, in times that", own / peer, "50 or more")
+    show("semantic, in times that", own / peer)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from capvar_cli.analyses.inputs import (
     require_two_groups,
     signed,
 )
-from capvar_cli.analyses.rank_image import DIFFERS, HALF_RECALL, UNNAMED, UNSEEN, Doubt
+from capvar_cli.analyses.rank_image import HALF_RECALL, UNNAMED, UNSAID, UNSEEN, Doubt
 from capvar_cli.analyses.rank_rows import (
     COUNTS,
     SHARES,
@@ -47,8 +47,6 @@ from capvar_cli.statistics import inference
 from capvar_cli.statistics.inference import Array, mean_rows, present_mean, too_few
 
 LISTED, SHOWN = 10, 6  # a group's inventions, in its row and in the table
-# The reasons to take a claim for an invention, the surest first.
-INVENTIONS = [UNSEEN, DIFFERS, UNNAMED]
 WITNESSES = {"reference": "the references", "image": "the image", "facts": "the facts"}
 NO_WITNESS = (
     "Without a witness, nothing tells what is true from what is invented, so there are no ranks. "
@@ -94,23 +92,25 @@ class _Entrant:
         self.figures = {name: np.full(images, np.nan) for name in (*SHARES, *COUNTS)}
         self.witnesses: set[str] = set()
         self._alone: Counter[str] = Counter()
-        self._suspects: dict[str, tuple[tuple[int, float, str, str], Doubt, Record]] = {}
+        self._suspects: dict[str, tuple[tuple[bool, float, str, str], Doubt, Record]] = {}
 
     def add(self, entry: Entry, at: int) -> None:
         for name, value in entry.figures.items():
             self.figures[name][at] = np.nan if value is None else value
         self.witnesses |= entry.witnesses
         self._alone.update(entry.alone)
+        only_facts = entry.witnesses == {"facts"}
         for doubt, caption in entry.doubts:
             hedged = caption.get("hedged")  # a stated guess is no invention
             is_guess = isinstance(hedged, list) and doubt.thing in hedged
-            if doubt.reason in INVENTIONS and not is_guess:
+            is_silence = doubt.reason == UNSAID or (doubt.reason == UNNAMED and only_facts)
+            if not is_silence and not is_guess:
                 self._suspect(doubt, caption, entry)
 
     def _suspect(self, doubt: Doubt, caption: Record, entry: Entry) -> None:
-        """Keeps the least likely use of each of a few claims."""
+        """Keeps the least likely use of each of a few claims. The image is the surest witness."""
         chance = entry.figures["score"] if doubt.support is None else doubt.support
-        key = INVENTIONS.index(doubt.reason), chance or 0, entry.image, doubt.name
+        key = doubt.reason != UNSEEN, chance or 0, entry.image, doubt.name
         suspects = self._suspects
         if doubt.name not in suspects or key < suspects[doubt.name][0]:
             suspects[doubt.name] = key, doubt, caption
@@ -211,13 +211,14 @@ def _name(row: RankRow) -> str:
     return f"{row['group']} (reference)" if row["is_reference"] else row["group"]
 
 
-def _leaderboard(rows: Sequence[RankRow], columns: dict[str, str]) -> list[Table]:
+def _leaderboard(rows: Sequence[RankRow], score: str, *parts: str) -> list[Table]:
     ranks = [row["rank"] for row in rows]
     board, invented, gaps = (list[Line]() for _ in range(3))
     for row in rows:
         name: Line = {"Group": Link(_name(row), group=row["group"])}
         rank = f"={row['rank']}" if row["rank"] and ranks.count(row["rank"]) > 1 else row["rank"]
-        board.append(name | {"Rank": rank} | {t: _share(row, n) for t, n in columns.items()})
+        board.append(name | {"Rank": rank, "Score": _share(row, score)})
+        board[-1] |= {part.capitalize(): Number(_share(row, part).value, ".1%") for part in parts}
         if row["invented"] and not row["is_reference"]:
             claims = [Link(c["name"], image=c.get("image", "")) for c in row["invented"][:SHOWN]]
             invented.append(name | {"The least likely": claims})
@@ -304,13 +305,13 @@ def rank_document(rows: Sequence[RankRow]) -> Document:
         shown.warnings = [NO_WITNESS]
         return shown
     if "score" not in rows[0]:
-        columns = {"Score": "net_recall", "Recall": "recall"}
+        columns = ["net_recall", "recall"]
         shown.warnings = [
             "An earlier version made these rows. Its score is the recall of objects, corrected for "
             "guessing, which inventing can raise. Run `capvar rank` again."
         ]
     else:
-        columns = {"Score": "score", "Precision": "precision", "Recall": "recall"}
+        columns = ["score", "precision", "recall"]
         used = [w for w in WITNESSES if any(w in r.get("witnesses", ()) for r in rows if r["rank"])]
         named = " and ".join(WITNESSES[witness] for witness in used)
         note = (
@@ -328,8 +329,8 @@ def rank_document(rows: Sequence[RankRow]) -> Document:
             "paired t-tests over images and Holm's correction."
         )
         shown.charts = [*_charts(rows)]
-    shown.headline = [_headline(rows, columns["Score"])]
-    shown.tables = [*_leaderboard(rows, columns), *shown.tables]
+    shown.headline = [_headline(rows, columns[0])]
+    shown.tables = [*_leaderboard(rows, *columns), *shown.tables]
     shown.limits = (
         "The image judges only objects, and misses small ones. References and facts leave out much "
         "that is true, so they catch a wrong colour or count better than an invented object."

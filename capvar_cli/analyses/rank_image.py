@@ -33,9 +33,9 @@ DIFFERS = "a witness says otherwise"
 UNNAMED = "no witness names it"
 UNSAID = "no witness says so"
 # What a claim costs in precision, where a true one earns 1. Silence is weak evidence.
-COSTS = {UNSEEN: 1.0, DIFFERS: 2.0, UNNAMED: 0.3, UNSAID: 0.1}
-# A checklist is a sample of what is true, so its silence says still less.
-FACT_COSTS = COSTS | {UNNAMED: 0.05, UNSAID: 0.02}
+COSTS = {UNSEEN: 1.0, DIFFERS: 3.0, UNNAMED: 0.3, UNSAID: 0.1}
+# A checklist is a sample of what is true, so it tells less about what is not.
+FACT_COSTS = COSTS | {DIFFERS: 1.0, UNNAMED: 0.05, UNSAID: 0.02}
 # A picture cannot list what was left out. Naming this many of its objects is a recall of a half.
 HALF_RECALL = 5
 BETA = 0.5  # of the F-score: precision counts twice as much as recall

@@ -1,12 +1,14 @@
 """Whether one sentence follows from another, by a DeBERTa-v3 model (He et al. 2021).
 
 It is run here and not by transformers, which works out all 512 relative positions for each pair
-of sentences. Taking only those that occur is nearly twice as fast, and gives the same numbers.
+of sentences. Taking only those that occur is much faster, and gives the same numbers.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from capvar_cli import defaults
+from capvar_cli.engine.machine import cpu_count
 from capvar_cli.models import hub
 from capvar_cli.models.devices import placement
 
@@ -110,10 +113,14 @@ class Entailer:
         for pair in pairs:
             ids = self._tokenizer.encode(*pair).ids
             by_length[len(ids)][pair] = ids
-        found: dict[tuple[str, str], float] = {}
+        batches: list[Tensor] = []
         for length, encoded in by_length.items():  # so that none is padded
-            batches = torch.tensor([*encoded.values()], device=self._device)
-            logits = torch.cat([*map(self._logits, batches.split(TOKENS_PER_CALL // length or 1))])
-            chances = logits.softmax(1)[:, self._config["label2id"]["entailment"]]
-            found.update(zip(encoded, chances.tolist(), strict=True))
-        return [round(found[pair], DIGITS) for pair in pairs]
+            same = torch.tensor([*encoded.values()], device=self._device)
+            batches += torch.split(same, TOKENS_PER_CALL // length or 1)
+        threads, label = torch.get_num_threads(), self._config["label2id"]["entailment"]
+        # A call for each core is faster than all cores on one call.
+        with ThreadPoolExecutor(cpu_count(), "entailment", torch.set_num_threads, (1,)) as pool:
+            logits = list(chain.from_iterable(pool.map(self._logits, batches)))
+        torch.set_num_threads(threads)
+        found = dict(zip(chain.from_iterable(by_length.values()), logits, strict=True))
+        return [round(float(found[pair].softmax(0)[label]), DIGITS) for pair in pairs]

@@ -106,7 +106,8 @@ class ModelMetric(Metric):
         load = partial(_load, type(self), replace(run, shared={}))
         if run.engine.is_in_process:
             load = partial(_load, type(self), run)
-        computed = run.engine.map(load, batches) if new else ()
+        device = "cpu" if run.device == "auto" else run.device
+        computed = run.engine.map(load, batches, device=device) if new else ()
         for key, result in zip(log.progress(new, self.name, "texts"), computed, strict=True):
             known[key] = result
             if cache is not None:
