@@ -14,6 +14,7 @@ from grounding import flickr8k
 import capvar_cli as capvar
 
 REFUSALS = Path(__file__).parents[1] / "tests" / "generation" / "refusals"
+ROUNDS = 4
 EXCLUDING = ["refusal", "wrong-language", "loop", "chatter", "cut-off"]
 
 
@@ -34,13 +35,14 @@ def held_out(name: str) -> None:
 
 def strays(name: str, records: list[dict]) -> None:
     """One text in twenty is replaced by one of another image."""
-    rng, changed = random.Random(0), []
-    for record in records:
-        other = rng.choice(records) if rng.random() < 0.05 else record
-        changed.append(
+    rng, checked = random.Random(0), []
+    for _ in range(ROUNDS):
+        others = [rng.choice(records) if rng.random() < 0.05 else record for record in records]
+        changed = [
             {**other, "image": record["image"], "moved": other["image"] != record["image"]}
-        )
-    checked = capvar.check(changed, only="stray", quiet=True)
+            for record, other in zip(records, others, strict=True)
+        ]
+        checked += capvar.check(changed, only="stray", quiet=True)
     for what, is_moved in (("moved", True), ("sound", False)):
         found = ["flags" in record for record in checked if record["moved"] == is_moved]
         show(f"{name}: % `stray` of {len(found):,} {what}", 100 * sum(found) / len(found))

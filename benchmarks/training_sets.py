@@ -28,7 +28,8 @@ def main(data: Path, scratch: Path) -> None:
     texts = [record["text"] for record in read_records(data / "xm3600" / "en.jsonl.gz")]
     table, records, out = scratch / "table.csv", scratch / "records.jsonl", scratch / "out"
     Image.new("RGB", (8, 8)).save(scratch / "a.png")
-    jobs = {"import": ["import", table, "-o", records], "check": ["check", records]}
+    jobs = {"import": ["import", table, "-o", records]}
+    jobs["check --keep-strays"] = ["check", "--keep-strays", records]
     for layout in LAYOUTS:
         options = ["--to", layout, "--images", scratch, "--out", out]
         jobs[f"export --to {layout}"] = ["export", records, *options]

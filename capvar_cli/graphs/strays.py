@@ -26,7 +26,7 @@ RIVALS = 500  # the other images that a text is tried on
 IMAGES_AT_ONCE = 64
 # The share of rivals that may fit a sound text better, by the number of its image's texts.
 # That is also the share of strays that are missed.
-BETTER_SHARES, USUAL_BETTER_SHARE = {3: 0.2, 4: 0.095}, 0.075
+BETTER_SHARES, USUAL_BETTER_SHARE = {3: 0.2, 4: 0.09}, 0.07
 # Cosines. Where images are alike, many fit better by chance. So a text is sound if it fits its own
 # image this well, or if it fits half of all images this well.
 GOOD_FIT, COMMON_FIT = 0.5, 0.35
@@ -76,12 +76,12 @@ def _strays(entries: list[Entry], vectors: Vectors, rivals: Vectors) -> NDArray[
             is_own = np.array([entry.writer == writer for entry in entries])
             if misfits(total - vectors[is_own].sum(0), share / 2)[is_own].all():
                 suspects |= is_own
+    if (~suspects).sum() > 1:  # a sound text may only have looked wrong beside a stray
+        suspects &= misfits(vectors[~suspects].sum(0), share)
     # What the image shows is known from two writers who agree, or from most of its texts.
     witnesses = [entry.writer for entry in compress(entries, ~suspects)]
-    if len(set(witnesses)) < 2 and 2 * len(witnesses) <= len(entries):
-        return np.zeros_like(suspects)
-    # A sound text may only have looked wrong beside a stray.
-    return suspects & misfits(vectors[~suspects].sum(0), share)
+    is_known = len(set(witnesses)) > 1 or 2 * len(witnesses) > len(entries)
+    return suspects if is_known else np.zeros_like(suspects)
 
 
 def _embedded(
