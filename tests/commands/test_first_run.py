@@ -73,7 +73,8 @@ def test_the_readmes_first_pipeline_runs_from_a_wheel_with_the_default_models(tm
     failures = re.findall(r"stdin, line \d+: (.*)", result.stderr)
     assert result.status in (0, 3) and all("English" in failure for failure in failures)
     assert "3 captions from different languages" in result.stdout
-    assert re.search(r"^de\+en\+ja +50 ", result.stdout, re.MULTILINE)
+    images = int(re.search(r"^de\+en\+ja +(\d+) ", result.stdout, re.MULTILINE)[1])
+    assert 25 <= images <= 50  # an image with a failed text cannot fill its sets
     assert f"model:{defaults.MULTILINGUAL_CAPTIONER}@" in result.stdout
     assert "German to English: Helsinki-NLP/opus-mt-de-en (1 MB to download)" in result.stderr
     assert max(hub.downloads.values()) == 1
