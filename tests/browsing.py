@@ -7,9 +7,10 @@ from contextlib import contextmanager
 
 import platformdirs
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 AXE_VERSION = "4.11.0"
+PATIENCE = 90_000  # milliseconds, which a busy machine can need
 WIDE, NARROW = {"width": 1280, "height": 900}, {"width": 360, "height": 740}
 
 
@@ -34,6 +35,8 @@ def chromium():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
         page = browser.new_page(viewport=WIDE)
+        page.set_default_timeout(PATIENCE)
+        expect.set_options(timeout=PATIENCE)
         page.requested = []
         page.on("request", lambda request: page.requested.append(request.url))
         yield page

@@ -59,6 +59,7 @@ def every_analysis(graphs, unions, coverage):
         *api.compare(coverage),
         *api.overlap(unions, size=1),
         *api.overlap(unions, tests=True),
+        *api.rank(unions),
         *api.plan(unions),
         *api.plan(unions, budget=2),
         *api.missing(unions, reference=reference),
@@ -79,26 +80,29 @@ def test_every_analysis_gets_a_chart_on_an_accessible_offline_page(
 ):
     rows = every_analysis(example_graphs, example_unions, example_rows)
     Image.new("RGB", (80, 60), "teal").save(tmp_path / "harbour.png")
-    options = ["--images", tmp_path, "--figures", tmp_path / "figures", "--browse", 2]
+    options = ["--images", tmp_path, "--figures", tmp_path / "figures"]
     capvar("report", *options, "-o", tmp_path / "report.html", stdin=rows + example_unions)
     with chromium() as page:
         page.goto((tmp_path / "report.html").as_uri())
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         assert [url for url in page.requested if not url.startswith("data:")] == [page.url]
         sections = page.locator("section[id^=part]").all()
-        assert len(sections) == 15 and all(
+        assert len(sections) == 16 and all(
             section.locator("figure").count() for section in sections
         )
         assert page.evaluate("[...document.images].every(each => each.naturalWidth && each.alt)")
         gain = next(row for row in rows if row["set"] == "mixed")
         assert f"The gain is {gain['gain']:+.2f}" in sections[0].inner_text()
         assert "not traits" in page.inner_text("main")
-        assert "holds 2 of the 30 images" in page.inner_text("#images")
         assert not re.search(r"(?i)article|\b1 (image|caption|text)s", page.inner_text("main"))
         methods = page.inner_text("#methods p")
         assert "one-pass@" in methods and "`" not in methods and "<code>" not in methods
         assert_accessible(page)
         charts = page.locator("figure").count()
+        page.wait_for_selector("body[data-ready]")
+        page.get_by_role("group", name="Leaderboard").get_by_role("link", name="Japanese").click()
+        expect(page.locator("#status")).to_have_text("30 images with captions of Japanese.")
+        assert page.locator("#found li li").first.inner_text().startswith("Japanese")
     for ending, start in {"svg": b"<svg", "pdf": b"%PDF", "png": b"\x89PNG"}.items():
         files = (tmp_path / "figures").glob(f"*.{ending}")
         assert [file.read_bytes()[:4] for file in files] == [start] * charts
@@ -154,8 +158,10 @@ def test_a_report_straight_from_unions_answers_first(example_unions, tmp_path):
             "section > .gallery", has=page.locator("> summary", has_text="Japanese")
         )
         added.locator("> summary").click()
-        captions = added.locator(".card li").all_inner_texts()
-        assert captions[0].startswith("Japanese") and any(c.startswith("German") for c in captions)
+        card = added.locator(".card").first
+        captions, concept = card.locator("li"), added.locator(".gallery > summary").first
+        assert captions.first.inner_text().startswith("Japanese") and "German" in card.inner_text()
+        assert concept.inner_text().startswith(captions.first.locator("mark").inner_text())
         page.set_viewport_size(NARROW)
         page.wait_for_function("[...document.images].every(each => each.complete)")
         for chart in page.locator("figure img").all():
@@ -165,6 +171,38 @@ def test_a_report_straight_from_unions_answers_first(example_unions, tmp_path):
         page.emulate_media(color_scheme="dark")
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 18, 18)"
         assert_accessible(page)
+        card.get_by_role("link").click()
+        expect(page.locator("#view h3").first).to_have_text("6 captions")
+
+
+def test_an_example_marks_its_phrase_and_lists_the_names_that_were_merged():
+    def captions(image):
+        for name in ("sofa", "couch"):
+            yield parsed(image, "de", [name, "wall"], text="Ein Sofa", text_en=f"A {name}, a wall")
+            yield parsed(image, "en", ["wall"])
+
+    unions = api.union([caption for image in range(12) for caption in captions(image)])
+    html = api.report([*api.overlap(unions, contributions=True), *unions], browse=1)
+    with chromium() as page:
+        page.set_content(html)
+        page.wait_for_selector("body[data-ready]")
+        page.get_by_text(re.compile("^German adds")).last.click()
+        card = page.locator(".card").first
+        assert sorted(card.locator("mark").all_inner_texts()) == ["couch", "sofa"]
+        assert "Counted as one thing: couch, sofa" in card.inner_text()
+        assert "Ein Sofa" in card.inner_text() and "English wall" in card.inner_text()
+        assert "holds 3 of the 12 images" in page.inner_text("#images")  # the examples stay
+
+
+def test_the_words_fit_one_image_that_is_in_no_article(example_graphs, example_unions):
+    texts = [text for text in example_graphs if text["image"] == example_unions[0]["image"]]
+    rows = [*api.stats(texts), *api.audit([{"image": "a.png", "alt": "A hen in the grass"}])]
+    rows += api.missing(example_unions[:1], reference=[{**texts[0], "objects": ["sky"]}])
+    with chromium() as page:
+        page.set_content(api.report([*rows, example_unions[0]], analyse=True))
+        text = page.text_content("main")
+    assert "On 1 image," in text and "holds 1 image." in text
+    assert not re.findall(r"(?i)article|(?<![\d.,])1 (?:image|caption|text|page)s", text)
 
 
 def test_an_analysis_that_found_nothing_says_so(tmp_path):
