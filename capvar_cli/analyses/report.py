@@ -32,12 +32,13 @@ from capvar_cli.records.signatures import Provenance
 from capvar_cli.records.sources import Place, name_of
 from capvar_cli.records.spool import Spool
 from capvar_cli.render.document import Document
-from capvar_cli.render.page import as_page
+from capvar_cli.render.page import as_page, check_document
 from capvar_cli.text.languages import language_name
 
 FDR = 0.05  # of the concepts that --analyse lists
 
 _REMEDIES = {
+    "rank": "Run `capvar rank` without --per-image.",
     "score": "Run `capvar score` with --summary or --by.",
     "missing": "Run `capvar missing` without --per-image.",
     "coverage": "Run `capvar compare` on it first.",
@@ -58,7 +59,7 @@ _WHY = (
 # The fields of rows that hold groups, alone, in lists, as keys or joined by `+`.
 _GROUP_FIELDS = (
     "group", "groups", "set", "other", "added", "more_in", "baseline_set", "baseline_sets",
-    "english_baseline_sets", "collect", "confusion", "rates",
+    "english_baseline_sets", "collect", "confusion", "rates", "system",
 )  # fmt: skip
 
 
@@ -174,6 +175,7 @@ class _Intake:
             for number, rows in enumerate(runs, 1):
                 try:
                     document = own_document(kind, _with_languages_in_words(rows))
+                    check_document(document)
                 except (LookupError, TypeError, ValueError, ArithmeticError) as error:
                     raise CapvarError(
                         f"{where(rows[0])} and on: these rows are not as `{kind}` wrote them "

@@ -13,7 +13,7 @@ from capvar_cli.errors import check_choice
 from capvar_cli.graphs.parse import SHIPPED_PARSER
 from capvar_cli.measures.sets.ranges import packaged_norms
 from capvar_cli.models.embedders import fetch_encoder
-from capvar_cli.models.hub import find_converted
+from capvar_cli.models.hub import cached_file, find_converted
 from capvar_cli.models.siglip import fetch_siglip, siglip_path
 from capvar_cli.models.tagger import fetch_tagger, tagger_folder
 from capvar_cli.records import log
@@ -44,6 +44,12 @@ def _encoder(model: str, used_by: str) -> Resource:
     return Resource(used_by, model, partial(find_converted, model), partial(fetch_encoder, model))
 
 
+def _fetch_entailer() -> Path:
+    from capvar_cli.models.entailment import fetch_entailer  # it imports torch
+
+    return fetch_entailer()
+
+
 RESOURCES = {
     "parser": Resource("parse-sg", "capvar", lambda: SHIPPED_PARSER),
     "wordnet": Resource("parse-sg, union, coverage", "capvar", lambda: wordnet.INDEX),
@@ -51,10 +57,18 @@ RESOURCES = {
     "encoder": _encoder(defaults.ENGLISH_ENCODER, "union, coverage, score, similarity, probe"),
     "multilingual-encoder": _encoder(defaults.MULTILINGUAL_ENCODER, "coverage --untranslated"),
     "siglip": Resource("ground, score", defaults.GROUNDING_MODEL, siglip_path, fetch_siglip),
+    "entailment": Resource(
+        "score --metric stated, rank --facts",
+        defaults.ENTAILMENT_MODEL,
+        partial(cached_file, defaults.ENTAILMENT_MODEL, "model.safetensors"),
+        _fetch_entailer,
+    ),
     "tagger": Resource("pos", "spaCy's en_core_web_sm", tagger_folder, fetch_tagger),
     "feature-cache": Resource("train-desc, describe", "earlier runs", features_folder),
     "result-cache": Resource(
-        "caption, translate, parse-sg, ground, embeddings", "earlier runs", results_file
+        "caption, translate, parse-sg, ground, score, rank, embeddings",
+        "earlier runs",
+        results_file,
     ),
 }
 

@@ -16,7 +16,7 @@ from capvar_cli.records.inclusion import has_failed
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import Provenance
 from capvar_cli.render import document
-from capvar_cli.render.document import Chart, Document, Line, Point, Table, estimate
+from capvar_cli.render.document import Chart, Document, Line, Link, Point, Table, estimate
 from capvar_cli.statistics import inference
 from capvar_cli.statistics.agreement import Jackknife, kendall, numbered, pair_accuracy, pearson
 from capvar_cli.statistics.inference import Array, correct_rows, percentile_interval, t_test
@@ -249,7 +249,8 @@ def _rankings(
             if said := [f"{label(r)} gets {estimate(r, value, '', '.3f')}" for r in extremes]:
                 findings.append(f"{name}{scope}: {'; the lowest, '.join(said)}.")
             for row in scoped:
-                line: Line = {heading: label(row), "Images": row["images"]}
+                shown = Link(label(row), group=label(row)) if heading == "System" else label(row)
+                line: Line = {heading: shown, "Images": row["images"]}
                 line[value.capitalize()] = estimate(row, value, "", ".3f")
                 if "baseline" in row:
                     line["Difference"] = estimate(row, "difference", "difference_", "+.3f")

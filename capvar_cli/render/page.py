@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,16 @@ def _alt_text(chart: Chart) -> str:
         f"Chart of {len(ranked)} values. Highest: {spoken(ranked[-1])}. Lowest: "
         f"{spoken(ranked[0])}. The section's tables have the figures."
     )
+
+
+def check_document(document: Document) -> None:
+    """Raises now what a value of the wrong type would raise when the page is drawn."""
+    for table in document.tables:
+        grid_of(table, partial(_linked, {""}))
+    for text in (*document.headline, *document.findings):
+        _sentence({""}, text, document.links)
+    for chart in document.charts:
+        _alt_text(replace(chart, points=[p for p in chart.points if p.value is not None]))
 
 
 def _render(template: str, ids: Collection[str], **names: Any) -> str:

@@ -59,7 +59,7 @@ def every_analysis(graphs, unions, coverage):
         *api.compare(coverage),
         *api.overlap(unions, size=1),
         *api.overlap(unions, tests=True),
-        *api.rank(unions),
+        *api.rank(unions, group="lang"),
         *api.plan(unions),
         *api.plan(unions, budget=2),
         *api.missing(unions, reference=reference),
