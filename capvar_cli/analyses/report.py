@@ -37,6 +37,7 @@ from capvar_cli.text.languages import language_name
 
 FDR = 0.05  # of the concepts that --analyse lists
 
+_WRONG_VALUE = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError)
 _REMEDIES = {
     "rank": "Run `capvar rank` without --per-image.",
     "score": "Run `capvar score` with --summary or --by.",
@@ -87,8 +88,8 @@ def _in_words(value: Any) -> Any:
     return "+".join(map(_language_in_words, value.split("+"))) if isinstance(value, str) else value
 
 
-def _is_language(field: str) -> bool:
-    return field.split(",")[0] == "lang"
+def _is_language(field: object) -> bool:
+    return str(field).split(",")[0] == "lang"
 
 
 def _with_languages_in_words(rows: list[AnyRecord]) -> list[AnyRecord]:
@@ -176,7 +177,7 @@ class _Intake:
                 try:
                     document = own_document(kind, _with_languages_in_words(rows))
                     check_document(document)
-                except (LookupError, TypeError, ValueError, ArithmeticError) as error:
+                except _WRONG_VALUE as error:
                     raise CapvarError(
                         f"{where(rows[0])} and on: these rows are not as `{kind}` wrote them "
                         f"({type(error).__name__}: {error}). Give the report its whole output."

@@ -13,7 +13,7 @@ from capvar_cli.errors import check_choice
 from capvar_cli.graphs.parse import SHIPPED_PARSER
 from capvar_cli.measures.sets.ranges import packaged_norms
 from capvar_cli.models.embedders import fetch_encoder
-from capvar_cli.models.hub import cached_file, find_converted
+from capvar_cli.models.hub import find_converted, find_downloaded
 from capvar_cli.models.siglip import fetch_siglip, siglip_path
 from capvar_cli.models.tagger import fetch_tagger, tagger_folder
 from capvar_cli.records import log
@@ -60,7 +60,7 @@ RESOURCES = {
     "entailment": Resource(
         "score --metric stated, rank --facts",
         defaults.ENTAILMENT_MODEL,
-        partial(cached_file, defaults.ENTAILMENT_MODEL, "model.safetensors"),
+        partial(find_downloaded, defaults.ENTAILMENT_MODEL),
         _fetch_entailer,
     ),
     "tagger": Resource("pos", "spaCy's en_core_web_sm", tagger_folder, fetch_tagger),

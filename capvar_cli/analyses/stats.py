@@ -69,12 +69,13 @@ def corpus_stats(corpus: Corpus) -> list[StatsRow]:
 
 
 def stats_document(rows: Sequence[StatsRow]) -> Document:
-    counted = [name for name in ("images", "articles") if any(row.get(name) for row in rows)]
+    has_articles = any(row["articles"] for row in rows)
     sizes: list[Line] = [
         {
             "Group": row["group"],
             "Texts": row["texts"],
-            **{name.capitalize(): row.get(name) for name in counted},
+            "Images": row["images"],
+            **({"Articles": row["articles"]} if has_articles else {}),
             "Vocabulary": row["vocabulary"],
             **{title: estimate(row, name, f"{name}_", ".2f") for name, title in MEANS.items()},
         }

@@ -94,6 +94,13 @@ def find_converted(model: str, precision: str = "int8") -> Path | None:
     return max(found, key=lambda path: path.stat().st_mtime, default=None)
 
 
+def find_downloaded(model: str) -> Path | None:
+    """The weights of the revision in use, if they are on this machine. The hub is not asked."""
+    pin = cache_folder() / PINS / _flat(model)
+    revision = pin.read_text(encoding="ascii") if pin.is_file() else None
+    return cached_file(model, "model.safetensors", revision or None)
+
+
 def _latest_revision(model: str) -> str:
     """The hub's commit. Without a network, that of its cache, or else of a converted copy."""
     os.environ.setdefault("HF_HUB_DISABLE_SYMLINKS_WARNING", "1")

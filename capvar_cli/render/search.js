@@ -7,6 +7,7 @@ const PAGE_SIZE = 24;
 const RESULT_CAPTIONS = 3;
 const EXAMPLE_CAPTIONS = 8;
 const RELATED_NAMES = 12;
+const IMAGES_PER_TURN = 1000;
 // These scripts put no space between words, or none before a word's ending.
 const UNSPACED = /[\p{sc=Han}\p{sc=Hira}\p{sc=Kana}\p{sc=Hang}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmr}\p{sc=Mymr}]/u;
 
@@ -38,7 +39,31 @@ function wholeWords(text, ending = "(?:e?s)?") {
   return `(?<![\\p{L}\\p{N}])${escaped(text)}${ending}(?![\\p{L}\\p{N}])`;
 }
 
-/** `spellings` are the names of the very concept, and `isIn` finds it inside a longer text. */
+/** All that a search reads of an image, in one string. It rules most images out quickly. */
+function wordsOf(image) {
+  if (image.words === undefined) {
+    const texts = [image.id];
+    for (const caption of image.captions) texts.push(caption.text, caption.text_en);
+    for (const thing of image.things) {
+      texts.push(thing.name);
+      for (const pair of thing.phrases) texts.push(pair[0]);
+      for (const pair of thing.facts) texts.push(pair[0]);
+    }
+    image.words = texts.join("\n").toLowerCase();
+  }
+  return image.words;
+}
+
+/** Done while the reader reads, so that the first search is as quick as the next. */
+async function prepareSearch() {
+  let done = 0;
+  for (const image of images.values()) {
+    if (done++ % IMAGES_PER_TURN === 0) await new Promise((resolve) => setTimeout(resolve));
+    wordsOf(image);
+  }
+}
+
+/** `is` tells the names of the very concept, and `isIn` finds it inside a longer text. */
 function queryOf(text, inWholeWords = true) {
   // `man:1` is a second man.
   const name = text.toLowerCase().replace(/(?<=\p{L}):\d+\b/gu, "").replace(/\s+/g, " ");
@@ -47,8 +72,12 @@ function queryOf(text, inWholeWords = true) {
   for (const [spelling, itsLemma] of lemmas) if (itsLemma === lemma) spellings.add(spelling);
   const anywhere = new RegExp(escaped(text), "i");
   const asWords = new RegExp(wholeWords(text), "iu");
+  const needed = [...new Set([...spellings, text.toLowerCase()])];
   return {
     text,
+    // The first letter that is typed is in nearly every name, and the captions find it anyway.
+    mayBeConcept: !/^[a-z]$/i.test(text),
+    mayBeIn: (image) => needed.some((spelling) => wordsOf(image).includes(spelling)),
     is: (other) => spellings.has(other.toLowerCase()),
     isIn: (other) => anywhere.test(other) && (!inWholeWords || asWords.test(other)),
   };
@@ -83,9 +112,10 @@ function conceptsIn(image, test) {
 function matchOf(image, query) {
   const nothing = () => ({ things: new Set(), names: new Set(), captions: new Map() });
   if (!query.text || image.id === query.text) return { image, ...nothing(), isExact: true, isWhole: true };
-  let found = conceptsIn(image, query.is);
+  if (!query.mayBeIn(image)) return null;
+  let found = query.mayBeConcept && conceptsIn(image, query.is);
   if (found) return { image, ...found, isExact: true };
-  found = conceptsIn(image, query.isIn);
+  found = query.mayBeConcept ? conceptsIn(image, query.isIn) : null;
   image.captions.forEach((caption, at) => {
     if (query.isIn(caption.text) || (caption.text_en && query.isIn(caption.text_en))) {
       found ??= nothing();
@@ -109,8 +139,8 @@ function matchesOf(text) {
 const captionsOf = (match) => [...(match.isWhole ? match.image.captions.keys() : match.captions.keys())];
 
 function isOfGroup(match, group, alone) {
-  const isOwn = captionsOf(match).map((at) => match.image.captions[at].group === group);
-  return isOwn.includes(true) && !(alone && !match.isWhole && isOwn.includes(false));
+  match.groups ??= new Set(captionsOf(match).map((at) => match.image.captions[at].group));
+  return match.groups.has(group) && (!alone || match.isWhole || match.groups.size === 1);
 }
 
 // Parts of the page
@@ -166,6 +196,7 @@ function captionList(match, shown) {
 }
 
 function mergedNames(match) {
+  if (!match.isExact) return [];
   return [...match.things].filter((thing) => thing.phrases.length > 1).map((thing) =>
     note("Counted as one thing: ", joined(thing.phrases.map(([phrase]) => isolated(phrase)))));
 }
@@ -388,6 +419,7 @@ async function start() {
   addEventListener("hashchange", arrive);
   if (form.q.value && !stateOf(location.hash)) search(new Event("input")); // typed in the meantime
   else arrive();
+  await prepareSearch();
   document.body.dataset.ready = "";
 }
 
