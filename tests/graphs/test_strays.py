@@ -110,12 +110,12 @@ def test_images_that_are_alike_lose_nothing():
 @pytest.mark.slow
 @pytest.mark.realdata
 def test_long_texts_in_one_style_are_told_apart(data):
-    """Each half of two models' texts is a text. Every fourth image has one of another's."""
+    """Every other sentence of a model's text makes a text. Every fourth image has a stray."""
     models = [json.loads(path.read_bytes()) for path in sorted(data.glob("long/comprecap/*.json"))]
     images, records = list(models[0])[:80], []
     for at, model, half in itertools.product(range(80), (0, 1), (0, 1)):
         text = models[model][images[at - 9 if at % 4 == model == half == 0 else at]]
-        text = text[len(text) // 2 :] if half else text[: len(text) // 2]
+        text = ". ".join(text.split(". ")[half::2])
         records.append({"image": at, "source": model, "text": text, "at": [at, model, half]})
     found = strays(check(records))
     assert len(found) >= 16 and found <= {(at, 0, 0) for at in range(0, 80, 4)}
@@ -173,8 +173,9 @@ def test_plan_counts_no_stray_and_recommends_no_group_with_many():
 def test_moved_captions_of_crossmodal_are_found(xm3600):
     records, rng = xm3600("fr", "zh", "ko", every=4), random.Random(0)
     moved = {at for at, r in enumerate(records) if r["lang"] == "zh" and rng.random() < 0.15}
+    texts = [record["text_en"] for record in records]
     for at in moved:
-        records[at] = {**records[at], "image": records[at - 100]["image"]}
+        records[at] = {**records[at], "text_en": rng.choice(texts)}
     found = {at for at, record in enumerate(check(records)) if "flags" in record}
     assert len(found & moved) >= 0.9 * len(moved)
     assert len(found - moved) <= 0.007 * (len(records) - len(moved))
