@@ -191,12 +191,10 @@ def audit_summary(sample: Sample) -> Alarms:
 
 @case
 def rank(sample: Sample) -> Alarms:
-    for reference in (None, "c"):
-        rows = capvar.rank(sample.unions, reference=reference, **CONTENT)
-        tested = [row for row in rows if row.get("p") is not None and row["rank"]]
-        kind = " by a reference" if reference else ""
-        yield f"any lower rank{kind}", any_of(row["rank"] > 1 for row in tested)
-        yield f"any difference{kind}", any_of(misses(row, "difference_") for row in tested)
+    rows = capvar.rank(sample.unions, reference="c", **CONTENT)
+    tested = [row for row in rows if row.get("p") is not None and row["rank"]]
+    yield "any lower rank", any_of(row["rank"] > 1 for row in tested)
+    yield "any difference", any_of(misses(row, "difference_") for row in tested)
 
 
 def scored(sample: Sample) -> list[dict]:

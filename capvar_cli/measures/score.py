@@ -256,14 +256,9 @@ class CocoScorer:
         self._files = images if isinstance(images, Mapping) else None
         self._folder = Path(images) if images and not isinstance(images, Mapping) else None
         with log.using(self._log):
-            self._scorer = Scorer(
-                [metric],
-                tokenize,
-                model,
-                device,
-                image_model,
-                use_cache=True,
-            )
+            # A training loop's texts never come again, but its images do.
+            use_cache = METRICS[metric].needs_image
+            self._scorer = Scorer([metric], tokenize, model, device, image_model, use_cache)
 
     def method(self) -> str:
         return METRICS[self._metric].label

@@ -203,6 +203,7 @@ def flickr8k(data, count):
 
 @pytest.mark.realdata
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_inventing_cannot_win_on_real_photos(data):
     graphs = api.parse_sg(flickr8k(data, 20))
     found = api.union(api.ground(graphs, images=data / "flickr8k" / "images"))
