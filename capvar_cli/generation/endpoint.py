@@ -21,9 +21,10 @@ import orjson
 from capvar_cli import __version__, limits
 from capvar_cli.engine.stage import Result
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
-from capvar_cli.generation.faults import Reply, after_reasoning, has_loop
+from capvar_cli.generation.faults import Reply, has_loop
 from capvar_cli.records import log
 from capvar_cli.records.record import Record
+from capvar_cli.text.plain import after_reasoning
 
 Job = TypeVar("Job")
 

@@ -32,7 +32,7 @@ from capvar_cli.records.spool import Spool
 from capvar_cli.text.detection import detect_language, other_language
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import primary
-from capvar_cli.text.plain import plain_text
+from capvar_cli.text.plain import THOUGHT_START, after_reasoning, plain_text
 
 LENGTH_RATIO, LENGTH_SLACK = 3, 12
 NAMED_GROUPS = 40  # in the closing line
@@ -74,10 +74,6 @@ _NOTE = re.compile(
     r"|feel free to ask|is there anything else|if you have any (?:\w+ ){0,2}questions).*",
     re.IGNORECASE | re.DOTALL,
 )
-# Qwen and DeepSeek, Claude, Gemini, Mistral, Kimi and Gemma each have their own marks.
-_TAGS = "think|thinking|thought|reasoning"
-_THOUGHT_START = re.compile(rf"<(?:{_TAGS})>|\[THINK\]|◁think▷|<\|channel>thought", re.IGNORECASE)
-_THOUGHT_END = re.compile(rf"</(?:{_TAGS})>|\[/THINK\]|◁/think▷|<channel\|>", re.IGNORECASE)
 _QUOTED = re.compile(r"[\"“„«「]([^\"“”„«»「」]+)[\"”“»」]")
 # Four times a short run, or three times a phrase.
 _LOOP = re.compile(r"(.{2,12}?)\1{3,}|(.{13,120}?)\2{2,}")
@@ -115,12 +111,6 @@ class Reply(TypedDict):
     cut_off: NotRequired[bool]
     refused: NotRequired[bool]
     dropped: NotRequired[list[str]]  # parameters that the server would not take
-
-
-def after_reasoning(text: str) -> str:
-    # A chat template can open the thought itself, so that only its end is in the reply.
-    text = _THOUGHT_START.split(_THOUGHT_END.split(text)[-1])[0].strip()
-    return text.removeprefix("<answer>").removesuffix("</answer>").strip()
 
 
 def without_chatter(text: str, source: str = "") -> str:
@@ -249,7 +239,7 @@ Task = tuple[str, str | None]  # a text, and its language if that is stated
 def clean(reply: Reply, source: str) -> tuple[str, list[str]]:
     """The answer alone, and its flags. `source` is what it translates, or empty."""
     whole = after_reasoning(reply["text"])
-    if not whole and (reply.get("cut_off") or _THOUGHT_START.search(reply["text"])):
+    if not whole and (reply.get("cut_off") or THOUGHT_START.search(reply["text"])):
         raise BadRecordError(
             "the model gave no answer within the token limit, which counts its reasoning too. "
             "Raise --max-tokens."

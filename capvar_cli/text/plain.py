@@ -20,6 +20,12 @@ _JSON = re.compile(r"""[\s\[]*\{\s*(["'])[^"']+\1\s*:|\s*\[\s*(["']).*\2\s*\]\s*
 # Strings are read one by one, since an answer is often cut off or in Python's spelling.
 _STRING = re.compile(r"""(["'])((?:\\.|(?!\1)[^\\])*+)\1?(\s*:)?""", re.DOTALL)
 _NO_CONTENT_KEY = re.compile(r"\b(?:id|url|file|filename|path|model|role|lang|language)$")
+# Qwen and DeepSeek, Claude, Gemini, Mistral, Kimi and Gemma each have their own marks.
+_THOUGHT_TAGS = "think|thinking|thought|reasoning"
+THOUGHT_START = re.compile(
+    rf"<(?:{_THOUGHT_TAGS})>|\[THINK\]|◁think▷|<\|channel>thought", re.IGNORECASE
+)
+_THOUGHT_END = re.compile(rf"</(?:{_THOUGHT_TAGS})>|\[/THINK\]|◁/think▷|<channel\|>", re.IGNORECASE)
 _BEFORE_ANSWER = re.compile(
     r".*(?:</think(?:ing)?>|\[/INST\]|\bASSISTANT:|<start_of_turn>model|\|>assistant\b)", re.DOTALL
 )
@@ -223,3 +229,9 @@ def plain_text(text: str) -> str:
     Headings, labels, tags and special tokens go, and each list item becomes a sentence.
     """
     return _plain(text) if _MAY_HAVE_MARKUP.search(text) else text
+
+
+def after_reasoning(text: str) -> str:
+    # A chat template can open the thought itself, so that only its end is in the reply.
+    text = THOUGHT_START.split(_THOUGHT_END.split(text)[-1])[0].strip()
+    return text.removeprefix("<answer>").removesuffix("</answer>").strip()

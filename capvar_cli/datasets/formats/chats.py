@@ -12,11 +12,11 @@ from capvar_cli.datasets.formats import Input
 from capvar_cli.datasets.formats.published import add_table, objects_in
 from capvar_cli.datasets.values import as_list, id_in, other_fields
 from capvar_cli.errors import BadRecordError
-from capvar_cli.generation.faults import after_reasoning
 from capvar_cli.records import log
 from capvar_cli.records.fields import string_field
 from capvar_cli.records.imagefiles import is_image
 from capvar_cli.records.record import Record, where
+from capvar_cli.text.plain import after_reasoning
 
 _TURNS = ("conversations", "messages")
 _ALPACA = ("instruction", "input", "output")
