@@ -241,7 +241,7 @@ def _descriptions(rows: Sequence[RankRow], has_ranks: bool) -> list[Table]:
     shares = {title: name for title, name in shares.items() if ranked(rows, name)}
     lengths, checks, alone = (list[Line]() for _ in range(3))
     for row in rows:
-        name: Line = {"Group": _name(row)}
+        name: Line = {"Group": Link(_name(row), group=row["group"])}
         means = {"Words": row["words"], "Objects": row["objects"], "Only its own": row["unique"]}
         lengths.append(name | {"Images": row["images"]})
         lengths[-1] |= {title: Number(mean, ".1f") for title, mean in means.items()}

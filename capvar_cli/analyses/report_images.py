@@ -29,7 +29,7 @@ SMALL_PIXELS, LARGE_PIXELS = 260, 480
 MOST_LARGE_PHOTOS, MOST_PHOTOS, MOST_CARD_PHOTOS = 500, 5_000, 600
 SVG_BYTES = 100_000
 # Of captions and things, unpacked. A browser needs several times as much memory for them.
-MOST_BYTES = 150_000_000
+MOST_BYTES = 200_000_000
 BLOCK_BYTES = 2_000_000
 
 

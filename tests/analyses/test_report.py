@@ -59,7 +59,7 @@ def every_analysis(graphs, unions, coverage):
         *api.compare(coverage),
         *api.overlap(unions, size=1),
         *api.overlap(unions, tests=True),
-        *api.rank(unions, group="lang"),
+        *api.rank(unions, group="lang", reference="en"),
         *api.plan(unions),
         *api.plan(unions, budget=2),
         *api.missing(unions, reference=reference),
@@ -92,7 +92,7 @@ def test_every_analysis_gets_a_chart_on_an_accessible_offline_page(
         )
         assert page.evaluate("[...document.images].every(each => each.naturalWidth && each.alt)")
         gain = next(row for row in rows if row["set"] == "mixed")
-        assert f"The gain is {gain['gain']:+.2f}" in sections[0].inner_text()
+        assert f"the gain is {gain['gain']:+.2f}" in sections[0].inner_text()
         assert "not traits" in page.inner_text("main")
         assert not re.search(r"(?i)article|\b1 (image|caption|text)s", page.inner_text("main"))
         methods = page.inner_text("#methods p")
