@@ -7,10 +7,10 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-WORDS = (
-    "a the with on and dog cat boat tree man woman ball grass red green holds sits "
-    "ein der mit Hund Katze Boot Baum 猫 犬 が の 木"
-).split()
+ENGLISH_WORDS = (
+    "a the with on and dog cat boat tree man woman ball grass red green holds sits".split()
+)
+WORDS = [*ENGLISH_WORDS, *"ein der mit Hund Katze Boot Baum 猫 犬 が の 木".split()]
 TEXT = {
     **{"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "head_dim": 16},
     **{"num_attention_heads": 2, "num_key_value_heads": 1, "initializer_range": 0.3},
@@ -228,7 +228,8 @@ FAMILIES = {
 }
 
 
-def tiny_chat_model(folder, family, resize=lambda config: config):
+def tiny_chat_model(folder, family, resize=lambda config: config, written=WORDS):
+    """It writes only the words of `written`, which are the first of WORDS."""
     torch.manual_seed(0)
     config, tokenizer, processor, images, joint, template = FAMILIES[family]()
     model = transformers.AutoModelForImageTextToText.from_config(
@@ -238,7 +239,7 @@ def tiny_chat_model(folder, family, resize=lambda config: config):
     model.generation_config = transformers.GenerationConfig(
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=tokenizer.pad_token_id,
-        suppress_tokens=[n for n in range(len(WORDS), size) if n != tokenizer.eos_token_id],
+        suppress_tokens=[n for n in range(len(written), size) if n != tokenizer.eos_token_id],
         min_new_tokens=4,
         exponential_decay_length_penalty=(8, 1.5),
     )

@@ -20,7 +20,7 @@ from hub import loopback_hub
 from huggingface_hub import snapshot_download
 from PIL import Image
 from server import asked, scripted
-from tiny_chat_models import WORDS, tiny_chat_model
+from tiny_chat_models import ENGLISH_WORDS, tiny_chat_model
 from tiny_models import tiny_marian
 
 from capvar_cli import defaults
@@ -51,12 +51,14 @@ def fifty_photos(folder):
 def test_the_readmes_first_pipeline_runs_from_a_wheel_with_the_default_models(tmp_path):
     programs = install_wheel(tmp_path)
     fifty_photos(tmp_path / "photos")
-    models = {defaults.MULTILINGUAL_CAPTIONER: tiny_chat_model(tmp_path / "qwen", "qwen3-vl")}
+    # With several languages' words, random weights would write texts that parse-sg refuses.
+    captioner = tiny_chat_model(tmp_path / "qwen", "qwen3-vl", written=ENGLISH_WORDS)
+    models = {defaults.MULTILINGUAL_CAPTIONER: captioner}
     wanted = ["config.json", "model.safetensors", "token*.json", "vocab.txt", "special*.json"]
     models[defaults.ENGLISH_ENCODER] = Path(
         snapshot_download(defaults.ENGLISH_ENCODER, allow_patterns=wanted)
     )
-    marian, _ = tiny_marian(tmp_path / "marian", words=WORDS)
+    marian, _ = tiny_marian(tmp_path / "marian", words=ENGLISH_WORDS)
     (tmp_path / "marian/model.safetensors").unlink()  # Opus-MT's weights come as .bin
     torch.save(marian.state_dict(), tmp_path / "marian/pytorch_model.bin")
     models |= dict.fromkeys(
@@ -67,14 +69,10 @@ def test_the_readmes_first_pipeline_runs_from_a_wheel_with_the_default_models(tm
     pipeline = re.sub(r"capvar (union|coverage)", r"\g<0> --keep-flagged", pipeline)
     with loopback_hub(models, tmp_path) as hub:
         env = {**hub.env, "PATH": f"{programs}:/usr/bin:/bin"}
-        result = shell(f"{pipeline} --format table --full", cwd=tmp_path, env=env, status=None)
+        result = shell(f"{pipeline} --format table --full", cwd=tmp_path, env=env)
     print(result.stderr, result.stdout)
-    # Random weights write a few texts that are in no one language.
-    failures = re.findall(r"stdin, line \d+: (.*)", result.stderr)
-    assert result.status in (0, 3) and all("English" in failure for failure in failures)
     assert "3 captions from different languages" in result.stdout
-    images = int(re.search(r"^de\+en\+ja +(\d+) ", result.stdout, re.MULTILINE)[1])
-    assert 25 <= images <= 50  # an image with a failed text cannot fill its sets
+    assert re.search(r"^de\+en\+ja +50 ", result.stdout, re.MULTILINE)
     assert f"model:{defaults.MULTILINGUAL_CAPTIONER}@" in result.stdout
     assert "German to English: Helsinki-NLP/opus-mt-de-en (1 MB to download)" in result.stderr
     assert max(hub.downloads.values()) == 1
