@@ -16,7 +16,7 @@ install: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	"$(BIN)/pip" install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
-# capvar downloads spaCy's tagger from GitHub. This serves a machine that reaches only conda-forge.
+# The tagger is a download from GitHub. This serves a machine that reaches only conda-forge.
 	if command -v micromamba >/dev/null; then \
 	  micromamba create -q -y --no-deps -p .venv/tagger --override-channels -c conda-forge \
 	    spacy-model-en_core_web_sm=3.8.0; \

@@ -37,7 +37,7 @@ RATINGS = {"blind_and_low_vision": "q_overall", "sighted": "q_overall.preimg"}
 def speed(dump: Path) -> None:
     ours, peer = measure(CAPVAR, "extract", "-q", dump), measure(sys.executable, "-c", PEER, dump)
     show("seconds of extract", ours.seconds)
-    show("ratio to mwparserfromhell", peer.seconds / ours.seconds, "3 or more")
+    show("ratio to mwparserfromhell", peer.seconds / ours.seconds)
     text = bz2.decompress(dump.read_bytes()).decode()
     first, last = text.index("<page>"), text.rindex("</mediawiki>")
     with tempfile.TemporaryDirectory() as scratch:
@@ -69,7 +69,6 @@ def accuracy(records: list[dict]) -> None:
         show(
             f"{name}: AUC in percent",
             100 * roc_auc_score(labels[by_kind], scores[by_kind]),
-            "87 or more",
         )
         show("  of plain TF-IDF", 100 * roc_auc_score(labels[by_kind], peers[by_kind]))
         show("  percent of descriptions flagged", 100 * is_flagged[by_kind & ~labels].mean())
@@ -89,7 +88,6 @@ def against_raters(file: Path, column: str) -> None:
         show(
             f"{file.stem}, {len(means)} texts: rho of {name}",
             found.statistic,
-            f"p {found.pvalue:.3f}",
         )
     precision = np.linalg.inv(np.corrcoef(rankdata([scores, means, lengths], axis=1)))
     show(

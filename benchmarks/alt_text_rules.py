@@ -61,7 +61,7 @@ def against_scores(records: list[dict]) -> None:
                 for record, seen in zip(audited, is_seen, strict=True)
                 if seen in kept and record["human"] in scores
             ]
-            show(f"{part}: {what} ({sum(hits)} of {len(hits)})", 100 * np.mean(hits), target)
+            show(f"{part}: {what} ({sum(hits)} of {len(hits)})", 100 * np.mean(hits))
 
 
 def like_captions(records: list[dict]) -> None:

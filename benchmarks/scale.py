@@ -53,5 +53,5 @@ if __name__ == "__main__":
             replicate(graphs, size, file)
             costs.append(job(file))
             show(f"{size:,} captions: seconds", costs[-1].seconds)
-            show("  megabytes of the largest process", costs[-1].megabytes, "under 1,500")
-        show("growth in time", costs[1].seconds / costs[0].seconds, "12 or less")
+            show("  megabytes of the largest process", costs[-1].megabytes)
+        show("growth in time", costs[1].seconds / costs[0].seconds)

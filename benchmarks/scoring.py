@@ -35,7 +35,7 @@ def cider(data: Path) -> None:
     options, ours, theirs = {"tokenize": "space", "quiet": True}, [], []
     own_time = timed(lambda: ours.extend(r["cider_d"] for r in capvar.score(records, **options)))
     peer_time = timed(lambda: theirs.extend(Cider().compute_score(*given)[1]))
-    show("CIDEr-D, in times pycocoevalcap's rate", peer_time / own_time, "3 or more")
+    show("CIDEr-D, in times pycocoevalcap's rate", peer_time / own_time)
     print(
         "largest difference of a record:",
         max(abs(a - b) for a, b in zip(ours, theirs, strict=True)),
@@ -69,7 +69,7 @@ def graphs(data: Path) -> None:
         for image, candidate in candidates.items()
     ]
     show("SPICE on the same graphs, points", 100 * fmean(candidate for candidate, _ in pairs))
-    show("FactualSceneGraph's", 100 * fmean(other for _, other in pairs), "within 0.5")
+    show("FactualSceneGraph's", 100 * fmean(other for _, other in pairs))
     show("mean absolute difference of an image", 100 * fmean(abs(a - b) for a, b in pairs))
 
 

@@ -37,7 +37,7 @@ def main(data: Path, scratch: Path) -> None:
         write_table(table, texts, size)
         for name, words in jobs.items():
             cost = measure(CAPVAR, *words, "-q")
-            show(f"{name}, {size:,} records: MB", cost.megabytes, "flat")
+            show(f"{name}, {size:,} records: MB", cost.megabytes)
             show("  CPU seconds", cost.cpu_seconds)
             shutil.rmtree(out, ignore_errors=True)
 

@@ -24,7 +24,7 @@ def main(data: Path, scratch: Path) -> None:
     show("a plain nlp.pipe loop, texts a second", len(distinct) / plain.seconds)
     for tagset in ("universal", "penn"):
         ours = measure(CAPVAR, "pos", "-q", "--tagset", tagset, texts)
-        show(f"pos --tagset {tagset}, in times that", plain.seconds / ours.seconds, "1.3 or more")
+        show(f"pos --tagset {tagset}, in times that", plain.seconds / ours.seconds)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from capvar_cli.engine.cache import ResultCache
-from capvar_cli.engine.engines import LOCAL, Engine
+from capvar_cli.engine.engines import Engine
 from capvar_cli.engine.workers import Work
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import log
@@ -72,11 +72,6 @@ class Stage(ABC, Generic[Task]):
     def finish(self, record: Record) -> Record:
         """Sees each finished record, to count what the closing line should mention."""
         return record
-
-
-def run_stage(stage: Stage[Any], records: Iterable[Record]) -> Iterator[Record]:
-    """In this process and without the cache, for a stage that is used again."""
-    return run_on(LOCAL, lambda: stage, records)
 
 
 def _load(make: Callable[[], Stage[Any]], use_cache: bool) -> Work:

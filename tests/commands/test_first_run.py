@@ -65,7 +65,9 @@ def test_the_readmes_first_pipeline_runs_from_a_wheel_with_the_default_models(tm
         ("Helsinki-NLP/opus-mt-de-en", "facebook/m2m100_1.2B"), tmp_path / "marian"
     )
 
-    pipeline = re.search(r"```sh\n(.*?)\n```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    pipeline = re.search(r"```sh\n(capvar .*?)\n```", (ROOT / "README.md").read_text(), re.DOTALL)[
+        1
+    ]
     pipeline = re.sub(r"capvar (union|coverage)", r"\g<0> --keep-flagged", pipeline)
     with loopback_hub(models, tmp_path) as hub:
         env = {**hub.env, "PATH": f"{programs}:/usr/bin:/bin"}
