@@ -88,6 +88,7 @@ def against_raters(file: Path, column: str) -> None:
         show(
             f"{file.stem}, {len(means)} texts: rho of {name}",
             found.statistic,
+            f"p {found.pvalue:.3f}",
         )
     precision = np.linalg.inv(np.corrcoef(rankdata([scores, means, lengths], axis=1)))
     show(

@@ -51,10 +51,10 @@ def against_scores(records: list[dict]) -> None:
     audited = audit({**r, "pair": at + 1} for at, r in enumerate(records))
     is_seen = [hashlib.sha256(r["image"].encode()).digest()[0] % 5 < 3 for r in audited]
     for part, kept in {"seen": [True], "set aside": [False], "all": [True, False]}.items():
-        for what, scores, severities, target in [
-            ("bad, with an error or a warning", (0, 1), {"error", "warning"}, "65% or more"),
-            ("good, with an error or a warning", (4, 5), {"error", "warning"}, "5% or less"),
-            ("good, with anything", (4, 5), {"error", "warning", "note"}, "12% or less"),
+        for what, scores, severities in [
+            ("bad, with an error or a warning", (0, 1), {"error", "warning"}),
+            ("good, with an error or a warning", (4, 5), {"error", "warning"}),
+            ("good, with anything", (4, 5), {"error", "warning", "note"}),
         ]:
             hits = [
                 any(finding["severity"] in severities for finding in record["findings"])

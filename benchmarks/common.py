@@ -71,5 +71,5 @@ def timed(work, clock=time.perf_counter) -> float:
     return clock() - started
 
 
-def show(what: str, value: float) -> None:
-    print(f"{what:62}{value:10.2f}", flush=True)
+def show(what: str, value: float, note: str = "") -> None:
+    print(f"{what:62}{value:10.2f}  {note}", flush=True)

@@ -14,7 +14,7 @@ LANGUAGES, IMAGES, LONG_TEXTS = ("en", "de", "fr", "zh", "ja", "ko"), 900, 300
 
 def report(what: str, *arguments: object) -> None:
     cost = measure(CAPVAR, *arguments, "-q")
-    show(f"{what}: seconds", cost.cpu_seconds)
+    show(f"{what}: seconds", cost.cpu_seconds, f"{cost.megabytes:.0f} MB")
 
 
 def at_the_limit(what: str, graphs: Path) -> None:

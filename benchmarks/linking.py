@@ -109,7 +109,7 @@ def cross_validate(data: Path, merger: Merger, full: Merger) -> None:
 def by_group(linked: list[Result], full: list[Result], group: str) -> None:
     ours, theirs = (np.array([r.counts(group) for r in results]) for results in (linked, full))
     lead = interval(f1(resampled(ours)) - f1(resampled(theirs)))
-    show(f"  {group}: F1 of linked", f1(ours.sum(0)))
+    show(f"  {group}: F1 of linked", f1(ours.sum(0)), f"full {f1(theirs.sum(0)):.1f}; lead {lead}")
 
 
 def p_of_differing(results: list[Result], languages: list[str]) -> float:
@@ -137,7 +137,7 @@ def held_out(data: Path, merger: Merger, full: Merger) -> None:
         rows = np.array([result.gains() for result in results])
         (found, right), draws = 100 * np.divide(*rows.sum(0)), resampled(rows)
         error = interval(np.subtract(*(draws[:, 0] / draws[:, 1] * 100).T))
-        show("  gain in objects, %", found)
+        show("  gain in objects, %", found, f"by the labels {right:.2f}; error {error}")
 
 
 if __name__ == "__main__":

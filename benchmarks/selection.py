@@ -92,7 +92,7 @@ def compare(cases: dict[str, Case], file: Path, count: int | None, words: int | 
     for at, what in enumerate(["all elements", "held-out elements", "held-out objects"]):
         low, high = np.percentile(gains[:, at], [2.5, 97.5])
         a, b = ours[:, at].mean(), chance[:, at].mean()
-        show(f"  {what}: {a:.2f} to {b:.2f}, % more", 100 * (a / b - 1))
+        show(f"  {what}: {a:.2f} to {b:.2f}, % more", 100 * (a / b - 1), f"{low:.1f} to {high:.1f}")
     best = sum(case.best(count, words) for case, _ in pairs[:SOLVED])
     show(f"  % of the best, on {SOLVED} images", 100 * ours[:SOLVED, 0].sum() / best)
 
