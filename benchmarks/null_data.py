@@ -77,7 +77,7 @@ def _union(captions: list[dict]) -> dict:
     empty = {"attributes": [], "relations": []}
     return {
         "image": captions[0]["image"],
-        "captions": captions,
+        "captions": [c | {"graph": empty | {"objects": c["things"]}} for c in captions],
         "graph": empty | {"objects": names},
         "mentions": empty | {"objects": mentions},
     }

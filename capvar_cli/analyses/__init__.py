@@ -161,7 +161,9 @@ def own_document(kind: str, rows: Sequence[AnyRecord]) -> Document:
     rows = [row for row in rows if kind_of(row) not in ("text", "parsed")]  # as an audit's are
     flags = {str(f) for row in rows if isinstance(row.get("flags"), list) for f in row["flags"]}
     if "captions-left-out" in flags:
-        document.notes = [*document.notes, "Captions with an error or a flag were left out."]
+        # In the first note, which is the one that the shortest form keeps.
+        first = [*document.notes[:1], "Captions with an error or a flag were left out."]
+        document.notes = [" ".join(first), *document.notes[1:]]
     return replace(document, warnings=[*_warnings(rows, flags), *document.warnings])
 
 

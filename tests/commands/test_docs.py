@@ -64,7 +64,7 @@ def files(tmp_path_factory, example_unions):
         {
             **union,
             "captions": [
-                {**caption, "lang": lang}
+                {**caption, "lang": lang, "source": "human" if lang == "en" else "model"}
                 for caption, lang in zip(
                     union["captions"], ["en", "en", "de", "fr", "ja", "ja"], strict=True
                 )
@@ -76,6 +76,7 @@ def files(tmp_path_factory, example_unions):
         "captions": captions,
         "de": [caption for caption in captions if caption["lang"] == "de"][:4],
         "unions": french,
+        "checklists": [{"image": c["image"], "facts": ["There is a boat."]} for c in english[::2]],
         "objects": [{"image": "harbour", "objects": ["boat"]}],
         **dict.fromkeys(("english", "human", "generated"), english),
         **dict.fromkeys(("pairs", "test"), pairs),
