@@ -312,7 +312,7 @@ def main() -> None:
         )
         print(f"{': '.join(key):34}" + "".join(f"{text:>9}" for text in cells))
     worst = max(rate or 0 for row in table.values() for rate in row.values())
-    print(f"- declined. The highest rate is {worst:.1%}; the target is {LIMIT:.0%} or less.")
+    print(f"- declined. The highest rate is {worst:.1%}; the limit is {LIMIT:.0%}.")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,9 @@ from itertools import pairwise
 from capvar_cli.text import wordnet
 
 # WordNet has no grammatical words. Other languages have these too, so they tell little.
-_SHARED_WORDS = frozenset("a i an in on at to by is as so no do me we he her was for also".split())
+_SHARED_WORDS = frozenset(
+    "a i an in on at to by is as so no do me we he her was for also etc".split()
+)
 _GRAMMATICAL_WORDS = frozenset(
     "the and of with are from its his their them they she him it you your our my this that these "
     "those there here where which who whose what when how why while or but if than then not be "

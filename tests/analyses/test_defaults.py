@@ -24,7 +24,7 @@ def test_every_test_declines_on_three_images():
     ]
 
 
-@pytest.mark.parametrize("is_balanced", [True, False])
+@pytest.mark.parametrize("is_balanced", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_false_alarms_are_rare(is_balanced):
     """The quick form of benchmarks/false_alarms.py."""
     found = false_alarms.rates(false_alarms.CASES, 10, is_balanced, range(RUNS))

@@ -47,6 +47,7 @@ def fifty_photos(folder):
         fractal.save(folder / f"{number}.jpg")
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_readmes_first_pipeline_runs_from_a_wheel_with_the_default_models(tmp_path):
     programs = install_wheel(tmp_path)
@@ -69,6 +70,8 @@ def test_the_readmes_first_pipeline_runs_from_a_wheel_with_the_default_models(tm
         1
     ]
     pipeline = re.sub(r"capvar (union|coverage)", r"\g<0> --keep-flagged", pipeline)
+    # Unaware that the captions are English after all, translate has to run its models.
+    pipeline = pipeline.replace("capvar translate", "sed s/detected_lang/noted/ | capvar translate")
     with loopback_hub(models, tmp_path) as hub:
         env = {**hub.env, "PATH": f"{programs}:/usr/bin:/bin"}
         result = shell(f"{pipeline} --format table --full", cwd=tmp_path, env=env)

@@ -68,7 +68,7 @@ def test_mypy_checks_a_users_script(tmp_path):
 
 def test_streams_read_their_input_as_they_go_and_count_apart(capsys):
     endless = ({"text": f"A hen and {number} cows"} for number in itertools.count(2))
-    graphs = library.parse_sg(library.check(endless, stream=True), stream=True)
+    graphs = library.parse_sg(library.check(endless, keep_strays=True, stream=True), stream=True)
     assert [next(graphs)["graph"]["objects"] for _ in range(2)] == [["hen", "cows"]] * 2
     some = library.sample(CAPTIONS, images=2, stream=True)
     assert len(list(library.parse_sg(some, stream=True, no_cache=True))) == 12

@@ -189,6 +189,7 @@ def on_ray_with_a_kill(command, file, ray, out):
     return out.read_text()
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_records_though_a_worker_is_killed(tmp_path):
     (tmp_path / "in").write_bytes(jsonl([{"text": f"Hen {n}"} for n in range(2100)] + BAD))
     with cluster(tmp_path) as ray:

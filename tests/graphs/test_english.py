@@ -60,7 +60,8 @@ def test_english_without_lang_is_parsed_also_when_short_or_full_of_names():
 
 def test_names_alone_do_not_overrule_lang():
     texts = ["Dan Jurgens in 2018", "Ole Gunnar Solskjær, Jürgen Klopp, Zlatan Ibrahimović"]
-    assert errors({"text": text, "lang": "en"} for text in texts) == [None, None]
+    texts.append("Holds Kiyoken bento, Gyoza, etc.")
+    assert errors({"text": text, "lang": "en"} for text in texts) == [None] * 3
 
 
 def test_lang_settles_a_text_of_two_unknown_words():
