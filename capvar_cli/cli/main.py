@@ -7,13 +7,17 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from capvar_cli.api import NAMES
 from capvar_cli.api.command import Command
 from capvar_cli.errors import UpstreamAbortError, UsageError, explain
 from capvar_cli.records import pipes
 from capvar_cli.records.record import ABORT_FIELD
+
+if TYPE_CHECKING:
+    from capvar_cli.api.run import Run
+    from capvar_cli.records.writer import Stdout
 
 EXIT_STOPPED, EXIT_USAGE, EXIT_SOME_FAILED = 1, 2, 3
 _COMPLETION_VARIABLE = "_CAPVAR_COMPLETE"
@@ -26,6 +30,31 @@ def _abort(reason: str) -> None:
     )
     with suppress(OSError, KeyboardInterrupt):
         os.write(1, f"{line}\n".encode())
+
+
+def _stop(run: "Run", stdout: "Stdout", error: BaseException, debug: bool) -> int:
+    """Says why to the user and to the next stage, and returns the exit status."""
+    from capvar_cli.records import log
+
+    if debug:
+        sys.excepthook(type(error), error, error.__traceback__)
+    status, reason = EXIT_STOPPED, f"{run.log.command}: {explain(error)}"
+    if isinstance(error, UpstreamAbortError):
+        reason = str(error)
+    elif isinstance(error, KeyboardInterrupt):
+        status = 128 + getattr(error, "signal_number", signal.SIGINT)
+    else:
+        log.say(f"error: {explain(error)}", always=True)
+        status = EXIT_USAGE if isinstance(error, UsageError) else status
+    if run.is_closed:  # its output is whole
+        return status
+    if status == EXIT_USAGE and not stdout.has_written:
+        is_read_on = pipes.is_pipe(1)  # a file that `>>` names is spared, as nothing was begun
+    else:
+        is_read_on = not stdout.is_terminal and not run.output and run.format == "jsonl"
+    if is_read_on:
+        _abort(reason)
+    return status
 
 
 class _Process:
@@ -50,26 +79,7 @@ class _Process:
                         pipes.note_empty_output(1)
                     run.close()
             except (Exception, KeyboardInterrupt) as error:
-                if options.get("debug"):
-                    sys.excepthook(type(error), error, error.__traceback__)
-                status, reason = EXIT_STOPPED, f"{command.name}: {explain(error)}"
-                if isinstance(error, UpstreamAbortError):
-                    reason = str(error)
-                elif isinstance(error, KeyboardInterrupt):
-                    status = 128 + getattr(error, "signal_number", signal.SIGINT)
-                else:
-                    log.say(f"error: {explain(error)}", always=True)
-                    status = EXIT_USAGE if isinstance(error, UsageError) else status
-                if run.is_closed:  # its output is whole
-                    return status
-                # A file that `>>` names is spared where nothing was begun.
-                has_begun = stdout.has_written or status != EXIT_USAGE
-                if has_begun and not stdout.is_terminal and not run.output:
-                    if run.format == "jsonl":
-                        _abort(reason)
-                elif pipes.is_pipe(1) and not has_begun:
-                    _abort(reason)
-                return status
+                return _stop(run, stdout, error, options.get("debug", False))
         return EXIT_SOME_FAILED if run.log.counts[log.FAILED] else 0
 
 
