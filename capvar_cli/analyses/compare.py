@@ -218,7 +218,7 @@ def _findings(pooled: Sequence[CompareRow]) -> Iterable[str]:
     verdict = "gets no verdict" if why_unjudged(row) else VERDICTS[row["verdict"]]
     yield f"{measure_of(row).label}: mixing {verdict}."
     if row["gain_images"] < (images := row["images"] + row["skipped"]):
-        yield f"Every set is filled by {row['gain_images']:,} of {images:,} images."
+        yield f"Every set is filled by {row['gain_images']:,} of {log.counted(images, 'images')}."
     if row["gain"] is not None:
         english = _relative(row, "english_").value
         against = "" if english is None else f" Against English alone it is {english:+z.1%}."
