@@ -15,11 +15,11 @@ from capvar_cli.alttext.rules import RULES, SEVERITIES, AuditedImage, Case, Find
 from capvar_cli.alttext.uses import EVERY_RULE
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import fields, log
-from capvar_cli.records.groups import gathered
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records.fields import has_failed
 from capvar_cli.records.kinds import require_kind
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.signatures import signature
+from capvar_cli.records.spool import gathered
 from capvar_cli.text.languages import primary
 
 if TYPE_CHECKING:

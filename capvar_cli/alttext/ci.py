@@ -18,7 +18,7 @@ from capvar_cli.alttext.tags import IMAGE_ENDING
 from capvar_cli.alttext.uses import without_login
 from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.records import log
-from capvar_cli.records.inclusion import has_error
+from capvar_cli.records.fields import has_error
 from capvar_cli.records.kinds import is_audited
 from capvar_cli.records.record import AnyRecord, Record, where
 from capvar_cli.records.sources import check_not_output

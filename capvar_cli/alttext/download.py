@@ -26,10 +26,10 @@ from capvar_cli.alttext.uses import ImageRecord, without_login
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.models.images import FORMATS
 from capvar_cli.records import log
-from capvar_cli.records.batches import batches
 from capvar_cli.records.files import atomic_file, safe_name
 from capvar_cli.records.record import Record, updated
 from capvar_cli.records.sources import CHUNK_BYTES, check_not_output
+from capvar_cli.records.streams import batches
 
 NOTES = ".notes-v1"
 AGENT = "capvar-bot"

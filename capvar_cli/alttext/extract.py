@@ -26,11 +26,10 @@ from capvar_cli.alttext.uses import ImageRecord, Page, Use, apply_comments, loca
 from capvar_cli.alttext.webpages import html_uses
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.encodings import decoded
-from capvar_cli.records.imagefiles import is_image
+from capvar_cli.records.files import is_image
 from capvar_cli.records.record import Located
 from capvar_cli.records.signatures import signature
-from capvar_cli.records.sources import CHUNK_BYTES, Source, check_not_output
+from capvar_cli.records.sources import CHUNK_BYTES, Source, check_not_output, decoded
 from capvar_cli.text.languages import normalise_language
 
 SHORTEST_TEXT = 3

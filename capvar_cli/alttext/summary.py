@@ -10,7 +10,7 @@ import numpy as np
 from capvar_cli import defaults
 from capvar_cli.alttext.rules import RULES, SEVERITIES, AuditedImage, Finding
 from capvar_cli.analyses import ANALYSES, Analysis, Interval, method_of, ranked
-from capvar_cli.records.inclusion import has_error
+from capvar_cli.records.fields import has_error
 from capvar_cli.records.kinds import TextRecord, marked
 from capvar_cli.records.log import counted
 from capvar_cli.records.record import AnyRecord, Record, file_of, where

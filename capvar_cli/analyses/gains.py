@@ -14,11 +14,9 @@ from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.measures.draws import GroupSet
 from capvar_cli.measures.sets import MEASURES, Measure
 from capvar_cli.records import log
-from capvar_cli.records.fields import flags_of, image_of, lookup, resolve_group
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records.fields import flags_of, has_failed, image_of, lookup, resolve_group
 from capvar_cli.records.kinds import COVERAGE_FIELDS, require_kind
-from capvar_cli.records.reader import type_name
-from capvar_cli.records.record import Record, where
+from capvar_cli.records.record import Record, type_name, where
 from capvar_cli.records.signatures import Provenance
 from capvar_cli.statistics import inference
 from capvar_cli.statistics.adjustment import intercept, mean_intercept

@@ -18,7 +18,7 @@ from capvar_cli.graphs.graph import Part
 from capvar_cli.graphs.store import Image, ImageStore
 from capvar_cli.measures.draws import Drawer, GroupSet
 from capvar_cli.records import fields, log
-from capvar_cli.records.inclusion import is_included, is_long_loop
+from capvar_cli.records.fields import is_included, is_long_loop
 from capvar_cli.records.kinds import kind_of, require_kind
 from capvar_cli.records.record import AnyRecord, Record, where
 from capvar_cli.records.signatures import Provenance, signature

@@ -24,7 +24,7 @@ from capvar_cli.graphs.store import ImageStore, read_unions
 from capvar_cli.graphs.strays import SoundImages
 from capvar_cli.measures.coverage import count_coverage
 from capvar_cli.records import log
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records.fields import has_failed
 from capvar_cli.records.kinds import KIND_FIELD, is_audited, kind_of
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import AnyRecord, Record, file_of, where

@@ -12,7 +12,7 @@ from capvar_cli.measures import as_number
 from capvar_cli.measures.metrics import METRICS, Case, from_counts
 from capvar_cli.measures.score import Corpora
 from capvar_cli.records import fields, log
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records.fields import has_failed
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import Provenance
 from capvar_cli.render import document

@@ -84,7 +84,7 @@ def import_(
     from capvar_cli.datasets.formats import ImportSettings, Mapping
     from capvar_cli.datasets.importer import import_files
     from capvar_cli.datasets.translations import linked
-    from capvar_cli.records.encodings import check_encoding
+    from capvar_cli.records.sources import check_encoding
     from capvar_cli.text.languages import language_option
 
     check_encoding(encoding)

@@ -9,21 +9,20 @@ from capvar_cli.analyses import MakeDocument, document_of
 from capvar_cli.api.options import Input
 from capvar_cli.errors import CapvarError, UsageError, explain
 from capvar_cli.records import jsontext, log
-from capvar_cli.records.batches import Filtered
-from capvar_cli.records.files import remove_leftovers
-from capvar_cli.records.imagefiles import is_image
-from capvar_cli.records.reader import RecordReader
-from capvar_cli.records.record import AnyRecord, Record
-from capvar_cli.records.shards import WHOLE, Shard, parse_shard
-from capvar_cli.records.sources import Place, check_files, check_not_output, places
-from capvar_cli.records.writer import (
+from capvar_cli.records.files import (
     COMPRESSED_ENDINGS,
-    Stdout,
     Write,
     check_output,
     content_ending,
     file_output,
+    is_image,
+    remove_leftovers,
 )
+from capvar_cli.records.pipes import Stdout
+from capvar_cli.records.reader import RecordReader
+from capvar_cli.records.record import AnyRecord, Record
+from capvar_cli.records.sources import Place, check_files, check_not_output, places
+from capvar_cli.records.streams import WHOLE, Filtered, Shard, parse_shard
 from capvar_cli.render.text import DOCUMENT_FORMATS, ROW_FORMATS
 
 if TYPE_CHECKING:
@@ -135,7 +134,7 @@ class Run:
 
     def read_distinct(self, given: Sequence[Input]) -> Iterable[Record]:
         """For figures, which a file that is given twice would change."""
-        from capvar_cli.records.duplicates import without_duplicates
+        from capvar_cli.records.streams import without_duplicates
 
         records = self.read(given)
         return Filtered(records, without_duplicates(records))

@@ -17,7 +17,7 @@ from capvar_cli.records.record import ABORT_FIELD
 
 if TYPE_CHECKING:
     from capvar_cli.api.run import Run
-    from capvar_cli.records.writer import Stdout
+    from capvar_cli.records.pipes import Stdout
 
 EXIT_STOPPED, EXIT_USAGE, EXIT_SOME_FAILED = 1, 2, 3
 _COMPLETION_VARIABLE = "_CAPVAR_COMPLETE"
@@ -66,7 +66,7 @@ class _Process:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         from capvar_cli.api.run import Run
         from capvar_cli.records import log
-        from capvar_cli.records.writer import ReaderGone, Stdout
+        from capvar_cli.records.pipes import ReaderGone, Stdout
 
         self.has_started = True
         run = Run(command.name, stdout := Stdout())

@@ -22,14 +22,13 @@ from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.models.images import image_file
 from capvar_cli.records import fields, log
-from capvar_cli.records.diskmap import DiskMap, disk_map
-from capvar_cli.records.files import atomic_folder, safe_name
-from capvar_cli.records.imagefiles import PLAIN_STEM, file_stem
-from capvar_cli.records.inclusion import has_error, is_included, is_usable
+from capvar_cli.records.fields import has_error, is_included, is_usable
+from capvar_cli.records.files import PLAIN_STEM, atomic_folder, file_stem, safe_name
 from capvar_cli.records.kinds import TextRecord, kind_of, require_kind
 from capvar_cli.records.record import Record, where
 from capvar_cli.records.sheets import column_name
 from capvar_cli.records.signatures import Provenance, signature
+from capvar_cli.records.spool import DiskMap, disk_map
 from capvar_cli.render.text import to_markdown
 from capvar_cli.text.languages import normalise_language, primary
 

@@ -24,11 +24,10 @@ from capvar_cli.datasets.training_set import exported_layout
 from capvar_cli.datasets.values import Embedded, UnstatedLanguage
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.records import log
-from capvar_cli.records.diskmap import disk_map
-from capvar_cli.records.fields import stated_language
-from capvar_cli.records.inclusion import has_error
+from capvar_cli.records.fields import has_error, stated_language
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.sources import Place, name_of, opened
+from capvar_cli.records.spool import disk_map
 
 # The standard fields come first, in this order.
 _UNSET: Record = dict.fromkeys("image path lang kind text text_en source split".split())

@@ -12,11 +12,9 @@ import orjson
 
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.encodings import json_chunks
 from capvar_cli.records.jsontext import BadJsonError, Window, dumps
-from capvar_cli.records.reader import type_name
-from capvar_cli.records.record import Located, Record
-from capvar_cli.records.sources import Source
+from capvar_cli.records.record import Located, Record, type_name
+from capvar_cli.records.sources import Source, json_chunks
 
 _OBJECT_START = re.compile(r'\{\s*"[^"]{0,80}"')
 _NOT_BEFORE_AN_OBJECT = re.compile(r"\}(?!\s*,\s*\{)")

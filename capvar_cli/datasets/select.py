@@ -13,7 +13,7 @@ from capvar_cli.engine.cache import content_key
 from capvar_cli.graphs.store import Image, ImageStore
 from capvar_cli.graphs.strays import SoundImages, about_groups
 from capvar_cli.records import fields, log
-from capvar_cli.records.inclusion import is_included
+from capvar_cli.records.fields import is_included
 from capvar_cli.records.kinds import TextRecord
 from capvar_cli.records.record import Record, updated
 from capvar_cli.records.signatures import signature

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import fields, log
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records.fields import has_failed
 from capvar_cli.records.kinds import TextRecord
 from capvar_cli.records.record import Record, updated
 from capvar_cli.records.signatures import signature

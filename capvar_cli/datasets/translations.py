@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.fields import text_id
-from capvar_cli.records.inclusion import has_error
+from capvar_cli.records.fields import has_error, text_id
 from capvar_cli.records.record import Record, where
 
 _NUMBERING = re.compile(r"(?:.*[ _-])?(?:id|n|no|nr|num|number|idx|index)", re.IGNORECASE)

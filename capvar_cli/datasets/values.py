@@ -13,12 +13,12 @@ from typing import Any
 from capvar_cli import limits
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import log
-from capvar_cli.records.diskmap import DiskMap
 from capvar_cli.records.fields import identifier, string_field
-from capvar_cli.records.imagefiles import file_stem, suffix_of
+from capvar_cli.records.files import file_stem, suffix_of
 from capvar_cli.records.jsontext import BadJsonError, loads
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.sources import check_not_output
+from capvar_cli.records.spool import DiskMap
 from capvar_cli.text.english import is_foreign
 
 HUMAN = "human"

@@ -10,11 +10,10 @@ from capvar_cli.engine.engines import Engine
 from capvar_cli.engine.workers import Work
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import log
-from capvar_cli.records.batches import batches, has_more_soon
-from capvar_cli.records.fields import flags_of, lookup, made_by_of
-from capvar_cli.records.inclusion import is_bare_image
+from capvar_cli.records.fields import flags_of, is_bare_image, lookup, made_by_of
 from capvar_cli.records.log import EARLIER_ERRORS, FAILED
 from capvar_cli.records.record import ERROR_STAGE_FIELD, Record, updated
+from capvar_cli.records.streams import batches, has_more_soon
 
 Task = TypeVar("Task", bound=Hashable)
 Result = Record | BadRecordError

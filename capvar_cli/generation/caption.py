@@ -21,8 +21,8 @@ from capvar_cli.generation.endpoint import Endpoint, EndpointSettings, needs_roo
 from capvar_cli.generation.stage import GenerationStage
 from capvar_cli.models import hub
 from capvar_cli.models.images import image_digest, image_file, load_image
-from capvar_cli.records import fields, inclusion, log
-from capvar_cli.records.imagefiles import file_id, files_below, is_image
+from capvar_cli.records import fields, log
+from capvar_cli.records.files import file_id, files_below, is_image
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import ERROR_STAGE_FIELD, Located, Record, where
 from capvar_cli.records.signatures import Signature, signature
@@ -225,7 +225,7 @@ class CaptionStage(GenerationStage[Job]):
         names = ["caption", "context"]
         if record.get("kind") == "description":
             names.insert(0, "conditioned_on")
-        elif inclusion.EXCLUDING_FLAGS.isdisjoint(fields.flags_of(record)):  # not a refusal
+        elif fields.EXCLUDING_FLAGS.isdisjoint(fields.flags_of(record)):  # not a refusal
             names.insert(0, "text")
         texts = (text for name in names if isinstance(text := record.get(name), str))
         return next((" ".join(text.split()) for text in texts if text.strip()), None)
@@ -242,7 +242,7 @@ class CaptionStage(GenerationStage[Job]):
         return is_new
 
     def expand(self, record: Record) -> Iterator[Record]:
-        if inclusion.has_error(record) and not _is_own(record):
+        if fields.has_error(record) and not _is_own(record):
             yield record
             return
         is_draft = self.purpose == "description"

@@ -22,13 +22,12 @@ from capvar_cli.errors import (
     UsageError,
     check_choice,
 )
-from capvar_cli.records import diskmap, fields, inclusion, log
-from capvar_cli.records.batches import Expanded
+from capvar_cli.records import fields, log, spool
 from capvar_cli.records.kinds import TextRecord, require_kind
 from capvar_cli.records.record import Record, updated, where
-from capvar_cli.records.shards import Shard
 from capvar_cli.records.signatures import signature
 from capvar_cli.records.spool import Spool
+from capvar_cli.records.streams import Expanded, Shard
 from capvar_cli.text.detection import detect_language, other_language
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import primary
@@ -310,7 +309,7 @@ class CheckStage(Stage[Task]):
         return {"flags": flags}
 
 
-def _is_duplicate(record: Record, seen: diskmap.DiskMap) -> bool:
+def _is_duplicate(record: Record, seen: spool.DiskMap) -> bool:
     """Two sources that agree are no duplicates: dropping one's text would bias a comparison."""
     text = plain_text(_text(record))
     words = unicodedata.normalize("NFKC", text).casefold().rstrip(".。 ").split()
@@ -375,7 +374,7 @@ def _with_strays(
         return [record]
 
     def is_whole(record: Record) -> bool:
-        return inclusion.is_usable(record) and not is_empty(_text(record))
+        return fields.is_usable(record) and not is_empty(_text(record))
 
     def judged(record: Record) -> Record:
         if is_whole(record) and finder.is_stray(record, _group(record, by, named)):
@@ -383,7 +382,7 @@ def _with_strays(
         return record
 
     named: set[str] = set()
-    with diskmap.scratch_database() as database, Spool() as waiting:
+    with spool.scratch_database() as database, Spool() as waiting:
         finder, is_waiting = StrayFinder(database, use_cache), False
         try:
             for record in checked(Expanded(records, as_rival)):
@@ -430,9 +429,9 @@ def check_texts(
 
     named: set[str] = set()
     done = _with_strays(records, checked, by, use_cache) if STRAY in wanted else checked(records)
-    with diskmap.disk_map() as seen:
+    with spool.disk_map() as seen:
         for record in done:
-            if inclusion.is_usable(record, keep_flagged=True):
+            if fields.is_usable(record, keep_flagged=True):
                 if DUPLICATE in wanted and _is_duplicate(record, seen):
                     record["flags"] = [*fields.flags_of(record), DUPLICATE]
                 if found := [flag for flag in fields.flags_of(record) if flag in wanted]:

@@ -17,7 +17,7 @@ from capvar_cli.graphs.names import attribute_lemma
 from capvar_cli.graphs.parse import parse_graphs, ungrounded_objects
 from capvar_cli.graphs.union import Unions, union_graphs
 from capvar_cli.records import fields, log
-from capvar_cli.records.inclusion import has_error
+from capvar_cli.records.fields import has_error
 from capvar_cli.records.record import Located, Record, updated, where
 from capvar_cli.records.signatures import Provenance, Signature, signature
 

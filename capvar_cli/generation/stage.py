@@ -13,12 +13,11 @@ from capvar_cli.engine.cache import ResultCache
 from capvar_cli.engine.engines import Engine
 from capvar_cli.engine.stage import Stage, Task, count_work, run_on
 from capvar_cli.errors import UsageError
-from capvar_cli.records import fields, log, resume
-from capvar_cli.records.batches import Expanded, Filtered
+from capvar_cli.records import fields, log, reader
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import Record, where
-from capvar_cli.records.shards import Shard
 from capvar_cli.records.signatures import Signature
+from capvar_cli.records.streams import Expanded, Filtered, Shard
 
 _REVISION = re.compile("@[0-9a-f]{12}")
 
@@ -60,7 +59,7 @@ class GenerationStage(Stage[Task]):
 
 def _check_resumable(stage: GenerationStage[Any], path: Path) -> None:
     differences = cache(stage.differences)
-    for record in resume.written_records(path):
+    for record in reader.written_records(path):
         if (written := fields.made_by_of(record).get(stage.name)) and differences(written):
             raise UsageError(
                 f"--resume: {where(record)} was made with other settings: "
@@ -81,7 +80,7 @@ def generate(
     stage, finished = make(), Counter[Hashable]()
     if resumed:
         _check_resumable(stage, resumed)
-        finished = resume.recover(resumed, stage.identity)
+        finished = reader.recover(resumed, stage.identity)
 
     def unfinished(record: Record) -> list[Record]:
         if finished and finished[identity := stage.identity(record)]:

@@ -17,7 +17,7 @@ from capvar_cli.generation.endpoint import Endpoint, EndpointSettings, needs_roo
 from capvar_cli.generation.stage import GenerationStage
 from capvar_cli.models.hub import check_model_name, model_identity, signed_name
 from capvar_cli.records import fields, log
-from capvar_cli.records.inclusion import has_error
+from capvar_cli.records.fields import has_error
 from capvar_cli.records.record import ERROR_STAGE_FIELD, Located, Record, updated, where
 from capvar_cli.records.signatures import Signature, signature
 from capvar_cli.text.detection import detect_language

@@ -15,20 +15,22 @@ from capvar_cli.graphs.graph import PARTS, is_graph, is_names
 from capvar_cli.graphs.ground import support_of
 from capvar_cli.records import log
 from capvar_cli.records.fields import (
+    FLAGGED,
     flags_of,
     group_of,
+    has_failed,
     identifier,
     image_of,
+    is_included,
+    is_long_loop,
     resolve_group,
     text_id,
 )
-from capvar_cli.records.groups import Groups
-from capvar_cli.records.inclusion import FLAGGED, has_failed, is_included, is_long_loop
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.kinds import kind_of, require_kind
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.signatures import Provenance
-from capvar_cli.records.spool import Spool
+from capvar_cli.records.spool import Groups, Spool
 
 LEFT_OUT = "captions-left-out"
 

@@ -16,8 +16,8 @@ from capvar_cli.errors import BadRecordError, ModelUnavailableError
 from capvar_cli.graphs.store import Image, ImageStore
 from capvar_cli.models.embedders import Embedder, Vectors, load_embedder, unit
 from capvar_cli.records import fields, log
-from capvar_cli.records.diskmap import scratch_database
 from capvar_cli.records.record import Record
+from capvar_cli.records.spool import scratch_database
 
 STRAY = "stray"
 # Of two texts that disagree, either may be the stray.

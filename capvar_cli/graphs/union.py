@@ -16,15 +16,22 @@ from capvar_cli.graphs.merger import Merger, MergeSettings
 from capvar_cli.graphs.names import object_lemma
 from capvar_cli.models.embedders import embedder_device
 from capvar_cli.records import log
-from capvar_cli.records.batches import has_more_soon
-from capvar_cli.records.fields import flags_of, group_of, language_of
-from capvar_cli.records.groups import adjacent, gathered
-from capvar_cli.records.inclusion import FLAGGED, has_error, has_failed, is_bare_image, is_usable
+from capvar_cli.records.fields import (
+    FLAGGED,
+    flags_of,
+    group_of,
+    has_error,
+    has_failed,
+    is_bare_image,
+    is_usable,
+    language_of,
+)
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.kinds import KIND_FIELD, UnionRecord, kind_of, require_kind
 from capvar_cli.records.record import Located, Record, where
-from capvar_cli.records.shards import WHOLE, Shard
 from capvar_cli.records.signatures import Provenance
+from capvar_cli.records.spool import adjacent, gathered
+from capvar_cli.records.streams import WHOLE, Shard, has_more_soon
 
 IMAGES_PER_BATCH = 128
 # A worker loads its own models, which fewer captions than this do not repay.

@@ -26,9 +26,9 @@ from capvar_cli.records import log
 from capvar_cli.records.fields import english_text, stated_language, text_of
 from capvar_cli.records.kinds import COVERAGE_FIELDS, CoverageRow, marked
 from capvar_cli.records.record import Record
-from capvar_cli.records.shards import WHOLE, Shard
 from capvar_cli.records.signatures import Provenance, signature
 from capvar_cli.records.spool import Spool
+from capvar_cli.records.streams import WHOLE, Shard
 from capvar_cli.statistics.inference import Array
 
 IMAGES_PER_BATCH = 256

@@ -15,11 +15,11 @@ from capvar_cli.measures.metrics import METRICS, Case, Scorer, from_counts
 from capvar_cli.measures.metrics.facts import Facts, facts_of
 from capvar_cli.measures.metrics.ngrams import ORDERS, bleu
 from capvar_cli.records import fields, log
-from capvar_cli.records.inclusion import is_included, is_usable
+from capvar_cli.records.fields import is_included, is_usable
 from capvar_cli.records.kinds import TextRecord
 from capvar_cli.records.record import Located, Record, updated, where
-from capvar_cli.records.shards import WHOLE, Shard
 from capvar_cli.records.signatures import signature
+from capvar_cli.records.streams import WHOLE, Shard
 from capvar_cli.text.languages import primary
 from capvar_cli.text.plain import plain_text
 from capvar_cli.text.treebank import TOKENISERS

@@ -12,7 +12,7 @@ import orjson
 
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.encodings import text_lines
+from capvar_cli.records.sources import text_lines
 
 OWN_CLASSES = Path(__file__).parents[1] / "data" / "word_classes.json"
 FUNCTION_CLASSES = "article prep i we you shehe they ipron auxverb conj".split()

@@ -15,7 +15,7 @@ from pillow_heif import register_heif_opener
 from capvar_cli import limits
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records.fields import identifier, lookup
-from capvar_cli.records.imagefiles import IMAGE_ENDINGS
+from capvar_cli.records.files import IMAGE_ENDINGS
 from capvar_cli.records.record import AnyRecord
 from capvar_cli.records.sources import check_not_output
 

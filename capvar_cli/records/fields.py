@@ -1,4 +1,4 @@
-"""Read a record's standard fields, with their other spellings and a clear error for bad ones."""
+"""Read a record's standard fields, with a clear error for bad ones, and say if it counts."""
 
 import hashlib
 import math
@@ -8,8 +8,9 @@ from typing import Any
 
 from capvar_cli import limits
 from capvar_cli.errors import BadRecordError, CapvarError
-from capvar_cli.records.reader import type_name
-from capvar_cli.records.record import ERROR_STAGE_FIELD, AnyRecord, Record
+from capvar_cli.records import log
+from capvar_cli.records.log import EARLIER_ERRORS
+from capvar_cli.records.record import ERROR_STAGE_FIELD, AnyRecord, Record, type_name
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import normalise_language, primary
 from capvar_cli.text.plain import plain_text
@@ -19,6 +20,14 @@ _FROM_THE_TEXT = frozenset(
     "graph ungrounded quoted hedged support pos pos_words detected_lang stated verdicts".split()
 )
 _LARGEST_EXACT_FLOAT = 2**53
+# Texts with these flags stay out of figures, unless the user asks for them.
+EXCLUDING_FLAGS = frozenset(
+    {"refusal", "wrong-language", "loop", "chatter", "cut-off", "fallback-model", "pivot-language"}
+)
+FLAGGED = "left out for their flags"
+# Texts without flags may never have been checked. From this length, one loop can decide a figure.
+LONG_TEXT = 600
+_LOOP_WINDOW, _LOOP_REPEATS = 30, 4
 
 
 def lookup(record: AnyRecord, name: str) -> Any:
@@ -179,3 +188,51 @@ def without_analyses(record: AnyRecord) -> Record:
         for name, value in record.items()
         if name not in _FROM_THE_TEXT and not re.fullmatch(r"text_[a-z]{2,3}(_\w{2,4})*", name)
     }
+
+
+def _counted(applies: bool, what: str) -> bool:
+    if applies:
+        log.count(what)
+    return applies
+
+
+def has_error(record: AnyRecord) -> bool:
+    return bool(lookup(record, "error"))
+
+
+def has_failed(record: AnyRecord) -> bool:
+    return _counted(has_error(record), EARLIER_ERRORS)
+
+
+def is_bare_image(record: AnyRecord) -> bool:
+    """The record that `extract` writes for an image without any text, so that audits see it."""
+    is_bare = "alt_status" in record and lookup(record, "kind") is lookup(record, "text") is None
+    return _counted(is_bare, "images without text")
+
+
+def is_excluded(record: AnyRecord) -> bool:
+    return _counted(not EXCLUDING_FLAGS.isdisjoint(flags_of(record)), FLAGGED)
+
+
+def is_included(record: AnyRecord, keep_flagged: bool = False) -> bool:
+    """A text that has no error, and no flag that rules it out."""
+    if has_failed(record) or is_bare_image(record):
+        return False
+    return keep_flagged or not is_excluded(record)
+
+
+def is_usable(record: AnyRecord, keep_flagged: bool = False) -> bool:
+    """As `is_included`, for a record that is counted elsewhere."""
+    with log.muted():
+        return is_included(record, keep_flagged)
+
+
+def is_long_loop(record: AnyRecord) -> bool:
+    """A long text that says the same four times over. Figures leave it out, as if flagged."""
+    for text in (lookup(record, "text"), record.get("text_en")):
+        if isinstance(text, str) and len(text) >= LONG_TEXT:
+            windows = {text[at : at + _LOOP_WINDOW] for at in range(len(text))}
+            if len(text) > _LOOP_REPEATS * len(windows):
+                log.count("left out for looping")
+                return True
+    return False

@@ -1,16 +1,36 @@
-"""Files and folders that appear whole or not at all."""
+"""Find image files, name new ones, and write files and folders whole or not at all."""
 
 import hashlib
 import os
 import re
 import shutil
 import sys
+import unicodedata
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from capvar_cli.errors import CapvarError
+from capvar_cli.errors import CapvarError, UsageError
+
+IMAGE_ENDINGS = frozenset(
+    ".jpg .jpeg .jfif .png .webp .gif .bmp .tif .tiff .avif .heic .heif .jp2 .ppm .pgm".split()
+)
+CAPTION_ENDINGS = (".txt", ".caption")
+_MAGIC = {
+    ".jpg": rb"\xff\xd8\xff",
+    ".png": rb"\x89PNG",
+    ".gif": rb"GIF8",
+    ".webp": rb"RIFF....WEBP",
+    ".tif": rb"II\*\0|MM\0\*",
+    ".bmp": rb"BM",
+    ".avif": rb"....ftypavif",
+    ".heic": rb"....ftyphei",
+}
+PLAIN_STEM = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)\Z)[a-z0-9][\w-]{0,99}", re.I | re.A)
+COMPRESSED_ENDINGS = (".gz", ".bz2", ".xz", ".zst")
+
+Write = Callable[[bytes], object]
 
 
 def safe_name(name: str, *others: str) -> str:
@@ -102,3 +122,59 @@ def atomic_folder(target: Path, is_shared: bool = True) -> Iterator[Path]:
         except OSError:
             if not (is_shared and target.is_dir()):
                 raise
+
+
+def files_below(folder: Path) -> Iterator[Path]:
+    """In name order, without hidden files and what macOS adds to archives."""
+    for parent, children, names in os.walk(folder):
+        children[:] = sorted(name for name in children if not name.startswith((".", "__MACOSX")))
+        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+
+
+def is_image(path: PurePath) -> bool:
+    return path.suffix.lower() in IMAGE_ENDINGS
+
+
+def file_id(path: Path) -> str:
+    """The same on every system. macOS can store `é` as two characters, which nobody types."""
+    name = path.as_posix()
+    return unicodedata.normalize("NFC", name) if sys.platform == "darwin" else name
+
+
+def file_stem(image: str) -> str:
+    """For the file of an image with this id: without a dot, and harmless on any system."""
+    stem, dot, suffix = image.rpartition(".")
+    stem = stem if dot and f".{suffix.lower()}" in IMAGE_ENDINGS else image
+    return stem if PLAIN_STEM.fullmatch(stem) else safe_name(stem, image)
+
+
+def suffix_of(content: bytes, name: PurePath) -> str:
+    suffixes = (suffix for suffix, magic in _MAGIC.items() if re.match(magic, content, re.DOTALL))
+    return next(suffixes, name.suffix.lower() if is_image(name) else ".jpg")
+
+
+def check_output(path: Path) -> None:
+    if path.is_dir():
+        raise UsageError(f"-o {path} is a folder. Name a file.")
+    if not path.parent.is_dir():
+        raise UsageError(f"-o {path}: the folder {path.parent} does not exist. Make it first.")
+
+
+def content_ending(path: Path) -> str:
+    """`.csv` of `t.CSV` and of `t.csv.gz`."""
+    return (path.with_suffix("") if path.suffix in COMPRESSED_ENDINGS else path).suffix.lower()
+
+
+@contextmanager
+def file_output(target: Path) -> Iterator[Write]:
+    """The file's ending selects its compression."""
+    remove_leftovers(target)
+    with atomic_file(target) as path:
+        if target.suffix in COMPRESSED_ENDINGS:
+            from xopen import xopen
+
+            with xopen(path, "wb", threads=0) as compressed:
+                yield compressed.write
+        else:
+            with path.open("wb") as plain:
+                yield plain.write

@@ -1,4 +1,4 @@
-"""Notice how the stage before this one ended.
+"""Write whole lines to stdout, and notice how the stage before this one ended.
 
 A stage that fails says so in its last line, but one that gets `kill -9` cannot, and its reader
 sees an ordinary end of input. So a stage keeps a note, named after its output pipe, until it
@@ -9,12 +9,15 @@ An empty pipe is what any program leaves that fails at once, so a stage that rig
 leaves a note of that too.
 """
 
+import errno
 import os
+import signal
 import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import FrameType
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
@@ -75,3 +78,57 @@ def writer_was_killed(descriptor: int) -> bool:
 
 def writer_had_no_output(descriptor: int) -> bool:
     return _take(_note_for(descriptor, ".empty"))
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, signal_number: int) -> None:
+        super().__init__()
+        self.signal_number = signal_number
+
+
+class ReaderGone(BaseException):
+    """The reader of stdout has closed the pipe. A socket's broken pipe is a fault, and this not."""
+
+
+class Stdout:
+    """Unbuffered, so that output streams. A first signal waits until the line is whole."""
+
+    def __init__(self) -> None:
+        self.descriptor, self.is_terminal = sys.stdout.fileno(), sys.stdout.isatty()
+        self.outlives_reader = False  # then what nobody reads is dropped, and the work goes on
+        self.has_written = self._is_writing = False
+        self._waiting_signal = 0
+
+    def on_signal(self, number: int, _frame: FrameType | None) -> None:
+        if not self._is_writing or self._waiting_signal:
+            raise Interrupted(number)
+        self._waiting_signal = number
+
+    def catch_signals(self) -> None:
+        for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+            number = getattr(signal, name, None)
+            if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
+                signal.signal(number, self.on_signal)
+
+    def write(self, data: bytes) -> None:
+        self.has_written = self._is_writing = True
+        try:
+            if sys.platform == "win32" and self.is_terminal:
+                # A console reads bytes in its code page, and Python's stream converts them.
+                sys.stdout.buffer.write(data)
+                sys.stdout.buffer.flush()
+            else:
+                rest = memoryview(data)
+                while rest:
+                    rest = rest[os.write(self.descriptor, rest) :]
+        except OSError as error:
+            # EINVAL is how Windows says that the reader has gone.
+            if error.errno not in (errno.EPIPE, errno.EINVAL):
+                raise
+            if not self.outlives_reader:
+                raise ReaderGone from error
+        finally:
+            self._is_writing = False
+        if number := self._waiting_signal:
+            self._waiting_signal = 0
+            raise Interrupted(number)

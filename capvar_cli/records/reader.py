@@ -1,7 +1,8 @@
-"""Read records from files or stdin."""
+"""Read records from files or stdin, and from the output that an interrupted run left behind."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -9,22 +10,16 @@ from typing import Any
 
 from capvar_cli.errors import CapvarError, UpstreamAbortError
 from capvar_cli.records import jsontext, log
-from capvar_cli.records.encodings import json_chunks
+from capvar_cli.records.fields import has_error
+from capvar_cli.records.files import atomic_file
 from capvar_cli.records.jsontext import BadJsonError
-from capvar_cli.records.record import ABORT_FIELD, Located, Record
-from capvar_cli.records.sources import Place, Source
+from capvar_cli.records.record import ABORT_FIELD, Located, Record, type_name
+from capvar_cli.records.sources import Place, Source, json_chunks
 
 # An array, or an object whose first line is its opening brace.
 _SPREAD = re.compile(rb"\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")
 _UNDECIDED = re.compile(rb"\s*(\[\s*|\{[ \t]*)?")
-_JSON_TYPES = {
-    list: "a list", str: "a string", bool: "true or false", int: "a number", float: "a number",
-    dict: "an object", type(None): "null",
-}  # fmt: skip
-
-
-def type_name(value: Any) -> str:
-    return _JSON_TYPES.get(type(value), type(value).__name__)
+Identity = Callable[[Record], Hashable]
 
 
 class RecordReader:
@@ -106,3 +101,43 @@ class RecordReader:
                 except BadJsonError as error:
                     value = error
                 yield number, value, len(line)
+
+
+def _whole_lines(path: Path) -> Iterator[tuple[bytes, Record]]:
+    """Without a torn last line or an abort line."""
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            try:
+                record = jsontext.loads(line)
+            except jsontext.BadJsonError:
+                record = None
+            if isinstance(record, dict) and ABORT_FIELD not in record:
+                yield line, Located(record, f"{path}, line {number}")
+            elif file.read(1) or not line.startswith(b"{"):
+                raise CapvarError(
+                    f"{path}, line {number}: this is no record, so the file is not just an "
+                    "interrupted run's output. Mend it, or choose another -o."
+                )
+            else:
+                log.warn(f"{path}, line {number} is unfinished; it is removed and redone.")
+
+
+def written_records(path: Path) -> Iterator[Record]:
+    if path.exists():
+        yield from (record for _, record in log.within(log.RunLog(held=[]), _whole_lines(path)))
+
+
+def recover(path: Path, identity: Identity) -> Counter[Hashable]:
+    """Counts the finished records, and removes the others from the file, to be done again."""
+    finished: Counter[Hashable] = Counter()
+    if path.exists():
+        with atomic_file(path) as partial, partial.open("wb") as kept:
+            for line, record in _whole_lines(path):
+                if has_error(record):
+                    log.count("earlier errors tried again")
+                else:
+                    finished[identity(record)] += 1
+                    kept.write(line if line.endswith(b"\n") else line + b"\n")
+    return finished

@@ -10,6 +10,10 @@ AnyRecord = Mapping[str, Any]
 
 ABORT_FIELD = "capvar_abort"
 ERROR_STAGE_FIELD = "error_stage"
+_JSON_TYPES = {
+    list: "a list", str: "a string", bool: "true or false", int: "a number", float: "a number",
+    dict: "an object", type(None): "null",
+}  # fmt: skip
 
 
 class Located(dict[str, Any]):
@@ -40,3 +44,7 @@ def line_of(record: AnyRecord) -> int:
 def updated(record: AnyRecord, **fields: Any) -> Record:
     """A copy with more fields. Stages never change the records that they are given."""
     return Located({**record, **fields}, where(record), getattr(record, "size", 0))
+
+
+def type_name(value: Any) -> str:
+    return _JSON_TYPES.get(type(value), type(value).__name__)

@@ -11,9 +11,8 @@ from pathlib import Path
 from capvar_cli import limits
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.encodings import text_lines
 from capvar_cli.records.record import Located, Record
-from capvar_cli.records.sources import Source
+from capvar_cli.records.sources import Source, text_lines
 
 # A line number, and the row's cells or why they cannot be read.
 Row = tuple[int, list[str] | csv.Error]

@@ -1,9 +1,19 @@
-"""Keep records on disk for a second pass, so that memory does not grow with the input."""
+"""What waits on disk, so that memory does not grow with the input."""
 
 import pickle
+import sqlite3
 import tempfile
-from collections.abc import Iterator
-from typing import Any, Self
+from array import array
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, Generic, Self, TypeVar
+
+from capvar_cli import limits
+from capvar_cli.errors import CapvarError
+from capvar_cli.records.record import Record, where
+
+_KEYS_PER_QUERY = 500
+Key = TypeVar("Key", bound=Hashable)
 
 
 class Spool:
@@ -33,3 +43,118 @@ class Spool:
         self._file.seek(0)
         while self._file.tell() < self._end:
             yield pickle.load(self._file)
+
+
+@contextmanager
+def scratch_database() -> Iterator[sqlite3.Connection]:
+    """An unnamed temporary file, of which a few megabytes are in memory."""
+    # A generator that holds one can be closed by any thread's garbage collection.
+    with closing(sqlite3.connect("", check_same_thread=False)) as database:
+        database.execute("PRAGMA journal_mode = OFF")
+        database.execute("PRAGMA cache_size = -8000")
+        try:
+            yield database
+        except sqlite3.OperationalError as error:
+            raise CapvarError(
+                f"a temporary file cannot be written ({error}). Free some space in $TMPDIR."
+            ) from error
+
+
+class DiskMap:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        database.execute("CREATE TABLE map (key PRIMARY KEY, value) WITHOUT ROWID")
+
+    def add(self, key: str | bytes, value: str = "") -> bool:
+        """Whether the key is new. One that is not keeps its value."""
+        query = "INSERT OR IGNORE INTO map VALUES (?, ?)"
+        return bool(self._database.execute(query, (key, value)).rowcount)
+
+    def setdefault(self, key: str, value: str) -> str:
+        return value if self.add(key, value) else self.find([key])[key]
+
+    def update(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self._database.executemany("INSERT OR REPLACE INTO map VALUES (?, ?)", pairs)
+
+    def find(self, keys: Sequence[str]) -> dict[str, str]:
+        """Those of the keys that it has, with their values."""
+        found: dict[str, str] = {}
+        for start in range(0, len(keys), _KEYS_PER_QUERY):
+            some = list(keys[start : start + _KEYS_PER_QUERY])
+            # With few different lengths, each query is compiled only once.
+            some += some[:1] * (-len(some) % 16 if len(some) > 1 else 0)
+            query = f"SELECT key, value FROM map WHERE key IN ({'?,' * (len(some) - 1)}?)"
+            found.update(self._database.execute(query, some))
+        return found
+
+
+@contextmanager
+def disk_map() -> Iterator[DiskMap]:
+    with scratch_database() as database:
+        yield DiskMap(database)
+
+
+def _check_room(count: int, record: Record) -> None:
+    if count >= limits.CAPTIONS_PER_IMAGE:
+        raise CapvarError(
+            f"{where(record)}: this image has more than {limits.CAPTIONS_PER_IMAGE:,} "
+            "captions, which is the limit. Check that `image` is each image's own id."
+        )
+
+
+class Groups(Generic[Key]):
+    """Records wait in the spool; memory holds only their positions."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._positions: dict[Key, array[int]] = {}
+
+    def add(self, key: Key, record: Record) -> None:
+        positions = self._positions.setdefault(key, array("q"))
+        _check_room(len(positions), record)
+        positions.append(self._spool.add(record))
+
+    def __iter__(self) -> Iterator[tuple[Key, list[Record]]]:
+        """In the order of first appearance."""
+        for key, positions in self._positions.items():
+            yield key, [self._spool.get(position) for position in positions]
+
+
+def gathered(
+    keyed: Iterable[tuple[Key | None, Record]],
+) -> Iterator[tuple[Key | None, list[Record]]]:
+    """From any order, through the disk. A record without a key is a group of its own."""
+    with Spool() as spool:
+        groups: Groups[Key] = Groups(spool)
+        for key, record in keyed:
+            if key is None:
+                yield None, [record]
+            else:
+                groups.add(key, record)
+        yield from groups
+
+
+def adjacent(
+    keyed: Iterable[tuple[Key | None, Record]],
+) -> Iterator[tuple[Key | None, list[Record]]]:
+    """As `gathered`, streaming. Any order of the images will do, but none may come back."""
+    seen: set[Key] = set()
+    current, members = None, list[Record]()
+    for key, record in keyed:
+        if key is None:
+            yield None, [record]
+            continue
+        if key != current:
+            if key in seen:
+                raise CapvarError(
+                    f"{where(record)}: this image came before, so the input is not sorted. Sort "
+                    "it by image, or leave out --sorted."
+                )
+            if members:
+                yield current, members
+            seen.add(key)
+            current, members = key, []
+        _check_room(len(members), record)
+        members.append(record)
+    if members:
+        yield current, members

@@ -9,8 +9,7 @@ from typing import Any, NotRequired, TypeVar, cast
 from capvar_cli.analyses import ANALYSES, Analysis, ends, method_of, ranked, split_by
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.records import log
-from capvar_cli.records.fields import language_of, missing_field, text_of
-from capvar_cli.records.inclusion import is_included
+from capvar_cli.records.fields import is_included, language_of, missing_field, text_of
 from capvar_cli.records.kinds import Row, marked
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import AnyRecord, Located, Record, where

@@ -14,8 +14,8 @@ from urllib.parse import parse_qs
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.models.images import image_file, load_image
 from capvar_cli.records import fields, log
+from capvar_cli.records.fields import has_failed, is_included
 from capvar_cli.records.files import atomic_folder
-from capvar_cli.records.inclusion import has_failed, is_included
 from capvar_cli.records.kinds import require_kind
 from capvar_cli.records.record import Record, where
 from capvar_cli.studies.designs import CHECK, CONDITIONS, load_texts

@@ -10,7 +10,8 @@ import pytest
 
 from capvar_cli.errors import CapvarError
 from capvar_cli.generation.caption import SubjectReader
-from capvar_cli.records.writer import ReaderGone, Stdout, file_output
+from capvar_cli.records.files import file_output
+from capvar_cli.records.pipes import ReaderGone, Stdout
 
 
 def failing(number):

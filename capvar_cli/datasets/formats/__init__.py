@@ -14,12 +14,10 @@ from capvar_cli.datasets.training_set import TrainingSet, exported_layout
 from capvar_cli.datasets.values import Embedded, UnstatedLanguage
 from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.records import log
-from capvar_cli.records.encodings import decoded, text_lines
-from capvar_cli.records.imagefiles import is_image
+from capvar_cli.records.files import COMPRESSED_ENDINGS, is_image
 from capvar_cli.records.record import Record
 from capvar_cli.records.sheets import column_name
-from capvar_cli.records.sources import Source, check_not_output
-from capvar_cli.records.writer import COMPRESSED_ENDINGS
+from capvar_cli.records.sources import Source, check_not_output, decoded, text_lines
 from capvar_cli.registry import Registry
 from capvar_cli.text.languages import language_option
 

@@ -14,7 +14,7 @@ from capvar_cli.datasets.values import as_list, id_in, other_fields
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import log
 from capvar_cli.records.fields import string_field
-from capvar_cli.records.imagefiles import is_image
+from capvar_cli.records.files import is_image
 from capvar_cli.records.record import Record, where
 from capvar_cli.text.plain import after_reasoning
 

@@ -13,9 +13,9 @@ from capvar_cli.datasets.training_set import Picture, TrainingSet
 from capvar_cli.datasets.values import HUMAN, converted, id_in, other_fields
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import log
-from capvar_cli.records.diskmap import disk_map
 from capvar_cli.records.fields import string_field
 from capvar_cli.records.record import Record
+from capvar_cli.records.spool import disk_map
 
 # COCO's ids are numbers, so `export` keeps the records' own beside them.
 _OWN_IMAGE, _OWN_ID = "capvar_image", "capvar_id"

@@ -12,11 +12,10 @@ from capvar_cli.datasets.training_set import TrainingSet, without_controls
 from capvar_cli.datasets.values import id_in, small_object
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.encodings import text_lines
-from capvar_cli.records.imagefiles import CAPTION_ENDINGS, file_id, files_below, is_image
+from capvar_cli.records.files import CAPTION_ENDINGS, file_id, files_below, is_image
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.record import Located, Record
-from capvar_cli.records.sources import check_not_output
+from capvar_cli.records.sources import check_not_output, text_lines
 
 _METADATA = {"metadata.jsonl": "json", "metadata.csv": "csv", "metadata.parquet": "parquet"}
 # `datasets` takes these for a split's name, also in a file's, but not with a capital.

@@ -12,7 +12,7 @@ from capvar_cli.datasets.values import HUMAN, converted, split_name
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.records.fields import string_field
-from capvar_cli.records.imagefiles import IMAGE_ENDINGS
+from capvar_cli.records.files import IMAGE_ENDINGS
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.sheets import read_delimited
 

@@ -18,11 +18,11 @@ from capvar_cli.datasets.training_set import Item, TrainingSet
 from capvar_cli.datasets.values import SPLITS, split_name
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.encodings import decoded
-from capvar_cli.records.imagefiles import CAPTION_ENDINGS, files_below, is_image
+from capvar_cli.records.files import CAPTION_ENDINGS, files_below, is_image
 from capvar_cli.records.jsontext import BadJsonError, dumps, loads
 from capvar_cli.records.record import Located, Record
 from capvar_cli.records.sheets import column_name
+from capvar_cli.records.sources import decoded
 
 PARQUET, TAR = (".parquet",), (".tar", ".tar.gz", ".tgz")
 SHARD_BYTES = 500_000_000

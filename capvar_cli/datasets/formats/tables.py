@@ -16,7 +16,7 @@ from capvar_cli.datasets.jsonstream import entries
 from capvar_cli.datasets.training_set import TrainingSet, exported_layout, without_controls
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.imagefiles import is_image
+from capvar_cli.records.files import is_image
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import Located, Record
 from capvar_cli.records.sheets import Row, column_name, read_delimited, sheet_records

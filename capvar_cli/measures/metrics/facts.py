@@ -12,7 +12,7 @@ from capvar_cli.measures.metrics import METRICS, Case, ModelMetric
 from capvar_cli.models import hub
 from capvar_cli.models.embedders import Embedder, load_embedder
 from capvar_cli.records import fields, log
-from capvar_cli.records.inclusion import has_failed
+from capvar_cli.records.fields import has_failed
 from capvar_cli.records.kinds import Verdict
 from capvar_cli.records.record import Record
 from capvar_cli.text.english import is_foreign

@@ -12,7 +12,7 @@ from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.models.images import image_file
 from capvar_cli.records import fields, log
-from capvar_cli.records.inclusion import has_failed, is_excluded
+from capvar_cli.records.fields import has_failed, is_excluded
 from capvar_cli.records.record import Located, Record, where
 
 KINDS = ("description", "caption")
