@@ -63,7 +63,12 @@ def instruction_set() -> str:
 
 
 class Int8Encoder:
-    def __init__(self, folder: Path, device: str = "auto") -> None:
+    def __init__(self, folder: Path, device: str = "auto", model: bytes | None = None) -> None:
+        """`model` takes the place of the folder's model.bin."""
+        files = None
+        if model:
+            files = {path.name: path.read_bytes() for path in folder.glob("*.json")}
+            files["model.bin"] = model
         self._device = ctranslate2_device(device)
         self._pool = ThreadPoolExecutor(cpu_count())
         try:
@@ -74,6 +79,7 @@ class Int8Encoder:
                 # A call for each core is faster than all cores on one call.
                 inter_threads=cpu_count(),
                 intra_threads=1,
+                files=files,
             )
         except RuntimeError as error:
             raise CapvarError(

@@ -6,6 +6,7 @@ import gzip
 import hashlib
 import json
 import random
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -69,6 +70,17 @@ def unlabelled_texts(data: Path) -> list[str]:
     return [text for candidate in usable for text in rng.sample(candidate, count)]
 
 
+def sentences(data: Path) -> list[str]:
+    """Of ImageInWords' descriptions. Of Crossmodal-3600's images, again only the even ones."""
+    texts = []
+    for name in ("CM_3600", "IIW-400"):
+        with gzip.open(data / f"long/imageinwords/{name}.jsonl.gz", "rt", encoding="utf-8") as rows:
+            for row in map(json.loads, rows):
+                if name != "CM_3600" or int(row["image/key"], 16) % 2 == 0:
+                    texts += filter(None, (row.get("IIW"), row.get("IIW-P5B")))
+    return [sentence for text in texts for sentence in re.split(r"(?<=\.)\s+(?=[A-Z])", text)]
+
+
 def write(path: Path, records: list[dict]) -> None:
     path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
 
@@ -95,6 +107,7 @@ def main(data: Path, out: Path, tune: bool) -> None:
     write(out / "train.jsonl", training)
     unlabelled = [text for text in unlabelled_texts(data) if text not in kept_out]
     write(out / "unlabelled.jsonl", [{"text": text} for text in unlabelled])
+    write(out / "sentences.jsonl", [{"text": text} for text in sentences(data)])
 
 
 if __name__ == "__main__":

@@ -15,6 +15,10 @@ for seed in 2 3; do
   train "roberta-$seed" "${teacher[@]}" --epochs 6 --composed 0.2 --learning-rate 8e-5 \
     --batch-tokens 3072 --seed "$seed"
 done
-train parser --teacher "$work/roberta-0" --teacher "$work/roberta-2" --teacher "$work/roberta-3" \
+train wide --teacher "$work/roberta-0" --teacher "$work/roberta-2" --teacher "$work/roberta-3" \
   --unlabelled "$work/unlabelled.jsonl" --epochs 13 --composed 0.25 --learning-rate 5e-4 \
   --batch-tokens 6144
+
+capvar parse-sg --model "$work/wide" "$work/unlabelled.jsonl" "$work/sentences.jsonl" \
+  -o "$work/parsed.jsonl"
+python "$here/narrow.py" "$work/wide" "$work/train.jsonl" "$work/parsed.jsonl" --out "$work/parser"

@@ -79,6 +79,7 @@ def test_the_wheel_holds_the_data_the_manual_and_the_completions(tmp_path):
     names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
     for ending in (
         "data/parser/model.bin",
+        "data/parser/narrow.bin.zst",
         "data/wordnet.zip",
         "render/page.html",
         "studies/pages/study.css",

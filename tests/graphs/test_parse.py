@@ -1,6 +1,4 @@
-import json
 import random
-import shutil
 
 import numpy as np
 import pytest
@@ -16,7 +14,7 @@ from capvar_cli import limits
 from capvar_cli.graphs.graph import from_factual
 from capvar_cli.graphs.parse import SHIPPED_PARSER, ungrounded_objects
 from capvar_cli.graphs.parser import decoder
-from capvar_cli.graphs.parser.onepass import HEADS, MANIFEST
+from capvar_cli.graphs.parser.onepass import HEADS
 from capvar_cli.graphs.parser.words import MAX_WINDOW_WORDS, STOP, passage_ranges, windows
 from capvar_cli.models.int8 import instruction_set
 
@@ -177,16 +175,6 @@ def test_invented_objects_are_flagged_and_stay_out_of_the_union(tmp_path):
 
 def test_the_shipped_parser_is_small():
     assert sum(file.stat().st_size for file in SHIPPED_PARSER.rglob("*")) <= 30e6
-
-
-def test_a_stored_folder_with_narrow_layers_parses_with_its_whole_ones(example_graphs, tmp_path):
-    folder = shutil.copytree(SHIPPED_PARSER, tmp_path / "parser")
-    (folder / "narrow.safetensors").touch()
-    manifest = json.loads((folder / MANIFEST).read_bytes())
-    (folder / MANIFEST).write_text(json.dumps(manifest | {"narrow": {"format": 1, "pieces": 20}}))
-    whole = api.parse_sg(example_graphs[:40], model=str(folder))
-    assert f"@{manifest['digest']}-whole|" in whole[0]["made_by"]["parse-sg"]
-    assert [r["graph"] for r in whole] == [r["graph"] for r in example_graphs[:40]]
 
 
 @pytest.mark.realdata

@@ -1,8 +1,10 @@
 """Parsing with a trained parser's folder, in int8. Nothing here imports torch.
 
 Format 1 reads one sentence at a time. Format 2 reads passages, and has more heads for that.
+A folder can also have a second encoder with narrow layers, which reads short passages faster.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -35,8 +37,14 @@ from capvar_cli.records.record import Record
 from capvar_cli.text.numbers import with_whole_numbers
 from capvar_cli.text.quotes import QUOTE, split_quotes
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 FORMAT_VERSION = 2
 MANIFEST, HEADS, TOKENIZER = "parser.json", "heads.safetensors", "tokenizer.json"
+NARROW, NARROW_VERSION = "narrow.bin.zst", 2
 # So much is decoded at once: about 40 short captions.
 CHUNK_SIZE = 20_000
 _PROBE = "two red hens sit on a wooden box next to the old boat , and a dog watches".split()
@@ -63,9 +71,17 @@ def opening(folder: Path) -> Iterator[None]:
 def read_manifest(folder: Path) -> dict[str, Any]:
     with opening(folder):
         manifest: dict[str, Any] = orjson.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] > FORMAT_VERSION:
+        narrow = manifest.get("narrow", {"format": 0})
+        if manifest["format"] > FORMAT_VERSION or narrow["format"] > NARROW_VERSION:
             raise CapvarError(f"{folder} was made by a newer capvar. Upgrade capvar to use it.")
     return manifest
+
+
+def _narrow_model(folder: Path) -> bytes:
+    """Most of its weights are the whole encoder's, so it is stored as a patch on that one."""
+    with opening(folder):
+        whole = zstd.ZstdDict((folder / "model.bin").read_bytes(), is_raw=True)
+        return zstd.decompress((folder / NARROW).read_bytes(), whole.as_prefix)
 
 
 def _chunks(states: Iterable[tuple[int, Array]]) -> Iterator[list[tuple[int, Array]]]:
@@ -95,15 +111,17 @@ class OnePassParser:
             self._decoder = Decoder(weights, Labels(**manifest["labels"]))
             self._pieces = PieceEncoder(Tokenizer.from_file(str(folder / TOKENIZER)))
             self.name = f"one-pass@{manifest['digest']}"
-        self._passage_words = passage_words(manifest["format"])
-        self._encoder = Int8Encoder(folder, device)
-        # A stored folder's narrow layers are not used, so its graphs are not those in the cache.
-        if "narrow" in manifest:
+        self._passage_words, self._short_pieces = passage_words(manifest["format"]), 0
+        self._whole = self._narrow = Int8Encoder(folder, device)
+        if (narrow := manifest.get("narrow")) and narrow["format"] == NARROW_VERSION:
+            self._narrow = Int8Encoder(folder, device, _narrow_model(folder))
+            self._short_pieces = narrow["pieces"]
+        elif narrow:  # those of format 1 are not used, so the graphs are not those in the cache
             self.name += "-whole"
 
     def arithmetic(self) -> str:
         """The kind of CPU. Int8 rounds otherwise on another, and a few graphs change with it."""
-        return self._encoder.arithmetic(self._pieces.encode(_PROBE)[0])
+        return self._whole.arithmetic(self._pieces.encode(_PROBE)[0])
 
     def results(self, texts: Sequence[str]) -> list[Record]:
         """`graph`, `quoted` and `hedged` for each text."""
@@ -144,10 +162,18 @@ class OnePassParser:
                 if not unread[at]:
                     yield at, join_readings(read[words] for words in split[at])
 
+    def _states(self, passages: list[list[int]]) -> Iterator[tuple[int, Array]]:
+        """Each passage's index and its hidden states, the longest first."""
+        long = [at for at, ids in enumerate(passages) if len(ids) > self._short_pieces]
+        short = [at for at, ids in enumerate(passages) if len(ids) <= self._short_pieces]
+        for encoder, indices in ((self._whole, long), (self._narrow, short)):
+            for number, states in encoder.states([passages[at] for at in indices]):
+                yield indices[number], states
+
     def _decoded(self, passages: Sequence[Passage]) -> Iterator[tuple[Passage, Reading]]:
         # The encoder reads quoted words. The decoder sees their QUOTE, and makes no name of them.
         encoded = [self._pieces.encode([w.removeprefix(QUOTE) for w in own]) for own in passages]
-        for chunk in _chunks(self._encoder.states([ids for ids, _ in encoded])):
+        for chunk in _chunks(self._states([ids for ids, _ in encoded])):
             words = [passages[n] for n, _ in chunk]
             states = np.concatenate([of_pieces[encoded[n][1]] for n, of_pieces in chunk])
             with self._on_one_thread():
