@@ -3,7 +3,6 @@
 It needs Chromium, and npm to fetch axe-core. The browser's requests are all answered from here.
 """
 
-import hashlib
 import io
 import json
 import mimetypes
@@ -12,18 +11,16 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from common import data_folder, read_records, show
+from common import data_folder, show
 from PIL import Image
-from sklearn.metrics import roc_auc_score
 
 from capvar_cli.alttext.audit import FEWEST_WORDS_TO_COMPARE
 from capvar_cli.alttext.rules import LEAST_FIT, RULES
 from capvar_cli.models.siglip import Siglip
 
-sys.path += [str(Path(__file__).parents[1] / name) for name in ("tests", "scripts")]
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from browsing import axe_source, chromium
 from pages import audit, extracted
-from train_likeness import HELD_OUT, fold_of
 
 SITE = "https://pages.invalid/"
 AXE_RULES = "image-alt input-image-alt object-alt role-img-alt svg-img-alt area-alt".split()
@@ -39,7 +36,7 @@ ELEMENTS = [
 NAMES = ["", "alt=Alt", 'alt=""', 'alt=" "', "aria-label=Label", 'aria-label=" " alt=Alt']
 NAMES += ["aria-labelledby=label alt=Alt", "aria-labelledby=nowhere"]
 MORE = ["", "title=Title", "tabindex=0", "hidden", "aria-hidden=true", "style=visibility:hidden"]
-PICTURES = 140
+PICTURES = slice(140, 210)  # the threshold was chosen on those before
 
 
 def lines(path: Path) -> list[dict]:
@@ -47,30 +44,14 @@ def lines(path: Path) -> list[dict]:
 
 
 def against_scores(records: list[dict]) -> None:
-    """The rules were first written with three fifths of the texts in view, and revised on all."""
     audited = audit({**r, "pair": at + 1} for at, r in enumerate(records))
-    is_seen = [hashlib.sha256(r["image"].encode()).digest()[0] % 5 < 3 for r in audited]
-    for part, kept in {"seen": [True], "set aside": [False], "all": [True, False]}.items():
-        for what, scores, severities in [
-            ("bad, with an error or a warning", (0, 1), {"error", "warning"}),
-            ("good, with an error or a warning", (4, 5), {"error", "warning"}),
-            ("good, with anything", (4, 5), {"error", "warning", "note"}),
-        ]:
-            hits = [
-                any(finding["severity"] in severities for finding in record["findings"])
-                for record, seen in zip(audited, is_seen, strict=True)
-                if seen in kept and record["human"] in scores
-            ]
-            show(f"{part}: {what} ({sum(hits)} of {len(hits)})", 100 * np.mean(hits))
-
-
-def like_captions(records: list[dict]) -> None:
-    """Each text stands as the alt text of an image that has a caption."""
-    for kind in ("description", "caption"):
-        texts = [r["text"] for r in records if r["kind"] == kind and fold_of(r) == HELD_OUT]
-        audited = audit({"image": at, "alt": t, "caption": "Qq"} for at, t in enumerate(texts))
-        noted = [has(image, "reads-like-caption") for image in audited]
-        show(f"percent of unseen {kind}s that read like a caption", 100 * np.mean(noted))
+    for scores in ((0, 1), (4, 5)):
+        hits = [
+            any(finding["severity"] in ("error", "warning") for finding in record["findings"])
+            for record in audited
+            if record["human"] in scores
+        ]
+        show(f"of {len(hits)} texts scored {scores}, with an error or a warning", sum(hits))
 
 
 def audited_page(html: str) -> list[dict]:
@@ -142,32 +123,22 @@ def every_combination(page, axe: str) -> None:
 
 
 def swapped(folder: Path) -> None:
-    """Each text with its own picture, and with every other of its half."""
+    """Each text with its own picture, and with every other."""
     sample = json.loads((folder / "wiki_split_sample.json").read_bytes())["images"]
     pairs = [{"image": i["filename"], "description": i["description"]["raw"]} for i in sample]
     pairs = [p for p in audit(pairs) if len(p["description"].split()) >= FEWEST_WORDS_TO_COMPARE]
     pairs = [p for p in pairs if not any(RULES[f["rule"]].is_last for f in p["findings"])]
-    model = Siglip()
-    for part, some in {
-        "first half": pairs[:PICTURES:2],
-        "second half": pairs[1:PICTURES:2],
-    }.items():
-        pictures = model.image_vectors(folder / "images" / pair["image"] for pair in some)
-        fits = model.text_vectors([pair["description"] for pair in some]) @ pictures.T
-        is_own = np.eye(len(some), dtype=bool)
-        is_warned = fits < LEAST_FIT
-        show(
-            f"{part}, {len(some)} pictures: percent of swaps warned",
-            100 * is_warned[~is_own].mean(),
-        )
-        show(f"  of their own texts ({is_warned[is_own].sum()})", 100 * is_warned[is_own].mean())
-        show("  AUC in percent", 100 * roc_auc_score(is_own.ravel(), fits.ravel()))
+    pairs, model = pairs[PICTURES], Siglip()
+    pictures = model.image_vectors(folder / "images" / pair["image"] for pair in pairs)
+    fits = model.text_vectors([pair["description"] for pair in pairs]) @ pictures.T
+    is_own, is_warned = np.eye(len(pairs), dtype=bool), fits < LEAST_FIT
+    show(f"{len(pairs)} pictures: percent of swaps warned of", 100 * is_warned[~is_own].mean())
+    show("  true pairs warned of", is_warned[is_own].sum())
 
 
 if __name__ == "__main__":
     data = data_folder(__doc__)
     against_scores(lines(data / "judgements/alt_text.jsonl"))
-    like_captions(read_records(data / "concadia/test_pairs.jsonl.gz"))
     with chromium() as browser_page:
         act(lines(data / "act/images.jsonl"), browser_page, axe_source())
         every_combination(browser_page, axe_source())

@@ -2,15 +2,15 @@
 
 import gzip
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
-from common import data_folder, read_records, show
+from common import crossmodal, data_folder, show
 
 import capvar_cli as capvar
 
-RUNS, IMAGES_PER_RUN, IMAGES = 400, 100, 600
+RUNS, IMAGES_PER_RUN, IMAGES = 200, 100, 600
 LANGUAGES = ("en", "de", "ja")
 
 Captions = list[dict]
@@ -44,12 +44,6 @@ def words(caption: dict) -> list[str]:
     return caption.get("text_en", caption["text"]).split()
 
 
-def joined(first: dict, second: dict) -> dict:
-    a, b = first["graph"], second["graph"]
-    graph = {part: a[part] + [new for new in b[part] if new not in a[part]] for part in a}
-    return {"image": first["image"], "text": " ".join(words(first) + words(second)), "graph": graph}
-
-
 def cut(caption: dict) -> dict:
     kept = words(caption)[: max(1, round(0.6 * len(words(caption))))]
     return {"image": caption["image"], "text": " ".join(kept)}
@@ -63,23 +57,18 @@ def with_a_habit(caption: dict) -> dict:
     return {**caption, "graph": {"objects": objects, "attributes": [], "relations": []}}
 
 
-def ends(key: Callable[[dict], int]) -> Callable[[Captions], Captions]:
-    return lambda five: [sorted(five, key=key)[at] for at in (0, 1, 3, 4)]
-
-
-by_words = ends(lambda caption: len(words(caption)))
+def by_words(five: Captions) -> Captions:
+    """The two shortest, and the two longest."""
+    return [sorted(five, key=lambda caption: len(words(caption)))[at] for at in (0, 1, 3, 4)]
 
 
 def habit_in_the_last_two(four: Captions) -> Captions:
     return [*four[:2], *map(with_a_habit, four[2:4])]
 
 
-def cases(fives: list[Captions], sixes: list[Captions]) -> Iterator[tuple[str, list[Captions]]]:
+def cases(fives: list[Captions]) -> Iterator[tuple[str, list[Captions]]]:
     """For each image, two captions of one group and two of another."""
     yield "the shortest and the longest", [by_words(five) for five in fives]
-    by_objects = ends(lambda caption: len(caption["graph"]["objects"]))
-    yield "the fewest and the most objects", [by_objects(five) for five in fives]
-    yield "one caption, and two joined", [[*c[:2], joined(*c[2:4]), joined(*c[4:6])] for c in sixes]
     short = capvar.parse_sg(cut(caption) for five in fives for caption in five[2:4])
     yield (
         "whole, and cut to 60%",
@@ -87,12 +76,9 @@ def cases(fives: list[Captions], sixes: list[Captions]) -> Iterator[tuple[str, l
     )
     yield "no difference", [five[:4] for five in fives]
     yield "a planted habit", [habit_in_the_last_two(five) for five in fives]
-    yield "that habit, in the longest", [habit_in_the_last_two(by_words(five)) for five in fives]
 
 
 def in_percent(row: dict, name: str) -> str:
-    if row.get(f"{name}_low") is None:
-        return "none"
     value, low, high = (100 * row[name + end] / row["baseline"] for end in ("", "_low", "_high"))
     return f"{value:+.1f}% ({low:+.1f} to {high:+.1f})"
 
@@ -105,23 +91,15 @@ def by_image(records: Captions) -> list[Captions]:
 
 
 def main(data: Path) -> None:
-    records = [r for lang in LANGUAGES for r in read_records(data / "xm3600" / f"{lang}.jsonl.gz")]
-    chosen = set(random.Random(0).sample(sorted({record["image"] for record in records}), IMAGES))
-    sixes = [c for c in by_image([r for r in records if r["image"] in chosen]) if len(c) >= 6]
+    sixes = [c for c in by_image(crossmodal(data, IMAGES, LANGUAGES)) if len(c) >= 6]
     files = (data / f"multi30k/task2/raw/val.{number}.en.gz" for number in range(1, 6))
     lines = (gzip.decompress(file.read_bytes()).decode().splitlines() for file in files)
     fives = by_image([{"image": str(n), "text": t} for of in lines for n, t in enumerate(of)])
-    for name, images in cases(fives, sixes):
+    for name, images in cases(fives):
         labelled = (c | {"source": s} for four in images for c, s in zip(four, "aabb", strict=True))
-        unions = capvar.union(labelled)
-        row, matched = (finding(unions, group="source", match_length=m) for m in (False, True))
-        note = ", extrapolated" if "extrapolated" in row["flags"] else ""
-        print(
-            f"{name:32}gain {in_percent(row, 'gain')}, at equal length "
-            f"{in_percent(row, 'adjusted_gain')}{note}; "
-            f"--match-length {in_percent(matched, 'gain')} on {matched['gain_images']} images",
-            flush=True,
-        )
+        row = finding(capvar.union(labelled), group="source")
+        gains = f"{in_percent(row, 'gain')}, at equal length {in_percent(row, 'adjusted_gain')}"
+        print(f"{name:32}gain {gains} {row['flags']}", flush=True)
     with_labels_shuffled(capvar.union(caption for six in sixes for caption in six))
 
 

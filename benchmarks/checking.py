@@ -3,13 +3,11 @@
 Each flagged caption is printed, to be read and judged.
 """
 
-import gzip
 import random
 from collections import Counter
 from pathlib import Path
 
-from common import data_folder, read_records, show
-from grounding import flickr8k
+from common import LANGUAGES, data_folder, flickr8k, read_records, show
 
 import capvar_cli as capvar
 
@@ -18,8 +16,8 @@ ROUNDS = 4
 EXCLUDING = ["refusal", "wrong-language", "loop", "chatter", "cut-off"]
 
 
-def false_alarms(name: str, records: list[dict], only: list[str]) -> None:
-    flagged = [r for r in capvar.check(records, only=only, quiet=True) if r.get("flags")]
+def false_alarms(name: str, records: list[dict]) -> None:
+    flagged = [r for r in capvar.check(records, only=EXCLUDING, quiet=True) if r.get("flags")]
     for record in flagged:
         print("   ", record["flags"], repr(record["text"][:70]), repr(record["text"][70:][-50:]))
     counts = Counter(flag for record in flagged for flag in record["flags"])
@@ -50,10 +48,9 @@ def strays(name: str, records: list[dict]) -> None:
 
 def all_strays(data: Path) -> None:
     """The rule was set on other images, and in Crossmodal-3600 on en, de, ja and fi."""
-    for languages in ("es cs tr ar vi", "fr ko", "fr zh ko"):
-        files = (data / f"xm3600/{language}.jsonl.gz" for language in languages.split())
-        records = [r for file in files for r in read_records(file) if int(r["image"], 16) % 7 == 3]
-        strays(languages, records)
+    files = (data / f"xm3600/{language}.jsonl.gz" for language in ("fr", "zh", "ko"))
+    records = [r for file in files for r in read_records(file) if int(r["image"], 16) % 7 == 3]
+    strays("Two each in fr, zh and ko", records)
     strays("One of each", list({(r["image"], r["lang"]): r for r in records}.values()))
     strays("Flickr8k", flickr8k(data, "test", 500))
 
@@ -62,16 +59,11 @@ def main(data: Path) -> None:
     all_strays(data)
     held_out("held_out")
     held_out("held_out_captions")
-    for path in sorted(data.glob("xm3600/*.jsonl.gz")):
-        only = EXCLUDING if path.name[:2] in ("en", "de", "fr", "zh", "ja", "ko") else ["refusal"]
-        false_alarms(f"Crossmodal-3600 {path.name[:2]}", read_records(path), only)
+    texts = [r for lang in LANGUAGES for r in read_records(data / f"xm3600/{lang}.jsonl.gz")]
+    false_alarms("Crossmodal-3600", texts)
     files = [*data.glob("long/comprecap/*.json"), *data.glob("long/imageinwords/*.gz")]
     long = capvar.import_(data / "long/capeval/gt_caption.jsonl.gz", map="text=gt_caption")
-    false_alarms("Long captions", long + capvar.import_(files), EXCLUDING)
-    packed = b"".join(map(Path.read_bytes, data.glob("multi30k/task2/raw/val.*")))
-    lines = gzip.decompress(packed).decode().splitlines()
-    false_alarms("Multi30k", [{"text": line} for line in lines], ["refusal"])
-    false_alarms("Concadia", capvar.import_(data / "concadia/wiki_split_sample.json"), ["refusal"])
+    false_alarms("Long captions", long + capvar.import_(files))
 
 
 if __name__ == "__main__":

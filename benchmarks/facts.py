@@ -1,7 +1,6 @@
-"""`score --metric stated` on CAPEval: true facts against others, and its speed."""
+"""`score --metric stated` on CAPEval: true facts against others."""
 
 import random
-import time
 
 from common import data_folder, show
 from ranking import COLOURS, COUNTS, swapped
@@ -35,14 +34,11 @@ if __name__ == "__main__":
         for record in capvar.import_(folder / "gt_caption.jsonl.gz")
         if record["image"] in asked
     ]
-    capvar.score(records[:1], quiet=True)  # so that imports and downloads are not timed
-    started = time.process_time()
     verdicts = {
         (record["image"], verdict["fact"]): verdict
         for record in capvar.score(records)
         for verdict in record["verdicts"]
     }
-    show("facts a CPU-second", len(verdicts) / (time.process_time() - started))
     for wanted in ("another image's", "colours swapped", "counts swapped"):
         found = [
             (is_true, verdicts[image, " ".join(fact.split())])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations
 from pathlib import Path
 
-from common import data_folder, read_records
+from common import data_folder
 
 import capvar_cli as capvar
 from capvar_cli.analyses.floors import in_percent, judged_prefix
@@ -15,22 +15,21 @@ from capvar_cli.analyses.floors import in_percent, judged_prefix
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
 from measure_floors import floors_of
 
-SPLITS, IMAGES = 20, 600
-LANGUAGES = ("en", "de", "fr", "zh", "ja", "ko")
+SPLITS = 20
 
 
-def coverage(records: Iterable[dict], **options: object) -> list[dict]:
-    return capvar.coverage(capvar.union(records, quiet=True), size=2, quiet=True, **options)
+def coverage(records: Iterable[dict]) -> list[dict]:
+    return capvar.coverage(capvar.union(records, quiet=True), size=2, quiet=True)
 
 
-def pooled(rows: list[dict], **options: object) -> list[dict]:
-    found = capvar.compare(rows, quiet=True, **options)
+def pooled(rows: list[dict]) -> list[dict]:
+    found = capvar.compare(rows, quiet=True)
     return [row for row in found if row["set"] == "mixed" and row["baseline"]]
 
 
-def show(title: str, rows: list[dict], **options: object) -> None:
+def show(title: str, rows: list[dict]) -> None:
     print(title)
-    for row in pooled(rows, **options):
+    for row in pooled(rows):
         gain = "{:+.2f}% ({:+.2f} to {:+.2f})".format(*in_percent(row, judged_prefix(row)))
         floor = f"{row['floor_percent'] or 0:.2f}% {row['floor_source']}"
         print(f"  {row['measure']:14}{gain:30}{floor:20}{row['verdict']}", flush=True)
@@ -64,18 +63,10 @@ def main(data: Path) -> None:
     records = capvar.parse_sg(data / "parallel" / "flickr8k-zh.jsonl.gz")
     same = [record for record in records if record["source"] != "native"]
     native = [record for record in records if record["source"] != "translated"]
-    linked, items = coverage(same), coverage(dealt(same))
-    show("the same content, linked", linked)
-    show("not linked", coverage(record | {"derived_from": None} for record in same))
-    show("dealt into items", items)
-    show("dealt into items, against English", items, baseline="en")
+    linked = coverage(same)
+    show("translated", linked)
     show("written in Chinese", coverage(native))
-    first = [record for record in same if record["id"].endswith("#zhm#0")]
-    show("that, with one translation an image", coverage(native + first))
-    held_out(linked, items)
-    texts = [r for lang in LANGUAGES for r in read_records(data / "xm3600" / f"{lang}.jsonl.gz")]
-    chosen = set(random.Random(0).sample(sorted({text["image"] for text in texts}), IMAGES))
-    show("Crossmodal-3600", coverage(capvar.parse_sg(t for t in texts if t["image"] in chosen)))
+    held_out(linked, coverage(dealt(same)))
 
 
 if __name__ == "__main__":

@@ -1,27 +1,16 @@
 """`ground` on Flickr8k's test images: its AUC, and what each threshold keeps."""
 
-import csv
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from common import data_folder, show
+from common import arguments, flickr8k, show
 from sklearn.metrics import roc_auc_score
 
 import capvar_cli as capvar
 from capvar_cli.graphs.names import object_lemma
 
 OTHER_IMAGES = 3
-
-
-def flickr8k(data: Path, split: str, most: int | None = None) -> list[dict]:
-    """People's five captions of the split's first images."""
-    with (data / "flickr8k" / "images.tsv").open(encoding="utf-8") as file:
-        listed = [r["image"] for r in csv.DictReader(file, delimiter="\t") if r["split"] == split]
-    wanted, lines = set(listed[:most]), (data / "flickr8k" / "flickr8kenc.caption.txt").read_text()
-    pairs = (line.split(maxsplit=1) for line in lines.splitlines())
-    records = ({"image": key.partition("#")[0], "source": "human", "text": t} for key, t in pairs)
-    return [record for record in records if record["image"] in wanted]
 
 
 def with_other_images(graphs: list[dict]) -> list[dict]:
@@ -53,7 +42,6 @@ def accuracy(graphs: list[dict], images: Path) -> None:
             named[image].add(object_lemma(name))
     clean = [row for row in found if row[0] or object_lemma(row[2]) not in named[row[1]]]
     show("AUC times 100, own objects against other images'", auc(found))
-    show("  with each name once an image", auc(list(set(found))))
     show("  without other images' objects that its captions name too", auc(clean))
     for least in (0.1, 0.25, 0.5):
         for own, whose in ((True, "own"), (False, "those other")):
@@ -62,6 +50,6 @@ def accuracy(graphs: list[dict], images: Path) -> None:
 
 
 if __name__ == "__main__":
-    data = data_folder(__doc__)
-    folder, parsed = data / "flickr8k" / "images", capvar.parse_sg(flickr8k(data, "test"))
-    accuracy(parsed, folder)
+    given = arguments(__doc__, images=100)
+    parsed = capvar.parse_sg(flickr8k(given.data, "test", given.images))
+    accuracy(parsed, given.data / "flickr8k" / "images")

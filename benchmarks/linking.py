@@ -1,5 +1,6 @@
 """How well `union --merge linked` finds things, on people's labels and on model-labelled images."""
 
+import csv
 import random
 import sys
 from collections.abc import Callable, Mapping
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from common import data_folder, show
 
-from capvar_cli.graphs.graph import Graph
+from capvar_cli.graphs.graph import Graph, make_graph
 from capvar_cli.graphs.linker import Linker, Renames, read_networks
 from capvar_cli.graphs.mentions import Lexicon
 from capvar_cli.graphs.merger import Merger, MergeSettings
@@ -19,6 +20,7 @@ import train
 from labelled import Labelled, flickr_images, own_images
 
 FOLDS, RESAMPLES = 5, 2000
+WORDINGS = Path(__file__).with_name("merge_wordings.tsv")
 
 Method = Callable[[Mapping[int, Graph]], dict[int, Renames]]
 
@@ -140,8 +142,25 @@ def held_out(data: Path, merger: Merger, full: Merger) -> None:
         show("  gain in objects, %", found, f"by the labels {right:.2f}; error {error}")
 
 
+def wordings(merger: Merger) -> None:
+    """The table is a random draw of merged attributes and predicates, so it gives no recall."""
+    with WORDINGS.open(encoding="utf-8") as table:
+        rows = list(csv.DictReader(table, delimiter="\t"))
+    labels = []
+    for row in rows:
+        subject, target, words = row["subject"], row["object"], (row["first"], row["second"])
+        if target:
+            graphs = [make_graph(relations=[(subject, word, target)]) for word in words]
+        else:
+            graphs = [make_graph(attributes=[(subject, word)]) for word in words]
+        if any("of" in merge for merge in merger.merge(dict(enumerate(graphs)))["merges"]):
+            labels.append(row["model_label"])
+    print(f"wordings: {len(labels)} of {len(rows)} merge, {labels.count('same')} of them rightly")
+
+
 if __name__ == "__main__":
     folder = data_folder(__doc__)
     mergers = [Merger(MergeSettings(mode), "auto") for mode in ("linked", "full")]
+    wordings(mergers[0])
     held_out(folder, *mergers)
     cross_validate(folder, *mergers)

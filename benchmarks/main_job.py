@@ -1,26 +1,33 @@
-"""parse-sg and the whole main job, against Flan-T5-base and a bare Python."""
+"""The main job on Crossmodal-3600, and its parser against one of the size that Ye et al. used."""
 
 import random
-import shlex
-import statistics
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-from common import CAPVAR, data_folder, measure, read_records, show, timed, write_records
+from common import (
+    CAPVAR,
+    arguments,
+    crossmodal,
+    measure,
+    measure_pipeline,
+    show,
+    timed,
+    write_records,
+)
 
-LANGUAGES = ("en", "de", "fr", "zh", "ja", "ko")
-PEER_CAPTIONS, PEER_BATCH, PEER_TOKENS = 256, 32, 40
+PEER, PEER_BATCH, PEER_TOKENS = "google/flan-t5-base", 32, 40
 
 
-def peer_rate(texts: list[str], clock=time.perf_counter) -> float:
-    """Captions a second, without the time that loading and a first batch take."""
+def peer_rate(texts: list[str]) -> float:
+    """Captions a second, without the time that loading and a first batch take.
+
+    The peer has the shape of FACTUAL's parser but not its weights, so its length is fixed.
+    """
     import torch
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained("google/flan-t5-base")
-    model = AutoModelForSeq2SeqLM.from_pretrained("google/flan-t5-base", dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(PEER)
+    model = AutoModelForSeq2SeqLM.from_pretrained(PEER, dtype=torch.float32)
 
     def parse(batch: list[str]) -> None:
         prompts = [f"Generate Scene Graph: {text}" for text in batch]
@@ -31,43 +38,28 @@ def peer_rate(texts: list[str], clock=time.perf_counter) -> float:
 
     parse(texts[:2])
     starts = range(0, len(texts), PEER_BATCH)
-    return len(texts) / timed(lambda: [parse(texts[at : at + PEER_BATCH]) for at in starts], clock)
+    return len(texts) / timed(lambda: [parse(texts[at : at + PEER_BATCH]) for at in starts])
 
 
-def start_up(*command: object) -> float:
-    return statistics.median(measure(*command).seconds for _ in range(15))
-
-
-def main(data: Path, scratch: Path) -> None:
-    files = [data / "xm3600" / f"{language}.jsonl.gz" for language in LANGUAGES]
-    records = [record for path in files for record in read_records(path)]
-    texts = sorted({record.get("text_en", record["text"]) for record in records})
-    random.Random(0).shuffle(texts)
-
-    def first(count: int) -> Path:
-        return write_records(scratch / f"{count}.jsonl", [{"text": t} for t in texts[:count]])
-
+def main(scratch: Path) -> None:
+    given = arguments(__doc__, images=3600, captions=10_000, peer=64)
+    records = crossmodal(given.data, given.images)
     measure(CAPVAR, "resources", "--fetch", "encoder", "-q")
-    bare = start_up(sys.executable, "-c", "pass")
-    show("--help, in starts of a bare Python", start_up(CAPVAR, "--help") / bare)
-    show("one caption, likewise", start_up(CAPVAR, "parse-sg", "-q", first(1)) / bare)
-
-    small, large = (measure(CAPVAR, "parse-sg", "-q", first(count)) for count in (4000, 40_000))
-    show("parse-sg on 4,000 captions, MB", small.megabytes)
-    show("parse-sg on 40,000 captions, MB", large.megabytes)
-    peer = peer_rate(texts[:PEER_CAPTIONS])
-    show("Flan-T5-base, captions a second", peer)
-    show("parse-sg with start-up, captions a second", 40_000 / large.seconds)
-    show("parse-sg, in times the peer's rate", 40_000 / large.seconds / peer)
-
-    stages = [["parse-sg", *map(str, files)], ["union"], ["coverage"], ["compare"]]
-    pipeline = " | ".join(shlex.join([CAPVAR, *stage, "-q"]) for stage in stages)
-    whole = measure("bash", "-o", "pipefail", "-c", pipeline)
+    file = write_records(scratch / "captions.jsonl", records)
+    whole = measure_pipeline(["parse-sg", file], ["union"], ["coverage"], ["compare"])
     show(f"the main job on {len(records):,} captions, seconds", whole.seconds)
-    show("its largest process, MB", whole.megabytes)
-    show("the peer's parsing alone, in times that", len(texts) / peer / whole.seconds)
+    show("  its largest process, MB", whole.megabytes)
+
+    distinct = sorted({record.get("text_en", record["text"]) for record in records})
+    texts = random.Random(0).sample(distinct, given.captions)
+    write_records(file, [{"text": text} for text in texts])
+    ours = len(texts) / measure(CAPVAR, "parse-sg", "-q", file).seconds
+    peer = peer_rate(texts[: given.peer])
+    show("parse-sg with start-up, captions a second", ours)
+    show("Flan-T5-base, captions a second", peer)
+    show("parse-sg, in times the peer's rate", ours / peer)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(data_folder(__doc__), Path(folder))
+        main(Path(folder))

@@ -1,7 +1,7 @@
 """How accurate the installed parse-sg is, by FactualSceneGraph's scorer, and for which languages.
 
 Needs: pip install --no-deps FactualSceneGraph==0.7.3 tabulate
-$PARSER names another parser's folder.
+$PARSER names another parser's folder. Numbers such as `:1` are taken off before scoring.
 """
 
 import json
@@ -25,12 +25,12 @@ import prepare  # noqa: E402
 PERMUTATIONS = 10_000
 
 
-def parse(rows: list[dict], keep_numbers: bool = False) -> list[dict]:
+def parse(rows: list[dict]) -> list[dict]:
     texts = "".join(json.dumps({"text": row["text"]}) + "\n" for row in rows)
     model = ["--model", os.environ["PARSER"]] if "PARSER" in os.environ else []
     output = subprocess.check_output([CAPVAR, "parse-sg", "-q", *model], input=texts.encode())
     graphs = [json.loads(line)["graph"] for line in output.splitlines()]
-    return graphs if keep_numbers else list(map(without_numbers, graphs))
+    return list(map(without_numbers, graphs))
 
 
 def scored(score, graphs: list[dict], references: list[str]) -> np.ndarray:
@@ -100,7 +100,5 @@ if __name__ == "__main__":
     published("FACTUAL dev", prepare.factual_rows(data, "dev"))
     paragraphs = prepare.discosg_rows(data)[prepare.TRAINING_PARAGRAPHS :]
     published("DiscoSG's last 60", paragraphs)
-    numbered, right = parse(paragraphs, keep_numbers=True), [r["scene_graph"] for r in paragraphs]
-    show_mean("  with `:1` left on, SPICE", scored(eval_spice, numbered, right))
     model_labelled("Long captions", prepare.read_tsv(HERE / "parser_long.tsv"), "kind")
     by_language(data)

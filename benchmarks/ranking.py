@@ -6,12 +6,10 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from common import data_folder, read_records
-from grounding import flickr8k
+from common import data_folder, flickr8k, read_records
 
 import capvar_cli as capvar
 
-FILLER = "Overall, the image captures a pleasant moment, with a calm atmosphere and soft lighting."
 COMMON = "There is a man, a woman, a table, a tree, a building, a street, the sky and some grass."
 COLOURS = "black red white blue brown green yellow purple orange gray pink".split()
 COUNTS = "two four three six five".split()
@@ -57,17 +55,13 @@ def writers(human: list[dict]) -> list[dict]:
     for record in human:
         by_image[record["image"]].append(record["text"].rstrip(" .") + ".")
     for image, (first, second, *references) in by_image.items():
-        one, two = (
-            own[0] for own in rng.sample([o for o in by_image.values() if first not in o], 2)
-        )
+        one = rng.choice([own for own in by_image.values() if first not in own])[0]
         texts = {
             "one caption": first,
             "two captions": f"{first} {second}",
             "said three times": f"{first} {first} {first}",
-            "with filler": f"{first} {FILLER}",
             "with common objects": f"{first} {COMMON}",
             "with another image's caption": f"{first} {one}",
-            "two, and two of other images": f"{first} {second} {one} {two}",
             "colours and counts swapped": swapped(swapped(first, COLOURS), COUNTS),
             "another image's caption": one,
         }
@@ -81,7 +75,6 @@ def flickr(data: Path) -> None:
     show_rows("Flickr8k, by references", capvar.rank(found, reference="references", quiet=True))
     found = unions(writers(flickr8k(data, "test", GROUNDED_IMAGES)), data / "flickr8k" / "images")
     show_rows("by the image", capvar.rank(found, quiet=True))
-    show_rows("by both", capvar.rank(found, reference="references", quiet=True))
 
 
 if __name__ == "__main__":

@@ -1,57 +1,44 @@
-"""`union | coverage | compare` on 100,000 and 1,000,000 parsed captions, in no order.
+"""How time and memory grow when there are ten times as many captions.
 
-Real graphs are repeated under new ids. Their embeddings come from a cache that is filled
-beforehand, so that both sizes do the same work for each caption.
+The parsed captions of some Crossmodal-3600 images are repeated under new ids, with each image's
+captions far apart. Every image is one tiny file.
 """
 
-import json
-import os
-import shlex
-import subprocess
 import tempfile
-from itertools import count, islice
 from pathlib import Path
 
-from common import CAPVAR, data_folder, measure, show
+from common import arguments, crossmodal, measure_pipeline, show, write_records
+from PIL import Image
 
-LANGUAGES = ("en", "de", "fr", "zh", "ja", "ko")
-SIZES = (100_000, 1_000_000)
+import capvar_cli as capvar
 
-
-def replicate(graphs: list[dict], size: int, target: Path) -> None:
-    images = sorted({graph["image"] for graph in graphs})
-    share = size / len(graphs)  # the last copy has only some of the images, but those whole
-    wanted = {
-        (copy, image)
-        for copy, image in islice(
-            ((c, i) for c in count() for i in images), round(share * len(images))
-        )
-    }
-    with target.open("w", encoding="utf-8") as file:
-        for graph in graphs:
-            for copy in range(int(share) + 1):
-                if (copy, graph["image"]) in wanted:
-                    file.write(json.dumps({**graph, "image": f"{graph['image']}-{copy}"}) + "\n")
+COUNTS = "objects,attributes,relations"
 
 
-def job(file: Path):
-    stages = [["union", str(file)], ["coverage"], ["compare"]]
-    pipeline = " | ".join(shlex.join([CAPVAR, *stage, "-q"]) for stage in stages)
-    return measure("bash", "-o", "pipefail", "-c", pipeline)
+def repeated(graphs: list[dict], copies: int) -> list[dict]:
+    return [
+        graph | {"image": f"{graph['image']}-{copy}", "path": "a.png"}
+        for graph in graphs
+        for copy in range(copies)
+    ]
+
+
+def main(scratch: Path) -> None:
+    given = arguments(__doc__, images=775)
+    graphs = capvar.parse_sg(crossmodal(given.data, given.images), quiet=True)
+    Image.new("RGB", (8, 8)).save(scratch / "a.png")
+    for copies in (1, 10):
+        file = write_records(scratch / "graphs.jsonl", repeated(graphs, copies))
+        out = ["--images", scratch, "--out", scratch / f"export-{copies}"]
+        for stages in (
+            [["union", file], ["coverage", "--measure", COUNTS], ["compare"]],
+            [["export", file, "--to", "parquet", *out]],
+        ):
+            name, cost = " | ".join(stage[0] for stage in stages), measure_pipeline(*stages)
+            show(f"{name}, {copies * len(graphs):,} captions, seconds", cost.seconds)
+            show("  its largest process, MB", cost.megabytes)
 
 
 if __name__ == "__main__":
-    data = data_folder(__doc__)
-    del os.environ["CAPVAR_NO_CACHE"]
-    files = [data / "xm3600" / f"{language}.jsonl.gz" for language in LANGUAGES]
-    with tempfile.TemporaryDirectory() as scratch:
-        file, costs = Path(scratch, "graphs.jsonl"), []
-        subprocess.run([CAPVAR, "parse-sg", "-q", *files, "-o", file], check=True)
-        graphs = list(map(json.loads, file.read_bytes().splitlines()))
-        job(file)
-        for size in SIZES:
-            replicate(graphs, size, file)
-            costs.append(job(file))
-            show(f"{size:,} captions: seconds", costs[-1].seconds)
-            show("  megabytes of the largest process", costs[-1].megabytes)
-        show("growth in time", costs[1].seconds / costs[0].seconds)
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))

@@ -8,9 +8,11 @@ import gzip
 from pathlib import Path
 from statistics import fmean
 
-from common import data_folder, read_records, show, timed
+from common import data_folder, read_records, show
 from factual_scene_graph.evaluation.spice_evaluation import eval_spice
+from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 import capvar_cli as capvar
@@ -19,7 +21,7 @@ from capvar_cli.measures.metrics.meaning import spice
 from capvar_cli.text.treebank import treebank_tokens
 
 
-def cider(data: Path) -> None:
+def ngrams(data: Path) -> None:
     with gzip.open(next(data.glob("concadia/runs/description*")), "rt", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     records = [
@@ -32,14 +34,14 @@ def cider(data: Path) -> None:
         for r in rows
     ]
     given = [{r["img"]: [r[column]] for r in rows} for column in ("label_true", "label_generated")]
-    options, ours, theirs = {"tokenize": "space", "quiet": True}, [], []
-    own_time = timed(lambda: ours.extend(r["cider_d"] for r in capvar.score(records, **options)))
-    peer_time = timed(lambda: theirs.extend(Cider().compute_score(*given)[1]))
-    show("CIDEr-D, in times pycocoevalcap's rate", peer_time / own_time)
-    print(
-        "largest difference of a record:",
-        max(abs(a - b) for a, b in zip(ours, theirs, strict=True)),
-    )
+    options = {"tokenize": "space", "quiet": True}
+    scored = capvar.score(records, metric=["cider_d", "rouge_l"], **options)
+    for metric, peer in (("cider_d", Cider()), ("rouge_l", Rouge())):
+        pairs = zip(scored, peer.compute_score(*given)[1], strict=True)
+        difference = max(abs(record[metric] - theirs) for record, theirs in pairs)
+        print(f"{metric}, largest difference of {len(scored):,} records: {difference:.1e}")
+    (ours, _), (theirs, _) = (s.compute_score(*given) for s in (capvar.CocoScorer("bleu"), Bleu()))
+    print(f"bleu, difference of the corpus: {abs(ours[3] - theirs[3]):.1e}")
     for row in capvar.score(records, summary=True, **options):
         print(f"{row['system']}: {row['score']:.6f}")
 
@@ -75,5 +77,5 @@ def graphs(data: Path) -> None:
 
 if __name__ == "__main__":
     folder = data_folder(__doc__)
-    cider(folder)
+    ngrams(folder)
     graphs(folder)

@@ -1,11 +1,10 @@
 """`select` on Crossmodal-3600: against chance on held-out captions, and against the best choice.
 
 Each image's candidates are one caption of each language, drawn at random. Its other captions judge.
-$UNIONS names a file of the unions, if they have been made already.
 """
 
+import argparse
 import json
-import os
 import subprocess
 import tempfile
 from collections import defaultdict
@@ -13,11 +12,11 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from common import CAPVAR, data_folder, show, write_records
+from common import CAPVAR, show, write_records
 from scipy.optimize import LinearConstraint, milp
 
 PARTS = ("objects", "attributes", "relations")
-SETTINGS = ((1, None), (3, None), (None, 40))
+SETTINGS = ((3, None), (None, 40))
 DRAWS, RESAMPLES, SOLVED = 30, 2000, 200
 
 
@@ -69,13 +68,6 @@ class Case:
         return -milp(costs, constraints=limits, integrality=whole, bounds=(0, 1)).fun
 
 
-def make_unions(data: Path, target: Path) -> Path:
-    files, graphs = sorted(data.glob("xm3600/*.jsonl.gz")), target.with_name("graphs.jsonl")
-    subprocess.run([CAPVAR, "parse-sg", "-q", *files, "-o", graphs], check=True)
-    subprocess.run([CAPVAR, "union", "-q", graphs, "-o", target], check=True)
-    return target
-
-
 def compare(cases: dict[str, Case], file: Path, count: int | None, words: int | None) -> None:
     options = ["-n", str(count)] if count else ["--words", str(words)]
     chosen, rng = defaultdict(list), np.random.default_rng(0)
@@ -97,8 +89,7 @@ def compare(cases: dict[str, Case], file: Path, count: int | None, words: int | 
     show(f"  % of the best, on {SOLVED} images", 100 * ours[:SOLVED, 0].sum() / best)
 
 
-def main(data: Path, scratch: Path) -> None:
-    source = Path(os.environ.get("UNIONS") or make_unions(data, scratch / "unions.jsonl"))
+def main(source: Path, scratch: Path) -> None:
     unions, rng = list(map(json.loads, source.read_bytes().splitlines())), np.random.default_rng(0)
     cases = {union["image"]: Case(union, rng) for union in unions}
     file = write_records(scratch / "candidates.jsonl", unions)
@@ -107,5 +98,7 @@ def main(data: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("unions", type=Path, help="unions.jsonl, as crossmodal.sh writes it")
     with tempfile.TemporaryDirectory() as folder:
-        main(data_folder(__doc__), Path(folder))
+        main(parser.parse_args().unions, Path(folder))

@@ -1,20 +1,16 @@
-"""`score --metric semantic`: its weights, its agreement with people, and its speed."""
+"""Fits the weights of `score --metric semantic`, and cross-validates them."""
 
-import tempfile
-import time
 import zlib
 from pathlib import Path
 
 import numpy as np
-from common import CAPVAR, data_folder, measure, read_records, show, write_records
-from main_job import peer_rate
+from common import data_folder, read_records, show
 from scipy.optimize import minimize
 
 from capvar_cli.measures.metrics import Case, Context
 from capvar_cli.measures.metrics.meaning import WEIGHTS, Semantic, Weights, combined
 
 FOLDS = 5
-PEER_TEXTS = 32
 
 
 class Judged:
@@ -69,21 +65,5 @@ def agreement(data: Path) -> None:
     show("THumB, cross-validated, Pearson's r times 100", 100 * correlation)
 
 
-def speed(data: Path, scratch: Path) -> None:
-    """SPICE has to parse each different text, and the peer is charged for nothing else."""
-    records = read_records(data / "judgements" / "thumb.jsonl.gz")
-    texts = sorted({text for r in records for text in (r["text"], *r["references"])})
-    file = write_records(scratch / "thumb.jsonl", records)
-    cost = measure(CAPVAR, "score", "-q", "--metric", "semantic", file)
-    sample = texts[:: len(texts) // PEER_TEXTS][:PEER_TEXTS]
-    own, peer = len(texts) / cost.cpu_seconds, peer_rate(sample, time.process_time)
-    show("semantic with start-up, different texts a CPU-second", own)
-    show("Flan-T5-base's parsing alone", peer)
-    show("semantic, in times that", own / peer)
-
-
 if __name__ == "__main__":
-    folder = data_folder(__doc__)
-    agreement(folder)
-    with tempfile.TemporaryDirectory() as temporary:
-        speed(folder, Path(temporary))
+    agreement(data_folder(__doc__))

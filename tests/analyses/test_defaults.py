@@ -29,7 +29,7 @@ def test_false_alarms_are_rare(is_balanced):
     """The quick form of benchmarks/false_alarms.py."""
     found = false_alarms.rates(false_alarms.CASES, 10, is_balanced, range(RUNS))
     made = {key: rate for key, rate in found.items() if rate is not None}
-    assert len(made) > 25 and sum(made.values()) / len(made) <= false_alarms.LIMIT
+    assert len(made) > 25 and sum(made.values()) / len(made) <= 0.07
     most = stats.binom.isf(0.05 / len(made), RUNS, 0.05) / RUNS
     assert not {key: rate for key, rate in made.items() if rate > most}
 
