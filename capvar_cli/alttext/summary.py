@@ -9,7 +9,7 @@ import numpy as np
 
 from capvar_cli import defaults
 from capvar_cli.alttext.rules import RULES, SEVERITIES, AuditedImage, Finding
-from capvar_cli.analyses import ANALYSES, Analysis, Interval, method_of, ranked
+from capvar_cli.analyses import Analysis, Interval, method_of, ranked
 from capvar_cli.records.fields import has_error
 from capvar_cli.records.kinds import TextRecord, marked
 from capvar_cli.records.log import counted
@@ -157,13 +157,14 @@ def _not_read(count: int, errors: Sequence[str]) -> list[str]:
 def _shown(name: str, title: str, column: str, rows: Sequence[AuditRow]) -> tuple[Table, Chart]:
     lines, points = list[Line](), []
     for row in rows:
-        label, share = SHARES.get(row["measure"], row["measure"]), estimate(row, "share", "", ".1%")
+        label, share = SHARES.get(row["measure"], row["measure"]), estimate(row, "share", ".1%")
         lines.append({column: label, "Count": row["count"], "Share": share})
         points.append(point(label, row, "share"))
     chart = Chart("dots", name, f"{title}.", points, "Share of the images", form="~%")
     return Table(title, lines), chart
 
 
+@Analysis("audit-summary", 40, AuditRow, key=["measure"])
 def _document(rows: Sequence[AuditRow], cases: Sequence[AuditedImage] = ()) -> Document:
     first, cases = rows[0], cases or [case for row in rows for case in row.get("worst", ())]
     new, known, errors = _grouped(cases, True), _grouped(cases, False), first.get("errors", [])
@@ -185,7 +186,7 @@ def _document(rows: Sequence[AuditRow], cases: Sequence[AuditedImage] = ()) -> D
     unit, whose, pages = "images", "the", ""
     if first["articles"] < first["images"]:
         unit, whose, pages = "pages", "a page's", f" on {counted(first['articles'], 'pages')}"
-    useful = f"{estimate(shares[-1], 'share', '', '.1%')} of {whose} images{scope}"
+    useful = f"{estimate(shares[-1], 'share', '.1%')} of {whose} images{scope}"
     intervals = f"Shares are means over {unit}, and their intervals are 95%."
     if first["low"] is None:
         intervals = f"Too few {unit} for intervals, which need {FEWEST_IMAGES}."
@@ -209,18 +210,15 @@ def _document(rows: Sequence[AuditRow], cases: Sequence[AuditedImage] = ()) -> D
     )
 
 
+def _run_of(image: AnyRecord) -> tuple[str, str]:
+    return file_of(image), image["made_by"]["audit"]
+
+
+# The report also takes the images' own records, and summarises them.
+@Analysis("audit", 41, TextRecord, run_of=_run_of)
 def _document_of_images(images: Sequence[AuditedImage]) -> Document:
     if rows := summarise_audit(images, defaults.RESAMPLES, 0):
         return _document(rows, [_case(i) for i in images if not has_error(i) and i["findings"]])
     errors = [_error(image) for image in images if has_error(image)]
     exempt = "Every image that was read is hidden, marked as decoration, or computed."
     return Document(_TITLE, [*_not_read(len(errors), errors), exempt])
-
-
-def _run_of(image: AnyRecord) -> tuple[str, str]:
-    return file_of(image), image["made_by"]["audit"]
-
-
-ANALYSES.add(Analysis("audit-summary", 40, AuditRow, document=_document, key=["measure"]))
-# The report also takes the images' own records, and summarises them.
-ANALYSES.add(Analysis("audit", 41, TextRecord, document=_document_of_images, run_of=_run_of))

@@ -59,15 +59,21 @@ class Gain(TypedDict, total=False):
     p: float | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Analysis:
+    """Decorates the function that makes a Document of its rows."""
+
     name: str  # the kind of its rows
     order: int  # in the report
     row: type  # a TypedDict
-    document: MakeDocument
     key: Sequence[str] = ()  # the fields that no two rows of one run share
     # The report gives each run a section of its own.
     run_of: Callable[[AnyRecord], Hashable] = lambda row: (file_of(row), repr(row.get("made_by")))
+
+    def __call__(self, document: MakeDocument) -> MakeDocument:
+        self.document = document
+        ANALYSES.add(self)
+        return document
 
 
 ANALYSES: Registry[Analysis] = Registry(

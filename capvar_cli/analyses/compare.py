@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import NotRequired
 
 from capvar_cli.analyses import (
-    ANALYSES,
     MOST_DOTS,
     Analysis,
     Gain,
@@ -222,7 +221,7 @@ def _findings(pooled: Sequence[CompareRow]) -> Iterable[str]:
     if row["gain"] is not None:
         english = _relative(row, "english_").value
         against = "" if english is None else f" Against English alone it is {english:+z.1%}."
-        yield f"As written, the gain is {estimate(row, 'gain', 'gain_', '+.2f')} an image.{against}"
+        yield f"As written, the gain is {estimate(row, 'gain', '+.2f')} an image.{against}"
     if {"names", "objects"} <= {*by_measure} and by_measure["names"].get("verdict") == "more":
         names, things = (by_measure[name]["gain"] or 0 for name in ("names", "objects"))
         if names > max(things, 0):
@@ -263,7 +262,7 @@ def _pooled_tables(pooled: Sequence[CompareRow]) -> list[Table]:
         level = row["mean"] if row["gain"] is None else (row["baseline"] or 0) + row["gain"]
         line["Unmixed"] = Number(row["baseline"], _form(row))
         line["Mixed"] = Number(level, _form(row))
-        line["Difference"] = estimate(row, "gain", "gain_", f"+{_form(row)}")
+        line["Difference"] = estimate(row, "gain", f"+{_form(row)}")
         written.append(line | _written_cells(row))
     name = f"All mixed sets of {pooled[0]['size']}"
     return [Table(name, verdicts), Table(f"{name}, as written", written, is_detail=True)]
@@ -310,7 +309,7 @@ def _set_tables(rows: Sequence[CompareRow], is_detail: bool) -> Iterable[Table]:
     for row in (row for row in rows if "gain" not in row):
         line: Line = {"Set": row["set"], "Images": row["images"]}
         line["Words"] = Number(row["words"], ".1f")
-        unmixed.append(line | {"Mean": estimate(row, "mean", "", _form(row))})
+        unmixed.append(line | {"Mean": estimate(row, "mean", _form(row))})
     for row in _by_gain(rows):
         line = {"Set": row["set"], "Images": row["gain_images"], "Gain": _judged(row)}
         line["p"] = PValue(row["adjusted_p"] if judged_prefix(row) else row["p"])
@@ -385,6 +384,7 @@ METHOD = (
 )
 
 
+@Analysis("compare", 1, CompareRow, key=["measure", "set"])
 def compare_document(rows: Sequence[CompareRow]) -> Document:
     """Every measure for all mixed sets together, then the sets that gain most in the first."""
     pools = split_by(filter(_is_pooled, rows), "set").values()
@@ -409,6 +409,3 @@ def compare_document(rows: Sequence[CompareRow]) -> Document:
         ],
         limits=LIMITS,
     )
-
-
-ANALYSES.add(Analysis("compare", 1, CompareRow, compare_document, key=["measure", "set"]))

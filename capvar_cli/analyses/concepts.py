@@ -7,7 +7,7 @@ from math import comb
 
 import numpy as np
 
-from capvar_cli.analyses import ANALYSES, MOST_DOTS, Analysis, method_of, ranked, split_by
+from capvar_cli.analyses import MOST_DOTS, Analysis, method_of, ranked, split_by
 from capvar_cli.analyses.inputs import require_two_groups, signed, unit_of
 from capvar_cli.graphs.graph import PARTS
 from capvar_cli.graphs.store import Element, ImageStore
@@ -189,6 +189,7 @@ METHOD = (
 )
 
 
+@Analysis("concepts", 12, ConceptRow, key=["measure", "group", "rank"])
 def concepts_document(rows: Sequence[ConceptRow]) -> Document:
     measure, tables = rows[0]["measure"], []
     for name, of_measure in split_by(rows, "measure").items():
@@ -228,7 +229,3 @@ def concepts_document(rows: Sequence[ConceptRow]) -> Document:
         "writer's habit. Groups with longer captions mention most things more; Ratio* allows for "
         "that, and the test does not.",
     )
-
-
-_KEY = ["measure", "group", "rank"]
-ANALYSES.add(Analysis("concepts", 12, ConceptRow, concepts_document, key=_KEY))

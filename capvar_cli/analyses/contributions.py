@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from capvar_cli import defaults
-from capvar_cli.analyses import ANALYSES, MOST_DOTS, Analysis, Interval, split_by
+from capvar_cli.analyses import MOST_DOTS, Analysis, Interval, split_by
 from capvar_cli.analyses.floors import Verdict, floor_of, judged_findings, why_unjudged
 from capvar_cli.analyses.gains import Comparison, CoverageRows, Subject
 from capvar_cli.analyses.inputs import Bootstrap, Mentions, require_two_groups, signed, unit_of
@@ -292,7 +292,7 @@ def _line(row: ContributionRow) -> Line:
     name = _starred(row)
     return {
         row["level"].capitalize(): _link(row, name) if row["level"] == "concept" else name,
-        "Adds": estimate(row, "contribution", "", "+z.3f"),
+        "Adds": estimate(row, "contribution", "+z.3f"),
         "Of the gain": Number(row["share"], "z.0%"),
         "More in": row["more_in"] or "",
         "Example image": [Link(image, image=image) for image in row["examples"][:1]],
@@ -315,7 +315,7 @@ def _gallery(group: str, led: Sequence[ContributionRow], groups: Iterable[str]) 
     inner, shown = [], [group, *(other for other in groups if other != group)]
     for row in led[:NAMED]:
         rates = ", ".join(f"{side} {100 * rate:.1f}" for side, rate in row["rates"].items())
-        adds = estimate(row, "contribution", "", "+.3f")
+        adds = estimate(row, "contribution", "+.3f")
         note = f"Mentions in 100 captions: {rates}. It adds {adds} an image."
         name = row["concept"] if _is_clear(row) else f"{row['concept']} (not clear)"
         cards = [
@@ -362,6 +362,7 @@ def _chart(rows: Sequence[ContributionRow], level: str) -> Chart:
     return Chart("dots", f"contributions-{level}", caption, points, "Gain per image")
 
 
+@Analysis("contributions", 2, ContributionRow, key=["measure", "set", "level", "concept"])
 def contributions_document(rows: Sequence[ContributionRow]) -> Document:
     last, unit, added = rows[-1], unit_of(rows[0]), _added_by(rows)
     overall = [row for row in rows if row["set"] == last["set"]]  # the widest subject comes last
@@ -405,7 +406,3 @@ def contributions_document(rows: Sequence[ContributionRow]) -> Document:
         limits="A concept can stand out through a translator's choice of word, or because a group "
         "writes more. Kinds are from WordNet's usual sense of a name.",
     )
-
-
-_KEY = ["measure", "set", "level", "concept"]
-ANALYSES.add(Analysis("contributions", 2, ContributionRow, contributions_document, key=_KEY))

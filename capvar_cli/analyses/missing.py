@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capvar_cli.analyses import ANALYSES, Analysis, method_of, ranked
+from capvar_cli.analyses import Analysis, method_of, ranked
 from capvar_cli.analyses.inputs import Bootstrap, most_common, signed, with_counts
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.graphs.store import Image, ImageStore, read_unions
@@ -164,8 +164,8 @@ def _line(row: MissingRow) -> Line:
         "Images": row["images"],
         "Captions": Number(row["captions"], ".1f"),
         "Objects": Number(row["mentioned"], ".1f"),
-        "Not in the reference": estimate(row, "missing_share", "missing_", ".1%"),
-        "Reference covered": estimate(row, "covered_share", "covered_", ".1%"),
+        "Not in the reference": estimate(row, "missing_share", ".1%"),
+        "Reference covered": estimate(row, "covered_share", ".1%"),
     }
 
 
@@ -175,6 +175,7 @@ METHOD = (
 )
 
 
+@Analysis("missing", 30, MissingRow, key=["group"])
 def missing_document(rows: Sequence[MissingRow]) -> Document:
     whole, warnings = rows[-1], []
     captions = [row["captions"] for row in rows[:-1]]
@@ -185,14 +186,14 @@ def missing_document(rows: Sequence[MissingRow]) -> Document:
         )
     answer = (
         f"On {log.counted(whole['images'], 'images')}, the reference lacks "
-        f"{estimate(whole, 'missing_share', 'missing_', '.1%')} of the objects that captions "
-        f"mention. The captions cover {estimate(whole, 'covered_share', 'covered_', '.1%')} of it."
+        f"{estimate(whole, 'missing_share', '.1%')} of the objects that captions "
+        f"mention. The captions cover {estimate(whole, 'covered_share', '.1%')} of it."
     )
     lists = {"not in the reference": whole["most_missing"]}
     lists["in the reference alone"] = whole["most_uncovered"]
     names = {"covered": "Reference covered", "missing": "Mentioned, not in the reference"}
     points = [
-        point(row["group"], row, f"{name}_share", f"{name}_", series)
+        point(row["group"], row, f"{name}_share", series)
         for row in ranked(rows, "covered_share")
         for name, series in names.items()
     ]
@@ -211,6 +212,3 @@ def missing_document(rows: Sequence[MissingRow]) -> Document:
         limits="Names are matched through WordNet's usual senses, so some matches are wrong and "
         "some are missed. What the reference lacks may be a caption's or the parser's mistake.",
     )
-
-
-ANALYSES.add(Analysis("missing", 30, MissingRow, missing_document, key=["group"]))

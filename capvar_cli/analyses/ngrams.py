@@ -13,7 +13,7 @@ from typing import NotRequired
 import numpy as np
 from scipy import sparse
 
-from capvar_cli.analyses import ANALYSES, MOST_DOTS, Analysis, Difference, Interval, split_by
+from capvar_cli.analyses import MOST_DOTS, Analysis, Difference, Interval, split_by
 from capvar_cli.analyses.inputs import (
     Bootstrap,
     Corpus,
@@ -181,11 +181,12 @@ def top_ngrams(corpus: Corpus, sizes: Sequence[int], top: int) -> list[NgramRow]
     return corpus.signed("ngrams", rows, words="icu", prior=PRIOR_WEIGHT, correction="bonferroni")
 
 
+@Analysis("ngrams", 52, NgramRow, key=["group", "n", "ranking", "rank"])
 def ngrams_document(rows: Sequence[NgramRow]) -> Document:
     tables: defaultdict[str, list[Line]] = defaultdict(list)
     for row in rows:
         line: Line = {"Phrase": row["ngram"], "Count": row["count"]}
-        line["In 1,000 texts"] = estimate(row, "per_1000_texts", "", ".1f")
+        line["In 1,000 texts"] = estimate(row, "per_1000_texts", ".1f")
         if "z" in row:
             line |= {"z": Number(row["z"], "+.1f"), "p": PValue(row["p"])}
         tables[f"{row['group']}: most {row['ranking']} {row['n']}-grams"].append(line)
@@ -215,7 +216,3 @@ def ngrams_document(rows: Sequence[NgramRow]) -> Document:
         charts=charts,
         limits="Stop words are taken out first. One prolific writer can make a phrase frequent.",
     )
-
-
-_KEY = ["group", "n", "ranking", "rank"]
-ANALYSES.add(Analysis("ngrams", 52, NgramRow, ngrams_document, key=_KEY))

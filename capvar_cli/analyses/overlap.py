@@ -8,7 +8,6 @@ import numpy as np
 
 from capvar_cli import defaults, limits
 from capvar_cli.analyses import (
-    ANALYSES,
     MOST_DOTS,
     Analysis,
     Difference,
@@ -182,10 +181,10 @@ def _line(row: AnyRecord) -> Line:
         line["Minus"] = " & ".join(row["other"])
     line["Images"] = row["images"]
     if "shared" in row:
-        line["Shared"] = estimate(row, "shared", "", ".2f")
+        line["Shared"] = estimate(row, "shared", ".2f")
         line["Of the union"] = Number(row["jaccard"], ".1%")
     if "p" in row:
-        line["Difference"] = estimate(row, "difference", "difference_", "+.2f")
+        line["Difference"] = estimate(row, "difference", "+.2f")
         line["p"] = PValue(row["p"])
     return line
 
@@ -216,7 +215,7 @@ def _notes(rows: Sequence[AnyRecord]) -> Iterator[str]:
 
 def _finding(pairs: Sequence[OverlapRow], selves: Sequence[OverlapRow]) -> str:
     most, least = (
-        f"{' & '.join(row['groups'])} share {estimate(row, 'shared', '', '.2f')}"
+        f"{' & '.join(row['groups'])} share {estimate(row, 'shared', '.2f')}"
         for row in (pairs[0], pairs[-1])
     )
     sentence = f"{most} {pairs[0]['measure']} an image"
@@ -227,6 +226,7 @@ def _finding(pairs: Sequence[OverlapRow], selves: Sequence[OverlapRow]) -> str:
     return sentence
 
 
+@Analysis("overlap", 10, OverlapRow, key=["measure", "groups", "other"])
 def overlap_document(rows: Sequence[OverlapRow]) -> Document:
     findings, charts = [], []
     for measure, of_measure in split_by(rows, "measure").items():
@@ -254,11 +254,12 @@ def overlap_document(rows: Sequence[OverlapRow]) -> Document:
     )
 
 
+@Analysis("overlap-tests", 11, OverlapTestRow, key=["measure", "groups", "other"])
 def tests_document(rows: Sequence[OverlapTestRow]) -> Document:
     measure, points = rows[0]["measure"], []
     for row in ends(ranked(split_by(rows, "measure")[measure], "difference"), MOST_DOTS):
         name = f"({' & '.join(row['groups'])}) − ({' & '.join(row['other'])})"
-        points.append(point(name, row, "difference", "difference_"))
+        points.append(point(name, row, "difference"))
     caption = f"The largest differences between pairs, in shared {measure}."
     clear = sum(row["p"] is not None and row["p"] < 0.05 for row in rows)
     return Document(
@@ -270,8 +271,3 @@ def tests_document(rows: Sequence[OverlapTestRow]) -> Document:
         charts=[Chart("dots", "overlap-differences", caption, points, "Difference per image")],
         limits=LIMITS,
     )
-
-
-_KEY = ["measure", "groups", "other"]
-ANALYSES.add(Analysis("overlap", 10, OverlapRow, overlap_document, key=_KEY))
-ANALYSES.add(Analysis("overlap-tests", 11, OverlapTestRow, tests_document, key=_KEY))

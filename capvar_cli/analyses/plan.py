@@ -11,7 +11,6 @@ import numpy as np
 
 from capvar_cli import limits
 from capvar_cli.analyses import (
-    ANALYSES,
     Analysis,
     Gain,
     Interval,
@@ -196,11 +195,12 @@ def _growth_line(row: GrowthRow) -> Line:
         "Group": row["added"],
         "Captions": row["captions"],
         "Images": row["images"],
-        row["measure"].capitalize(): estimate(row, "mean", "", ".2f"),
-        "This step adds": estimate(row, "gain", "gain_", "+.2f"),
+        row["measure"].capitalize(): estimate(row, "mean", ".2f"),
+        "This step adds": estimate(row, "gain", "+.2f"),
     }
 
 
+@Analysis("growth", 20, GrowthRow, key=["measure", "curve", "set"])
 def growth_document(rows: Sequence[GrowthRow]) -> Document:
     by_measure, unit = split_by(rows, "measure"), unit_of(rows[0])
     curves = split_by(by_measure[rows[0]["measure"]], "curve")
@@ -208,7 +208,7 @@ def growth_document(rows: Sequence[GrowthRow]) -> Document:
     answer = (
         f"Together, captions hold {Number(first['mean'], '.1f')} {first['measure']} an image with "
         f"{first['added']} alone, and {Number(last['mean'], '.1f')} with {last['step']} {unit}s. "
-        f"The last, {last['added']}, adds {estimate(last, 'gain', 'gain_', '.2f')}."
+        f"The last, {last['added']}, adds {estimate(last, 'gain', '.2f')}."
     )
     titles = {"mixed": "Adding the group", "single": "Staying in the group"}
     method = "Growth curves give the mean size of the union over all draws (order: {order})."
@@ -399,7 +399,7 @@ def _budget_findings(row: AnyRecord) -> Iterator[str]:
     single = f"the best single group ({row.get('baseline_set')})"
     for prefix, name in {"": single, "typical_": "a typical choice"}.items():
         if row[f"{prefix}gain"] is not None:
-            gain = estimate(row, f"{prefix}gain", f"{prefix}gain_", "+.2f")
+            gain = estimate(row, f"{prefix}gain", "+.2f")
             percent = Number(row[f"{prefix}gain_percent"], "+.1f")
             yield f"Against {name} at the same cost, that is {gain}, or {percent}%."
     if "reason" in row:
@@ -408,16 +408,17 @@ def _budget_findings(row: AnyRecord) -> Iterator[str]:
     yield f"The set was chosen on {chosen:,} images, and these figures are from {judged:,} others."
 
 
+@Analysis("budget", 21, BudgetRow, key=["measure"])
 def budget_document(rows: Sequence[BudgetRow]) -> Document:
     row = rows[0]
     wanted = ", ".join(f"{count} in {group}" for group, count in row["collect"].items())
     answer = (
         f"For a budget of {row['budget']:g} an image, collect these captions: {wanted}. They cost "
-        f"{row['cost']:.4g}, and hold {estimate(row, 'mean', '', '.2f')} {row['measure']}."
+        f"{row['cost']:.4g}, and hold {estimate(row, 'mean', '.2f')} {row['measure']}."
     )
     points = [
-        point("Against the best single group", row, "gain", "gain_"),
-        point("Against a typical choice", row, "typical_gain", "typical_gain_"),
+        point("Against the best single group", row, "gain"),
+        point("Against a typical choice", row, "typical_gain"),
     ]
     caption = f"The gain of {row['set']}, on the images that it was not chosen on."
     method = (
@@ -435,7 +436,3 @@ def budget_document(rows: Sequence[BudgetRow]) -> Document:
         limits="The choice holds for writers and instructions like those in the data. Where every "
         "caption costs the same, it favours the groups that write the most.",
     )
-
-
-ANALYSES.add(Analysis("growth", 20, GrowthRow, growth_document, key=["measure", "curve", "set"]))
-ANALYSES.add(Analysis("budget", 21, BudgetRow, budget_document, key=["measure"]))

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from capvar_cli.analyses import (
-    ANALYSES,
     Analysis,
     Difference,
     Interval,
@@ -197,19 +196,20 @@ def tag_shares(corpus: Corpus, tags: Sequence[str]) -> list[TagRow]:
 
 def _line(of_tag: Sequence[TagRow]) -> Line:
     line: Line = {"Tag": of_tag[0]["tag"]}
-    line |= {f"In {row['group']}": estimate(row, "share", "", ".1%") for row in of_tag}
+    line |= {f"In {row['group']}": estimate(row, "share", ".1%") for row in of_tag}
     if "p" in (last := of_tag[-1]):
-        line["Second - first"] = estimate(last, "difference", "difference_", "+.1%")
+        line["Second - first"] = estimate(last, "difference", "+.1%")
         line["p"] = PValue(last["p"])
     return line
 
 
 def _finding(of_tag: Sequence[TagRow]) -> str:
-    most, least = (estimate(row, "share", "", ".1%") for row in (of_tag[0], of_tag[-1]))
+    most, least = (estimate(row, "share", ".1%") for row in (of_tag[0], of_tag[-1]))
     sentence = f"{of_tag[0]['tag']} makes up {most} of the words in {of_tag[0]['group']}"
     return f"{sentence}, and {least} in {of_tag[-1]['group']}." if of_tag[1:] else f"{sentence}."
 
 
+@Analysis("pos", 51, TagRow, key=["group", "tag"])
 def pos_document(rows: Sequence[TagRow]) -> Document:
     by_tag = split_by(rows, "tag")
     known = split_by(ranked(rows, "share"), "tag")  # the most common tag comes first
@@ -231,6 +231,3 @@ def pos_document(rows: Sequence[TagRow]) -> Document:
         charts=[chart],
         limits="Tags come from a model. In a translation, they also show the translator's grammar.",
     )
-
-
-ANALYSES.add(Analysis("pos", 51, TagRow, pos_document, key=["group", "tag"]))

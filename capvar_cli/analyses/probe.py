@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from capvar_cli.analyses import ANALYSES, Analysis, Interval, method_of
+from capvar_cli.analyses import Analysis, Interval, method_of
 from capvar_cli.analyses.inputs import Bootstrap, Corpus, group_name
 from capvar_cli.errors import CapvarError
 from capvar_cli.models.embedders import embed_all, load_embedder
@@ -105,6 +105,7 @@ METHOD = (
 )
 
 
+@Analysis("probe", 54, ProbeRow, key=["by"])
 def probe_document(rows: Sequence[ProbeRow]) -> Document:
     row, lines, points = rows[0], list[Line](), []
     for group, guesses in row["confusion"].items():
@@ -115,7 +116,7 @@ def probe_document(rows: Sequence[ProbeRow]) -> Document:
         points += [Point(guess, share, series=group) for guess, share in shares.items()]
     answer = (
         f"`{row['by']}` is told from the text with a balanced accuracy of "
-        f"{estimate(row, 'balanced_accuracy', '', '.1%')}. Chance is {row['chance']:.1%} "
+        f"{estimate(row, 'balanced_accuracy', '.1%')}. Chance is {row['chance']:.1%} "
         f"(p {PValue(row['p'])}; {row['texts']:,} texts, {row['images']:,} images)."
     )
     note = (
@@ -131,6 +132,3 @@ def probe_document(rows: Sequence[ProbeRow]) -> Document:
         method=method_of(rows, "probe", METHOD),
         charts=[Chart("matrix", "probe", f"{title}.", points, "Guessed", "True", form=".0%")],
     )
-
-
-ANALYSES.add(Analysis("probe", 54, ProbeRow, probe_document, key=["by"]))

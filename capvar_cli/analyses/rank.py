@@ -7,7 +7,7 @@ from typing import NotRequired
 
 import numpy as np
 
-from capvar_cli.analyses import ANALYSES, Analysis, Difference, ranked
+from capvar_cli.analyses import Analysis, Difference, ranked
 from capvar_cli.analyses.inputs import (
     Bootstrap,
     most_common,
@@ -204,7 +204,7 @@ def rank_groups(judge: Judge, bootstrap: Bootstrap) -> list[RankRow]:
 
 
 def _share(row: RankRow, name: str) -> Number:
-    return estimate(row, name, f"{name}_", ".1%")
+    return estimate(row, name, ".1%")
 
 
 def _name(row: RankRow) -> str:
@@ -223,7 +223,7 @@ def _leaderboard(rows: Sequence[RankRow], score: str, *parts: str) -> list[Table
             claims = [Link(c["name"], image=c.get("image", "")) for c in row["invented"][:SHOWN]]
             invented.append(name | {"The least likely": claims})
         if "p" in row:
-            gap = estimate(row, "difference", "difference_", "+.1%")
+            gap = estimate(row, "difference", "+.1%")
             gaps.append(name | {"Difference": gap, "p": PValue(row["p"])})
     return [
         Table("Leaderboard", board),
@@ -286,14 +286,15 @@ def _inventions(row: RankRow) -> Gallery:
 
 
 def _charts(rows: Sequence[RankRow]) -> Iterator[Chart]:
-    points = [point(_name(row), row, "score", "score_") for row in rows]
+    points = [point(_name(row), row, "score") for row in rows]
     yield Chart("dots", "rank", "The score, which gives the rank.", points, "Score", form="~%")
     known = ranked(rows, "precision")
-    points = [point(r["recall"] or 0, r, "precision", "precision_", _name(r)) for r in known]
+    points = [point(r["recall"] or 0, r, "precision", _name(r)) for r in known]
     caption = "How much is said against how much of it is true. Up and right is better."
     yield Chart("scatter", "recall-precision", caption, points, "Recall", "Precision", form="~%")
 
 
+@Analysis("rank", 5, RankRow, key=["group"])
 def rank_document(rows: Sequence[RankRow]) -> Document:
     has_ranks = any(row["rank"] for row in rows)
     shown = Document("Which says most, and how much of it is true?", is_short=True)
@@ -336,6 +337,3 @@ def rank_document(rows: Sequence[RankRow]) -> Document:
         "that is true, so they catch a wrong colour or count better than an invented object."
     )
     return shown
-
-
-ANALYSES.add(Analysis("rank", 5, RankRow, rank_document, key=["group"]))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, NotRequired
 import numpy as np
 
 from capvar_cli import analyses
-from capvar_cli.analyses import ANALYSES, Analysis, method_of, ranked, split_by, with_parts
+from capvar_cli.analyses import Analysis, method_of, ranked, split_by, with_parts
 from capvar_cli.errors import BadRecordError, CapvarError, check_choice
 from capvar_cli.measures import as_number
 from capvar_cli.measures.metrics import METRICS, Case, from_counts
@@ -246,14 +246,14 @@ def _rankings(
         for scope in dict.fromkeys(map(_scope, rows)):
             scoped, lines = [row for row in rows if _scope(row) == scope], []
             extremes = analyses.ends(ranked(scoped, value), 2)
-            if said := [f"{label(r)} gets {estimate(r, value, '', '.3f')}" for r in extremes]:
+            if said := [f"{label(r)} gets {estimate(r, value, '.3f')}" for r in extremes]:
                 findings.append(f"{name}{scope}: {'; the lowest, '.join(said)}.")
             for row in scoped:
                 shown = Link(label(row), group=label(row)) if heading == "System" else label(row)
                 line: Line = {heading: shown, "Images": row["images"]}
-                line[value.capitalize()] = estimate(row, value, "", ".3f")
+                line[value.capitalize()] = estimate(row, value, ".3f")
                 if "baseline" in row:
-                    line["Difference"] = estimate(row, "difference", "difference_", "+.3f")
+                    line["Difference"] = estimate(row, "difference", "+.3f")
                     line["p"] = document.PValue(row["p"])
                 lines.append(line)
             tables.append(Table(name + scope, lines))
@@ -267,6 +267,7 @@ def _rankings(
     return Document("", first, findings=others, tables=tables, notes=notes, charts=charts)
 
 
+@Analysis("score", 60, ScoreRow, key=["system", "references", "metric"])
 def scores_document(rows: Sequence[ScoreRow]) -> Document:
     parts = {_metric_name(own[0]): own for own in split_by(rows, "metric").values()}
     shown = _rankings(parts, "System", lambda row: row["system"], "score")
@@ -285,6 +286,12 @@ def scores_document(rows: Sequence[ScoreRow]) -> Document:
     return shown
 
 
+@Analysis(
+    "score-agreement",
+    61,
+    AgreementRow,
+    key=["group", "references", "metric", "statistic"],
+)
 def agreement_document(rows: Sequence[AgreementRow]) -> Document:
     parts = {STATISTICS[name]: own for name, own in split_by(rows, "statistic").items()}
     shown = _rankings(parts, "Metric", _metric_name, "value")
@@ -297,8 +304,3 @@ def agreement_document(rows: Sequence[AgreementRow]) -> Document:
         "or another purpose. Intervals are over images, and take the raters as given."
     )
     return shown
-
-
-_KEY = ["system", "group", "references", "metric", "statistic"]
-ANALYSES.add(Analysis("score", 60, ScoreRow, document=scores_document, key=_KEY))
-ANALYSES.add(Analysis("score-agreement", 61, AgreementRow, document=agreement_document, key=_KEY))

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from capvar_cli import limits
-from capvar_cli.analyses import ANALYSES, Analysis, Difference, ends, method_of, ranked, split_by
+from capvar_cli.analyses import Analysis, Difference, ends, method_of, ranked, split_by
 from capvar_cli.analyses.inputs import Bootstrap, Corpus, difference_fields, group_name, optional_id
 from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.models.embedders import embed_all, load_embedder
@@ -168,8 +168,8 @@ def _line(row: SimilarityRow) -> Line:
     return {
         "Groups": row["groups"],
         "Pairs": row["pairs"],
-        "Same image": estimate(row, "matched", "matched_", ".3f"),
-        "Other image": estimate(row, "random", "random_", ".3f"),
+        "Same image": estimate(row, "matched", ".3f"),
+        "Other image": estimate(row, "random", ".3f"),
         "KS": Number(row["ks"], ".2f"),
         "p": PValue(row["p"]),
     }
@@ -191,6 +191,7 @@ METHOD = (
 )
 
 
+@Analysis("similarity", 53, SimilarityRow, key=["groups", "measure"])
 def similarity_document(rows: Sequence[SimilarityRow]) -> Document:
     findings, tables, charts = [], [], []
     for measure, of_measure in split_by(rows, "measure").items():
@@ -200,8 +201,8 @@ def similarity_document(rows: Sequence[SimilarityRow]) -> Document:
             pair = " and ".join(row["groups"])
             findings.append(
                 f"Texts in {pair} have a {measure} similarity of "
-                f"{estimate(row, 'matched', 'matched_', '.2f')} for the same image, and "
-                f"{estimate(row, 'random', 'random_', '.2f')} for different ones."
+                f"{estimate(row, 'matched', '.2f')} for the same image, and "
+                f"{estimate(row, 'random', '.2f')} for different ones."
             )
             caption = f"The {measure} similarity of texts in {pair}."
             charts.append(Chart("distributions", "similarity", caption, _histogram(row), title))
@@ -216,7 +217,3 @@ def similarity_document(rows: Sequence[SimilarityRow]) -> Document:
         charts=charts,
         limits="A cosine depends on the encoder, so compare it only with others from the same one.",
     )
-
-
-_KEY = ["groups", "measure"]
-ANALYSES.add(Analysis("similarity", 53, SimilarityRow, similarity_document, key=_KEY))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from capvar_cli.analyses import ANALYSES, Analysis, ends, ranked
+from capvar_cli.analyses import Analysis, ends, ranked
 from capvar_cli.analyses.inputs import Corpus, Group, Tally, difference_fields, optional_id
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import log
@@ -68,6 +68,7 @@ def corpus_stats(corpus: Corpus) -> list[StatsRow]:
     return corpus.signed("stats", rows, words="icu")
 
 
+@Analysis("stats", 50, StatsRow, key=["group"])
 def stats_document(rows: Sequence[StatsRow]) -> Document:
     has_articles = any(row["articles"] for row in rows)
     sizes: list[Line] = [
@@ -77,7 +78,7 @@ def stats_document(rows: Sequence[StatsRow]) -> Document:
             "Images": row["images"],
             **({"Articles": row["articles"]} if has_articles else {}),
             "Vocabulary": row["vocabulary"],
-            **{title: estimate(row, name, f"{name}_", ".2f") for name, title in MEANS.items()},
+            **{title: estimate(row, name, ".2f") for name, title in MEANS.items()},
         }
         for row in rows
     ]
@@ -87,7 +88,7 @@ def stats_document(rows: Sequence[StatsRow]) -> Document:
         differences: list[Line] = [
             {
                 "Mean": title,
-                "Difference": estimate(second, f"{name}_difference", f"{name}_difference_", "+.2f"),
+                "Difference": estimate(second, f"{name}_difference", "+.2f"),
                 "p": PValue(second[f"{name}_p"]),
             }
             for name, title in MEANS.items()
@@ -95,11 +96,10 @@ def stats_document(rows: Sequence[StatsRow]) -> Document:
         tables.append(Table(f"{second['group']} minus {rows[0]['group']}", differences))
     ordered = ranked(rows, "mean_words")
     lengths = [
-        f"A text in {row['group']} has {estimate(row, 'mean_words', 'mean_words_', '.1f')} "
-        "words on average."
+        f"A text in {row['group']} has {estimate(row, 'mean_words', '.1f')} words on average."
         for row in ends(ordered, 2)
     ]
-    points = [point(row["group"], row, "mean_words", "mean_words_") for row in ordered]
+    points = [point(row["group"], row, "mean_words") for row in ordered]
     return Document(
         "How long are the texts?",
         [" ".join(lengths)],
@@ -109,6 +109,3 @@ def stats_document(rows: Sequence[StatsRow]) -> Document:
         limits="Words are counted in each text's own language, unless --field chose another. "
         "A vocabulary grows with its corpus, so compare only those of groups of equal size.",
     )
-
-
-ANALYSES.add(Analysis("stats", 50, StatsRow, stats_document, key=["group"]))

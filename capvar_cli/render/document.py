@@ -50,8 +50,10 @@ class PValue(Number):
         return "<0.001" if self.value < 0.001 else f"{self.value:.3f}"
 
 
-def estimate(row: AnyRecord, name: str, prefix: str, form: str) -> Number:
-    """A row's field, with the interval in `{prefix}low` and `{prefix}high`."""
+def estimate(row: AnyRecord, name: str, form: str = "") -> Number:
+    """A row's field with its interval: `gain_low` for `gain`, and `low` for the main figure."""
+    own = f"{name.removesuffix('_share')}_"
+    prefix = own if f"{own}low" in row or f"{own}high" in row else ""
     return Number(row[name], form, row[f"{prefix}low"], row[f"{prefix}high"])
 
 
@@ -112,8 +114,9 @@ class Point(NamedTuple):
     series: str = ""
 
 
-def point(at: str | float, row: AnyRecord, name: str, prefix: str = "", series: str = "") -> Point:
-    return Point(at, row[name], row[f"{prefix}low"], row[f"{prefix}high"], series)
+def point(at: str | float, row: AnyRecord, name: str, series: str = "") -> Point:
+    found = estimate(row, name)
+    return Point(at, found.value, found.low, found.high, series)
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NotRequired, TypeVar, cast
 
-from capvar_cli.analyses import ANALYSES, Analysis, ends, method_of, ranked, split_by
+from capvar_cli.analyses import Analysis, ends, method_of, ranked, split_by
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.records import log
 from capvar_cli.records.fields import is_included, language_of, missing_field, text_of
@@ -213,20 +213,20 @@ def _line(row: Any) -> tuple[str, Line]:
         line |= {"Effective draws": int(row["effective_draws"]), "Divergences": row["divergences"]}
         return "Convergence", line | {"Converged": cell(row["converged"])}
     if row["analysis"] == "contrast":
-        line = {"Contrast": row["group"], "Difference": estimate(row, "difference", "", "+.3f")}
+        line = {"Contrast": row["group"], "Difference": estimate(row, "difference", "+.3f")}
         if "p" in row:
             return f"{name}: contrasts", line | {"p": document.PValue(row["p"])}
         return f"{name}: contrasts", line | {"Above zero": Number(row["above_zero"], ".1%")}
     if row["analysis"] == "category":
         title = f"Categories in {row['group']}"
-        line = {"Category": name, "Good, where it applies": estimate(row, "share", "", ".1%")}
+        line = {"Category": name, "Good, where it applies": estimate(row, "share", ".1%")}
     else:
-        line = {"Group": row["group"], "Mean": estimate(row, "mean", "", ".2f")}
+        line = {"Group": row["group"], "Mean": estimate(row, "mean", ".2f")}
         line["Scale"] = row.get("scale", "")
     if "median" in row:
         line |= {"Median": Number(row["median"], "g"), "25%": Number(row["p25"], "g")}
     if "alpha" in row:
-        line["Alpha"] = estimate(row, "alpha", "alpha_", ".2f")
+        line["Alpha"] = estimate(row, "alpha", ".2f")
     return title, line | {"Ratings": row["ratings"], "Raters": row["raters"]}
 
 
@@ -254,7 +254,7 @@ def _findings_and_charts(rows: Sequence[Any], prefix: str) -> tuple[list[str], l
     for own in split_by(parts.get("mean", ()), "measure").values():
         scale = f" ({own[0]['scale']})" if "scale" in own[0] else ""
         name, extremes = f"{prefix}{_measure_name(own[0])}{scale}", ends(ranked(own, "mean"), 2)
-        means = [f"{estimate(row, 'mean', '', '.2f')} for {row['group']}" for row in extremes]
+        means = [f"{estimate(row, 'mean', '.2f')} for {row['group']}" for row in extremes]
         findings.append(f"{name}: the mean is {', and down to '.join(means)}.")
         points = [point(row["group"], row, "mean") for row in own]
         charts.append(Chart("dots", "study-means", f"{name}.", points, "Mean"))
@@ -267,6 +267,7 @@ def _findings_and_charts(rows: Sequence[Any], prefix: str) -> tuple[list[str], l
     return findings, charts
 
 
+@Analysis("study", 70, StudyRow)
 def study_document(rows: Sequence[StudyRow]) -> Document:
     findings, charts, tables = list[str](), list[Chart](), dict[str, list[Line]]()
     for study, own in split_by(rows, "study").items():
@@ -291,6 +292,3 @@ def study_document(rows: Sequence[StudyRow]) -> Document:
         # The ids are not in the report, which is for passing on.
         listing=[f"Excluded, {row.get('reason')}: {cell(row['who'])}" for row in excluded],
     )
-
-
-ANALYSES.add(Analysis("study", 70, StudyRow, document=study_document))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NotRequired
 
-from capvar_cli.analyses import ANALYSES, Analysis, ends, method_of, ranked, split_by
+from capvar_cli.analyses import Analysis, ends, method_of, ranked, split_by
 from capvar_cli.records.kinds import Row
 from capvar_cli.render.document import Chart, Document, Line, Number, Point, Table
 
@@ -20,6 +20,8 @@ class EpochRow(Row):
     copy_p: NotRequired[float | None]
 
 
+# The curves of all models go into one chart.
+@Analysis("training", 61, EpochRow, run_of=lambda _: None)
 def training_document(rows: Sequence[EpochRow]) -> Document:
     best = [ranked(epochs, "cider_d")[0] for epochs in split_by(rows, "model").values()]
     findings = [
@@ -55,7 +57,3 @@ def training_document(rows: Sequence[EpochRow]) -> Document:
         ],
         limits="The best epoch was picked on the validation split, so its score there is too high.",
     )
-
-
-# The curves of all models go into one chart.
-ANALYSES.add(Analysis("training", 61, EpochRow, document=training_document, run_of=lambda _: None))
