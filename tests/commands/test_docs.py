@@ -19,11 +19,13 @@ from tiny_models import tiny_bert, tiny_resnet, tiny_t5
 from tiny_siglip import tiny_siglip
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CARDS = sorted(ROOT.glob("recipes/*/README.md"))
+# Each different block, with a name. The tutorial has a test of its own.
 BLOCKS = {
-    f"{page.stem}-{number}": block
-    for page in PAGES
+    block: f"{page.stem}-{number}"
+    for page in [*PAGES, *CARDS]
     for number, block in enumerate(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
-    if not block.startswith("make ")
+    if not block.startswith("make ") and page.stem != "tutorial"
 }
 # Later options win, so these replace the large models and the long runs.
 STAND_INS = """
@@ -47,7 +49,7 @@ capvar() {{
 @pytest.fixture(scope="module")
 def files(tmp_path_factory, example_unions):
     folder = tmp_path_factory.mktemp("docs")
-    for name in ("photos", "site", "factual", "flickr8k", "home/.config/fish/completions"):
+    for name in ("photos", "site", "factual", "home/.config/fish/completions"):
         (folder / name).mkdir(parents=True)
     captions = list(map(json.loads, EXAMPLES.read_bytes().splitlines()))
     english = [caption for caption in captions if caption["lang"] == "en"]
@@ -55,7 +57,6 @@ def files(tmp_path_factory, example_unions):
         Image.new("RGB", (40, 40), (8 * number, 0, 0)).save(
             folder / f"photos/{caption['image']}.png"
         )
-    (folder / "flickr8k/images").symlink_to(folder / "photos")
     pairs = [
         {**caption, "kind": ("caption", "description")[number % 2], "article": number // 4}
         for number, caption in enumerate(english)
@@ -116,12 +117,12 @@ def answer(request):
     )
 
 
-@pytest.mark.parametrize("name", BLOCKS)
-def test_the_commands_run(name, files, tmp_path, monkeypatch):
+@pytest.mark.parametrize("block", BLOCKS, ids=BLOCKS.get)
+def test_the_commands_run(block, files, tmp_path, monkeypatch):
     monkeypatch.setenv(
         "HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
     )
-    block, folder = BLOCKS[name], shutil.copytree(files, tmp_path / "work", symlinks=True)
+    folder = shutil.copytree(files, tmp_path / "work", symlinks=True)
     if "--model model" in block and "--out model" not in block:
         block = f"capvar train-desc pairs.jsonl --images photos --out model\n{block}"
     if "my-study" in block and "study create" not in block:
@@ -133,7 +134,7 @@ def test_the_commands_run(name, files, tmp_path, monkeypatch):
 def test_every_command_and_option_in_the_docs_exists():
     pages = {page.name: page for page in outline().below}
     recipes = [path.read_text() for path in (ROOT / "Makefile", *ROOT.glob("examples/*/Makefile"))]
-    for text in [*BLOCKS.values(), *recipes]:
+    for text in [*BLOCKS, *recipes]:
         for name, rest in re.findall(r"capvar ((?:study )?[a-z][\w-]+)([^|\n]*)", text):
             flags = {flag for option in pages[name].options for flag in option.flags}
             assert set(re.findall(r"(?<= )--[a-z][\w-]*", rest)) <= flags, (name, rest)
@@ -147,7 +148,7 @@ def test_the_python_example_gives_the_commands_figure(example_rows):
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
+    for page in [*PAGES, *CARDS, ROOT / "CHANGELOG.md", ROOT / "examples/README.md"]:
         prose = re.sub(r"`[^`\n]+`", "code", page.read_text())
         for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", prose):
             target = page.parent / path if path else page
