@@ -88,7 +88,6 @@ def coverage(
       capvar coverage unions.jsonl --set de,fr --set en,ja | capvar compare
     """
     from capvar_cli.measures.coverage import Coverage, coverage_rows
-    from capvar_cli.measures.sets import Context
 
     encoder = model or (defaults.MULTILINGUAL_ENCODER if untranslated else defaults.ENGLISH_ENCODER)
     asked = Coverage(
@@ -102,7 +101,12 @@ def coverage(
         max_draws=max_draws,
         max_sets=max_sets,
         seed=seed,
-        context=Context(encoder, untranslated, as_path(norms), as_path(liwc), not no_cache, device),
+        encoder=encoder,
+        untranslated=untranslated,
+        norms=as_path(norms),
+        liwc=as_path(liwc),
+        use_cache=not no_cache,
+        device=device,
     )
     return coverage_rows(run.read_distinct(records), asked, run.shard, run.engine)
 

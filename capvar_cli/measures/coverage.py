@@ -1,8 +1,9 @@
 """`coverage`: for each image and set of groups, the mean of each measure over all draws."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import islice
 from math import comb
 from typing import cast
@@ -13,17 +14,16 @@ from capvar_cli import defaults, limits
 from capvar_cli.engine.cache import content_key
 from capvar_cli.engine.engines import LOCAL, Engine
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError, check_choice
-from capvar_cli.graphs.graph import graph_of
+from capvar_cli.graphs.graph import checked_graph
 from capvar_cli.graphs.store import Image, ImageStore
 from capvar_cli.measures.draws import Draw, Drawer, GroupSet, of_equal_length, plan_sets
 from capvar_cli.measures.parallel import languages, parallel_draws
 from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure
 from capvar_cli.measures.sets.counts import word_counts
-from capvar_cli.measures.sets.ranges import FieldRange, number_in
+from capvar_cli.measures.sets.ranges import Distance, FieldRange, number_in
 from capvar_cli.models.embedders import embedder_device
 from capvar_cli.models.hub import check_model_name
-from capvar_cli.records import log
-from capvar_cli.records.fields import english_text, stated_language, text_of
+from capvar_cli.records import fields, log
 from capvar_cli.records.kinds import COVERAGE_FIELDS, CoverageRow, marked
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import Provenance, signature
@@ -36,20 +36,19 @@ LARGEST_DEFAULT_SIZE = 3
 
 
 @dataclass(frozen=True)
-class Coverage:
+class Coverage(Context):
     """What a run of `coverage` measures. It travels to the workers."""
 
-    group: str
-    sets: Sequence[Sequence[str]]
-    size: int | None
-    measures: Sequence[str]  # none means all that the input allows
-    range_of: Sequence[str]
-    length_tolerance: float | None  # None where lengths are not matched
-    keep_flagged: bool
-    max_draws: int
-    max_sets: int
-    seed: int
-    context: Context
+    group: str = "lang"
+    sets: Sequence[Sequence[str]] = ()
+    size: int | None = None
+    measures: Sequence[str] = ()  # none means all that the input allows
+    range_of: Sequence[str] = ()
+    length_tolerance: float | None = None  # None where lengths are not matched
+    keep_flagged: bool = False
+    max_draws: int = defaults.MAX_DRAWS
+    max_sets: int = defaults.MAX_SETS
+    seed: int = 0
 
     def __post_init__(self) -> None:
         for name in self.measures:
@@ -58,39 +57,40 @@ class Coverage:
             raise UsageError(f"--range-of {taken[0]}: coverage has such a field. Rename yours.")
         if not all(0 < len(groups) <= limits.CAPTIONS_PER_SET for groups in self.sets):
             raise UsageError(f"--set takes 1 to {limits.CAPTIONS_PER_SET} groups, such as de,fr.")
-        check_model_name(self.context.encoder)
+        check_model_name(self.encoder)
 
-    def new_measures(self) -> dict[str, Measure]:
-        context = replace(self.context, shared={})
-        return {name: measure(context) for name, measure in MEASURES.items()}
+    @cached_property
+    def available(self) -> dict[str, Measure]:
+        """Making them checks the user's files."""
+        return {name: measure(self) for name, measure in MEASURES.items()}
 
 
+@dataclass
 class _CaptionCheck:
     """Finds a caption's faults while the input is read, and notes what the input allows."""
 
-    def __init__(self, run: Coverage) -> None:
-        self._untranslated, self._range_of = run.context.untranslated, run.range_of
-        self.is_all_english = True
-        self.unseen_scores = set(run.range_of)
+    run: Coverage
+    seen_scores: set[str] = field(default_factory=set)
+    is_all_english: bool = True
 
     def __call__(self, caption: Record) -> None:
-        stated_language(caption)
-        if self._untranslated:
-            text_of(caption)
+        fields.stated_language(caption)
+        if self.run.untranslated:
+            fields.text_of(caption)
         try:
-            english_text(caption)
+            fields.written_english(caption)
         except BadRecordError:
-            if not self._untranslated:
+            if not self.run.untranslated:
                 raise
             self.is_all_english = False
         if caption.get("graph") is not None:
-            graph_of(caption)
-        self.unseen_scores -= {f for f in self._range_of if not np.isnan(number_in(caption, f))}
+            checked_graph(caption)
+        self.seen_scores |= {f for f in self.run.range_of if not np.isnan(number_in(caption, f))}
 
 
 def _choose_measures(run: Coverage, store: ImageStore, check: _CaptionCheck) -> list[str]:
-    if field := min(check.unseen_scores, default=None):
-        raise CapvarError(f"--range-of {field}: no caption has a number there. Check the name.")
+    if unseen := min(set(run.range_of) - check.seen_scores, default=None):
+        raise CapvarError(f"--range-of {unseen}: no caption has a number there. Check the name.")
     names = [name for name in MEASURES if name in (run.measures or MEASURES) or name == "words"]
     asked = {*run.measures} if run.length_tolerance is None else {*run.measures, "words"}
     for is_possible, need, lack, remedy in (
@@ -153,10 +153,10 @@ def _means(
     means = np.round(totals / np.maximum(counts, 1), 12).astype(object)
     means[counts == 0] = None
     for row in means.T.tolist():
-        fields: Record = dict(zip(measures, row, strict=False))
+        found: Record = dict(zip(measures, row, strict=False))
         if sizes:
-            fields["spread"] = dict(zip(sizes, row[len(measures) :], strict=True))
-        yield fields
+            found["spread"] = dict(zip(sizes, row[len(measures) :], strict=True))
+        yield found
 
 
 class _Measuring:
@@ -169,11 +169,9 @@ class _Measuring:
         about_sets: dict[str, str],
         names: Sequence[str],
         provenance: Provenance,
-        measures: dict[str, Measure] | None,
     ) -> None:
-        self._run, measures = run, measures or run.new_measures()
-        self._measures = {name: measures[name] for name in names}
-        self._measures |= {name: FieldRange(name) for name in run.range_of}
+        self._run, measures = run, {name: run.available[name] for name in names}
+        self._measures = measures | {name: FieldRange(name) for name in run.range_of}
         self._counted = [name for name in names if measures[name].is_count]
         if self._counted and "words" in self._measures:
             self._counted.append("words")
@@ -182,7 +180,7 @@ class _Measuring:
             group=run.group,
             **about_sets,
             length=None if run.length_tolerance is None else f"matched-{run.length_tolerance}",
-            text="untranslated" if run.context.untranslated else None,
+            text="untranslated" if run.untranslated else None,
             flagged="kept" if run.keep_flagged else None,
             **{key: value for name in names for key, value in measures[name].signature().items()},
             ranges=",".join(run.range_of) or None,
@@ -238,9 +236,8 @@ def coverage_rows(
     records: Iterable[Record], run: Coverage, shard: Shard, engine: Engine
 ) -> Iterator[CoverageRow]:
     """Sets are chosen from the whole input, so that each --shard of it has the same ones."""
-    # Making them checks the user's files, before the input is read.
-    measures, check = run.new_measures(), _CaptionCheck(run)
-    with Spool() as spool:
+    distance, check = cast(Distance, run.available["embedding"]), _CaptionCheck(run)
+    with Spool() as spool, closing(distance):
         store = ImageStore(spool, run.group, check, run.keep_flagged)
         store.read(records)
         if not store.ids:
@@ -250,27 +247,22 @@ def coverage_rows(
         in_shard = (image for image in store if shard.has_image(image.id))
         images = iter(log.progress(in_shard, "coverage: measuring", "images"))
         batches = iter(lambda: list(islice(images, IMAGES_PER_BATCH)), [])
-        made = measures if engine.is_in_process else None
-        load = partial(_Measuring, run, sets, about_sets, names, store.provenance, made)
-        device = embedder_device(run.context.encoder, run.context.device)
+        if not engine.is_in_process:  # each worker loads its own measures
+            run = replace(run, shared={})
+        load = partial(_Measuring, run, sets, about_sets, names, store.provenance)
+        device = embedder_device(run.encoder, run.device)
         rows = engine.map(load, batches, device=device if "embedding" in names else "cpu")
         yield from cast(Iterator[CoverageRow], rows)
-
-
-def _counting(group: str, counts: Sequence[str]) -> Coverage:
-    context = Context(defaults.ENGLISH_ENCODER, False, None, None, False, "cpu")
-    sampling = defaults.MAX_DRAWS, defaults.MAX_SETS, 0
-    return Coverage(group, [], None, counts, [], None, False, *sampling, context)
 
 
 def count_coverage(unions: Iterable[Record], group: str) -> Iterator[CoverageRow]:
     """The rows of the default sets, with only the counts, which need no model."""
     counts = [name for name, measure in MEASURES.items() if measure.is_count]
-    return coverage_rows(unions, _counting(group, counts), WHOLE, LOCAL)
+    return coverage_rows(unions, Coverage(group=group, measures=counts), WHOLE, LOCAL)
 
 
 def count_sets(store: ImageStore, sets: Sequence[GroupSet], count: str) -> Iterator[Record]:
     """The rows of these sets, with one count, for unions that have been read already."""
-    run = _counting(store.group_field, [count])
-    measuring = _Measuring(run, sets, {}, [count, "words"], store.provenance, None)
+    run = Coverage(group=store.group_field)
+    measuring = _Measuring(run, sets, {}, [count, "words"], store.provenance)
     return (row for image in store for row in measuring([image]))

@@ -13,6 +13,7 @@ import orjson
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.records.sources import text_lines
+from capvar_cli.text.plain import plain_text
 
 OWN_CLASSES = Path(__file__).parents[1] / "data" / "word_classes.json"
 FUNCTION_CLASSES = "article prep i we you shehe they ipron auxverb conj".split()
@@ -60,16 +61,20 @@ class Dictionary:
     def percentages(self, text: str) -> dict[str, float] | None:
         """Each class's share of the words, or None where there are no words."""
         words = _WORD.findall(text.lower().replace("\u2019", "'"))
-        counts: Counter[str] = Counter()
+        found: list[str] = []
         at = 0
         while at < len(words):
-            longest = self._longest_phrase if words[at] in self._phrase_starts else 1
-            for length in range(min(longest, len(words) - at), 0, -1):
-                if classes := self._classes_of(" ".join(words[at : at + length])):
-                    counts.update(classes)
-                    break
-            at += length
-        return {name: 100 * count / len(words) for name, count in counts.items()} if words else None
+            entry = words[at]
+            if entry in self._phrase_starts:
+                entry = self._longest_entry(words[at : at + self._longest_phrase])
+            found += self._classes_of(entry) or ()
+            at += entry.count(" ") + 1
+        shares = {name: 100 * count / len(words) for name, count in Counter(found).items()}
+        return shares if words else None
+
+    def _longest_entry(self, words: list[str]) -> str:
+        phrases = (" ".join(words[:length]) for length in range(len(words), 1, -1))
+        return next(filter(self._classes_of, phrases), words[0])
 
 
 @cache
@@ -131,26 +136,26 @@ class ExpressiveScorer:
     def __init__(self, liwc: Path | None) -> None:
         self._dictionary = read_liwc(liwc) if liwc else own_dictionary()
         self.name = f"approximated-from-{self._dictionary.name}"
-        self.scores = lru_cache(maxsize=1 << 16)(self._scores)
-        self._weights: list[dict[str, int]] = []
+        self.scores = lru_cache(maxsize=1 << 14)(self._scores)
+        self._weights: dict[str, dict[str, int]] = {}
         for score, (_, added, subtracted) in FORMULAS.items():
             signs = dict.fromkeys(added.split(), 1) | dict.fromkeys(subtracted.split(), -1)
             found = {term: self._classes_for(term) for term in signs}
-            self._weights.append({name: signs[term] for term in signs for name in found[term]})
+            self._weights[score] = {name: signs[term] for term in signs for name in found[term]}
             if missing := [term for term in signs if not found[term]]:
-                outcome = "counts them as zero" if self._weights[-1] else "is left empty"
+                outcome = "counts them as zero" if self._weights[score] else "is left empty"
                 log.warn(f"{liwc} lacks the categories {', '.join(missing)}: {score} {outcome}.")
 
     def _classes_for(self, term: str) -> list[str]:
         options = (names.split() for names in [term, *OTHER_NAMES.get(term, ())])
         return next((names for names in options if self._dictionary.classes >= set(names)), [])
 
-    def _scores(self, text: str) -> list[float]:
-        """In the order of FORMULAS; NaN for a text without words."""
-        shares = self._dictionary.percentages(text)
-        return [
-            constant + sum(sign * shares.get(name, 0) for name, sign in weights.items())
-            if shares is not None and weights
-            else math.nan
-            for (constant, _, _), weights in zip(FORMULAS.values(), self._weights, strict=True)
-        ]
+    def _scores(self, text: str) -> dict[str, float]:
+        """NaN for a text without words."""
+        scores = dict.fromkeys(FORMULAS, math.nan)
+        shares = self._dictionary.percentages(plain_text(text))
+        for score, weights in self._weights.items():
+            if shares is not None and weights:
+                terms = [sign * shares[name] for name, sign in weights.items() if name in shares]
+                scores[score] = FORMULAS[score][0] + sum(terms)
+        return scores

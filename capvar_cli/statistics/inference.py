@@ -1,11 +1,12 @@
 """Bootstrap intervals over images, paired tests, and corrections for many tests."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
+import scipy  # which loads `special` on first use
 from numpy.typing import NDArray
-from scipy import special
 
 Array = NDArray[Any]
 Correction = Literal["holm", "bonferroni", "none"]
@@ -14,19 +15,27 @@ CONFIDENCE = 0.95
 # On fewer, skewed data gives false alarms well over 5%, so no interval or test is made.
 FEWEST_IMAGES = 10
 TOO_FEW = "Too few images"
-_WEIGHTS_PER_BLOCK = 1 << 22
+_WEIGHTS_PER_BLOCK, _WEIGHTS_KEPT = 1 << 22, 1 << 24
+
+
+def _weights(count: int, resamples: int, seed: int) -> Iterator[Array]:
+    """How often each resample has each row, in blocks of resamples."""
+    rng, step = np.random.default_rng(seed), max(1, _WEIGHTS_PER_BLOCK // count)
+    for start in range(0, resamples, step):
+        picks = (rng.integers(count, size=count) for _ in range(min(step, resamples - start)))
+        yield np.array([np.bincount(picked, minlength=count) for picked in picks], np.uint8)
+
+
+@lru_cache(maxsize=2)
+def _kept_weights(count: int, resamples: int, seed: int) -> list[Array]:
+    return list(_weights(count, resamples, seed))
 
 
 def resampled_sums(values: Array, resamples: int, seed: int) -> Array:
     """Column sums for each resample of the rows. One seed gives every column the same rows."""
-    rng, count = np.random.default_rng(seed), len(values)
-    step = max(1, _WEIGHTS_PER_BLOCK // count)
-    blocks = []
-    for start in range(0, resamples, step):
-        picks = (rng.integers(count, size=count) for _ in range(min(step, resamples - start)))
-        weights = np.array([np.bincount(picked, minlength=count) for picked in picks], float)
-        blocks.append(weights @ values)
-    return np.concatenate(blocks)
+    weights = _kept_weights if len(values) * resamples <= _WEIGHTS_KEPT else _weights
+    blocks = weights(len(values), resamples, seed)
+    return np.concatenate([block.astype(float) @ values for block in blocks])
 
 
 def too_few(images: int) -> str | None:
@@ -38,14 +47,14 @@ def too_few(images: int) -> str | None:
 
 def t_margin(error: float, freedom: float, tests: int = 1) -> float:
     """Half of a t interval. With several `tests`, all their intervals hold together."""
-    return float(-special.stdtrit(freedom, (1 - CONFIDENCE) / 2 / tests) * error)
+    return float(-scipy.special.stdtrit(freedom, (1 - CONFIDENCE) / 2 / tests) * error)
 
 
 def t_test(value: float, error: float, freedom: float) -> float:
     """Two-sided. Where all images agree exactly, it is the chance that their signs do."""
     if error <= 1e-12 * abs(value):
         return 0.5**freedom if value else 1.0
-    return float(2 * special.stdtr(freedom, -abs(value) / error))
+    return float(2 * scipy.special.stdtr(freedom, -abs(value) / error))
 
 
 def percentile_interval(
@@ -59,7 +68,7 @@ def percentile_interval(
     if too_few(count) or not len(estimates):
         return None, None
     expansion = np.sqrt(count / (count - 1))
-    tail = special.ndtr(-t_margin(expansion, count - 1, tests))
+    tail = scipy.special.ndtr(-t_margin(expansion, count - 1, tests))
     low, high = np.quantile(estimates, [tail, 1 - tail])
     middle, margin = estimates.mean(), t_margin(expansion * estimates.std(), count - 1, tests)
     # What no resample puts below zero, such as a count, gets no negative bound.

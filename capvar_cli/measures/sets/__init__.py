@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from capvar_cli import defaults
 from capvar_cli.graphs.store import Image
+from capvar_cli.records.fields import is_translated, lookup
 from capvar_cli.registry import Registry
 from capvar_cli.statistics.inference import Array
 
@@ -17,12 +19,12 @@ DrawMeasure = Callable[[Array], Array]
 class Context:
     """The options of a run that measures read."""
 
-    encoder: str
-    untranslated: bool
-    norms: Path | None
-    liwc: Path | None
-    use_cache: bool
-    device: str
+    encoder: str = defaults.ENGLISH_ENCODER
+    untranslated: bool = False
+    norms: Path | None = None
+    liwc: Path | None = None
+    use_cache: bool = False
+    device: str = "cpu"
     shared: dict[str, Any] = field(default_factory=dict)  # for what several measures load
 
 
@@ -52,6 +54,12 @@ class Measure:
     def for_images(self, images: Sequence[Image]) -> Iterable[DrawMeasure]:
         """To be overridden where many images at once are faster."""
         return map(self.for_image, images)
+
+
+def english_texts(image: Image) -> list[str]:
+    """As they were written. Their language was checked when they were read."""
+    texts = (lookup(c, "text_en" if is_translated(c) else "text") for c in image.captions)
+    return [str(text or "") for text in texts]
 
 
 MEASURES: Registry[type[Measure]] = Registry(__name__, "capvar.measures")

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from capvar_cli.graphs.names import object_lemma
 from capvar_cli.graphs.store import Image
-from capvar_cli.measures.sets import MEASURES, DrawMeasure, Measure
-from capvar_cli.records.fields import is_translated, lookup
+from capvar_cli.measures.sets import MEASURES, DrawMeasure, Measure, english_texts
 from capvar_cli.records.record import AnyRecord
 from capvar_cli.statistics.inference import Array
 from capvar_cli.text.plain import plain_text
@@ -30,8 +29,7 @@ def union_size(mentions: NDArray[np.bool_]) -> DrawMeasure:
 
 
 def word_counts(image: Image) -> list[int]:
-    texts = (lookup(c, "text_en" if is_translated(c) else "text") for c in image.captions)
-    return [count_words(plain_text(str(text or ""))) for text in texts]
+    return [count_words(plain_text(text)) for text in english_texts(image)]
 
 
 @MEASURES.add

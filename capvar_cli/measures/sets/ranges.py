@@ -4,32 +4,35 @@ import csv
 import hashlib
 import math
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from itertools import combinations
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
 from capvar_cli.errors import BadRecordError, CapvarError
-from capvar_cli.graphs.graph import graph_of
+from capvar_cli.graphs.graph import PARTS, make_graph
 from capvar_cli.graphs.names import object_lemma, singular
 from capvar_cli.graphs.store import Image
 from capvar_cli.measures import as_number
-from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure
-from capvar_cli.measures.word_classes import FORMULAS, ExpressiveScorer
+from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure, english_texts
+from capvar_cli.measures.word_classes import ExpressiveScorer
 from capvar_cli.models.embedders import Embedder, load_embedder
 from capvar_cli.records import log
-from capvar_cli.records.fields import english_text, plain_field
+from capvar_cli.records.fields import plain_field
 from capvar_cli.records.record import AnyRecord, Record, where
 from capvar_cli.records.sheets import read_delimited
 from capvar_cli.records.signatures import Provenance
 from capvar_cli.render.document import cell
 from capvar_cli.statistics.inference import Array
+from capvar_cli.text.plain import plain_text
 
 IMAGES_PER_STEP = 64  # whose captions fill the encoder's calls
+CAPTION_PAIRS_AHEAD = 4_000_000  # whose distances wait in memory
 RATING_COLUMNS = ("conc.m", "brysbaert", "concreteness", "rating")
 
 
@@ -47,10 +50,24 @@ def largest_distance(vectors: Array) -> DrawMeasure:
     return measure
 
 
+def _distances(embedder: Embedder, by_image: dict[str, list[str]]) -> dict[str, DrawMeasure]:
+    texts = [text for own in by_image.values() for text in own]
+    vectors = embedder.embed(texts) if texts else np.zeros((0, 1), np.float32)
+    parts = np.split(vectors, np.cumsum([len(own) for own in by_image.values()], dtype=int))
+    return dict(zip(by_image, map(largest_distance, parts), strict=False))
+
+
 @MEASURES.add
 class Distance(Measure):
     name, label, order, digits = "embedding", "Meaning distance", 10, 3
     setting = "encoder"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._background, self._room = ThreadPoolExecutor(1), CAPTION_PAIRS_AHEAD
+        # Both by image: the texts that wait for a step, and the step that has them.
+        self._waiting: dict[str, list[str]] = {}
+        self._steps: dict[str, Future[dict[str, DrawMeasure]]] = {}
 
     @cached_property
     def _embedder(self) -> Embedder:
@@ -59,21 +76,35 @@ class Distance(Measure):
     def signature(self) -> dict[str, object]:
         return {"encoder": self._embedder.name}
 
-    def for_images(self, images: Sequence[Image]) -> Iterable[DrawMeasure]:
-        """Later images are embedded while the earlier ones' rows are made, so no core waits."""
-        background = ThreadPoolExecutor(1)
-        steps = [
-            background.submit(copy_context().run, self._embedded, images[at : at + IMAGES_PER_STEP])
-            for at in range(0, len(images), IMAGES_PER_STEP)
-        ]
-        background.shutdown(wait=False)
-        return (largest_distance(vectors) for step in steps for vectors in step.result())
+    def look_ahead(self, image: Image) -> None:
+        """Embeds while the input still arrives, since `union` leaves a core idle."""
+        self._room -= max(len(image.captions), 10) ** 2
+        if self._room > 0:
+            self._add(image)
 
-    def _embedded(self, images: Sequence[Image]) -> list[Array]:
-        read = plain_field if self.context.untranslated else english_text
-        texts = [read(caption) for image in images for caption in image.captions]
-        vectors = self._embedder.embed(texts) if texts else np.zeros((0, 1), np.float32)
-        return np.split(vectors, np.cumsum([len(image.captions) for image in images]))[:-1]
+    def for_images(self, images: Sequence[Image]) -> Iterable[DrawMeasure]:
+        """Later images are embedded while the earlier ones' rows are made."""
+        for image in images:
+            if image.id not in self._steps:
+                self._add(image)
+        self._begin_step()
+        return (self._steps.pop(image.id).result()[image.id] for image in images)
+
+    def close(self) -> None:
+        self._background.shutdown(wait=False, cancel_futures=True)
+
+    def _add(self, image: Image) -> None:
+        if self.context.untranslated:
+            self._waiting[image.id] = list(map(plain_field, image.captions))
+        else:
+            self._waiting[image.id] = list(map(plain_text, english_texts(image)))
+        if len(self._waiting) == IMAGES_PER_STEP:
+            self._begin_step()
+
+    def _begin_step(self) -> None:
+        texts, self._waiting = self._waiting, {}
+        step = self._background.submit(copy_context().run, _distances, self._embedder, texts)
+        self._steps.update(dict.fromkeys(texts, step))
 
 
 def packaged_norms() -> Path | None:
@@ -87,8 +118,9 @@ def _packaged_ratings() -> dict[str, float]:
     if path is None or not path.exists():
         raise CapvarError("the concreteness norms are missing. Reinstall capvar, or use --norms.")
     with path.open(encoding="utf-8", newline="") as table:
-        rows = csv.DictReader(table)
-        return {row["Word"].lower(): float(row["Brysbaert"]) for row in rows if row["Brysbaert"]}
+        rows = csv.reader(table)
+        columns = itemgetter(*map(next(rows).index, ("Word", "Brysbaert")))
+        return {word.lower(): float(rating) for word, rating in map(columns, rows) if rating}
 
 
 def _own_ratings(path: Path) -> dict[str, float]:
@@ -118,6 +150,7 @@ class Concreteness(Measure):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self._rating = lru_cache(maxsize=1 << 16)(self._look_up)
         if context.norms:
             self._norms = _own_ratings(context.norms)
 
@@ -131,7 +164,7 @@ class Concreteness(Measure):
         digest = hashlib.sha256(repr(sorted(self._norms.items())).encode()).hexdigest()
         return {"norms": f"own@{digest[:8]}"}
 
-    def _rating(self, name: str) -> float | None:
+    def _look_up(self, name: str) -> float | None:
         """Of the name's lemma, or else of its last word."""
         lemma = object_lemma(name)
         forms = (lemma, name.lower(), singular(lemma.rpartition(" ")[2]))
@@ -139,7 +172,8 @@ class Concreteness(Measure):
 
     def _ratings(self, caption: Record) -> list[float]:
         invented = caption.get("ungrounded") or ()
-        names = (name for name in graph_of(caption)["objects"] if name not in invented)
+        graph = make_graph(*(caption["graph"].get(part, []) for part in PARTS))
+        names = (name for name in graph["objects"] if name not in invented)
         return [rating for name in names if (rating := self._rating(name)) is not None]
 
     def for_image(self, image: Image) -> DrawMeasure:
@@ -170,8 +204,8 @@ class Analytic(Measure):
         return {"expressive": self._scorer.name}
 
     def for_image(self, image: Image) -> DrawMeasure:
-        column = list(FORMULAS).index(self.name)
-        return score_range([self._scorer.scores(english_text(c))[column] for c in image.captions])
+        scores = map(self._scorer.scores, english_texts(image))
+        return score_range([own[self.name] for own in scores])
 
 
 @MEASURES.add
