@@ -1,25 +1,14 @@
 """`@command`: a function's signature is the only declaration of its options, and checks them."""
 
 import inspect
+import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from os import PathLike, fspath
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import (
-    TYPE_CHECKING,
-    Annotated,
-    Any,
-    Concatenate,
-    Literal,
-    ParamSpec,
-    TypeVar,
-    Union,
-    get_args,
-    get_origin,
-    overload,
-)
+from typing import TYPE_CHECKING, Annotated, Any, Concatenate, Literal, get_args, get_origin
 
 from capvar_cli.api.options import Help, each
 from capvar_cli.errors import UsageError, check_choice
@@ -29,15 +18,16 @@ if TYPE_CHECKING:
 else:
     Run = object  # commands name it in their signatures, and help should not wait for it
 
-Options = ParamSpec("Options")
-Row = TypeVar("Row", bound=Mapping[str, Any])
-Text = TypeVar("Text", bound=str | bytes)
+Options = typing.ParamSpec("Options")
+Row = typing.TypeVar("Row", bound=Mapping[str, Any])
+Text = typing.TypeVar("Text", bound=str | bytes)
 
 _PATH_METAVARS = {"file": "FILE", "folder": "DIR", "new folder": "DIR", "model": "MODEL"}
 
 
 def _members(annotation: Any) -> tuple[Any, ...]:
-    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+    is_union = get_origin(annotation) in (typing.Union, UnionType)
+    return get_args(annotation) if is_union else (annotation,)
 
 
 @dataclass(frozen=True)
@@ -198,9 +188,9 @@ class Command:
 COMMANDS: dict[str, Command] = {}
 
 
-@overload
+@typing.overload
 def command(body: Callable[Concatenate[Run, Options], Text]) -> Callable[Options, Text]: ...  # type: ignore[overload-overlap]
-@overload
+@typing.overload
 def command(
     body: Callable[Concatenate[Run, Options], Iterable[Row] | str | bytes],
 ) -> Callable[Options, list[Row]]: ...

@@ -8,16 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from capvar_cli.analyses import MakeDocument, document_of
 from capvar_cli.api.options import Input
 from capvar_cli.errors import CapvarError, UsageError, explain
-from capvar_cli.records import jsontext, log
-from capvar_cli.records.files import (
-    COMPRESSED_ENDINGS,
-    Write,
-    check_output,
-    content_ending,
-    file_output,
-    is_image,
-    remove_leftovers,
-)
+from capvar_cli.records import files, jsontext, log
 from capvar_cli.records.pipes import Stdout
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import AnyRecord, Record
@@ -75,7 +66,7 @@ class Run:
         self.log.on_error = options.get("on_error", "mark")
         if str(output := options.get("output", "-")) != "-":
             self.log.output = self.output = Path(output)
-            check_output(self.output)
+            files.check_output(self.output)
             if self._ending in _UNWRITTEN_ENDINGS and "format" not in options:
                 raise self._wrong_ending()
         elif self._stdout:
@@ -88,14 +79,10 @@ class Run:
             check_not_output(path)
             if kind == "new folder":
                 self.outlive_reader()
-            is_inside = self.output and self.output.resolve().is_relative_to(path.resolve())
-            if (
-                kind == "model"
-                and self.output
-                and is_inside
-                and self._ending not in _RESULT_ENDINGS
-            ):
-                check_not_output(self.output)
+            if kind == "model" and self.output and self._ending not in _RESULT_ENDINGS:
+                is_inside = self.output.resolve().is_relative_to(path.resolve())
+                if is_inside:
+                    check_not_output(self.output)
 
     def inputs(self, given: Sequence[Input], *, folders: bool = False) -> list[Place]:
         """The files, the folders and the records in memory that the command is to read."""
@@ -161,7 +148,7 @@ class Run:
 
     @property
     def _ending(self) -> str:
-        return content_ending(self.output) if self.output else ""
+        return files.content_ending(self.output) if self.output else ""
 
     @property
     def format(self) -> str:
@@ -183,9 +170,9 @@ class Run:
 
     def append(self) -> Path:
         """Records will be appended to the output file. Call it before `read`."""
-        if not self.output or self.output.suffix in COMPRESSED_ENDINGS:
+        if not self.output or self.output.suffix in files.COMPRESSED_ENDINGS:
             raise UsageError("--resume needs -o FILE, and a file that is not compressed.")
-        remove_leftovers(self.output)
+        files.remove_leftovers(self.output)
         self._appends = True
         return self.output
 
@@ -221,13 +208,13 @@ class Run:
         return rows if self.format == "jsonl" else ROW_FORMATS[self.format](rows)
 
     @contextmanager
-    def _appending(self, path: Path) -> Iterator[Write]:
+    def _appending(self, path: Path) -> Iterator[files.Write]:
         with path.open("ab", buffering=0) as file:
             yield file.write
 
-    def _writer(self) -> AbstractContextManager[Write]:
+    def _writer(self) -> AbstractContextManager[files.Write]:
         if self.output:
-            return self._appending(self.output) if self._appends else file_output(self.output)
+            return self._appending(self.output) if self._appends else files.file_output(self.output)
         assert self._stdout
         return nullcontext(self._stdout.write)
 
@@ -235,7 +222,7 @@ class Run:
         """To the output file, or else to stdout."""
         if isinstance(result, Summary):
             result = self._shown(result)
-        if self.output and is_image(self.output) and not isinstance(result, bytes):
+        if self.output and files.is_image(self.output) and not isinstance(result, bytes):
             raise UsageError(f"-o {self.output} names a picture, which this output is not.")
         if isinstance(result, str | bytes):
             with self._writer() as write:

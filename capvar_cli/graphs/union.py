@@ -35,7 +35,7 @@ from capvar_cli.records.streams import WHOLE, Shard, has_more_soon
 
 IMAGES_PER_BATCH = 128
 # A worker loads its own models, which fewer captions than this do not repay.
-CAPTIONS_PER_WORKER = 10_000
+CAPTIONS_PER_WORKER = 4_000
 OWN_FIELDS = UnionRecord.__annotations__.keys() - {"image"}
 
 Key = tuple[str, ...]

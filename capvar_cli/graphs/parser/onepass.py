@@ -20,16 +20,9 @@ from tokenizers import Tokenizer
 
 from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.graphs.graph import bare_name
+from capvar_cli.graphs.parser import reading as rules
 from capvar_cli.graphs.parser.decoder import Array, Decoder, Labels
-from capvar_cli.graphs.parser.reading import (
-    Reading,
-    hedged_objects,
-    in_reading_order,
-    join_readings,
-    thing_names,
-    with_parallels,
-    without_photographing,
-)
+from capvar_cli.graphs.parser.reading import Reading, hedged_objects, join_readings, thing_names
 from capvar_cli.graphs.parser.spans import missed_counts, with_whole_names
 from capvar_cli.graphs.parser.words import MAX_PASSAGE_WORDS, PieceEncoder, split_passages
 from capvar_cli.models.int8 import Int8Encoder
@@ -138,11 +131,11 @@ class OnePassParser:
         if self._passage_words:
             reading = with_whole_names(reading, text)
             reading.attributes += missed_counts(reading)
-            reading.relations = without_photographing(reading)
+            reading.relations = rules.without_photographing(reading)
             names = thing_names(reading)
             if any(name and name != bare_name(name) for name in names):
-                reading.relations = in_reading_order(reading, names)
-                reading.relations = with_parallels(reading, names)
+                reading.relations = rules.in_reading_order(reading, names)
+                reading.relations = rules.with_parallels(reading, names)
         graph, hedged = reading.graph(names), hedged_objects(reading, names)
         return {"graph": graph, "quoted": quoted, "hedged": hedged}
 

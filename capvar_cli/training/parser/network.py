@@ -11,15 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from capvar_cli.graphs.graph import Graph, join_graphs, make_graph
-from capvar_cli.graphs.parser.decoder import (
-    REACH,
-    SENTENCE_REACH,
-    SPAN_REACH,
-    TAG_COUNT,
-    Labels,
-    names_nothing,
-    tagged_spans,
-)
+from capvar_cli.graphs.parser import decoder
+from capvar_cli.graphs.parser.decoder import REACH, SENTENCE_REACH, SPAN_REACH, TAG_COUNT, Labels
 from capvar_cli.graphs.parser.words import PieceEncoder, is_word, sentence_numbers, split_passages
 from capvar_cli.models.devices import Placement
 from capvar_cli.training.parser.examples import Example, Relation, Span
@@ -43,6 +36,10 @@ class Batch:
     def to(self, device: str) -> "Batch":
         return Batch(**{k: v.to(device) for k, v in vars(self).items()})
 
+    def with_pieces(self, examples: Sequence[Example], pieces: PieceEncoder) -> "Batch":
+        """The same batch for a network with another vocabulary."""
+        return replace(self, **_encoded(examples, pieces))
+
 
 def _padded(rows: Sequence[list[int]], filler: int) -> Tensor:
     width = max(map(len, rows))
@@ -56,11 +53,6 @@ def _encoded(examples: Sequence[Example], pieces: PieceEncoder) -> dict[str, Ten
         "attention_mask": _padded([[1] * len(row) for row in ids], 0),
         "word_starts": _padded(starts, 0),
     }
-
-
-def with_pieces(batch: Batch, examples: Sequence[Example], pieces: PieceEncoder) -> Batch:
-    """The same batch for a network with another vocabulary."""
-    return replace(batch, **_encoded(examples, pieces))
 
 
 def make_batch(examples: Sequence[Example], pieces: PieceEncoder, labels: Labels) -> Batch:
@@ -290,8 +282,8 @@ def graph_of_example(example: Example, labels: Labels) -> Graph:
 
 def _spans_only(words: list[str], tags: list[int]) -> Example:
     """Each attribute goes to the first object, until the edges are known."""
-    spans = tagged_spans(words, tags[: len(words)])
-    if names_nothing(words, spans):
+    spans = decoder.tagged_spans(words, tags[: len(words)])
+    if decoder.names_nothing(words, spans):
         return Example(words)
     objects = [Span(first, last + 1) for first, last, kind in spans if not kind]
     values = [Span(first, last + 1) for first, last, kind in spans if kind]
@@ -339,7 +331,7 @@ class Ensemble:
         examples = [Example(words) for words in passages]
         batch = make_batch(examples, self.pieces[0], self.labels)
         words = self.words(
-            [with_pieces(batch, examples, p).to(self.place.device) for p in self.pieces]
+            [batch.with_pieces(examples, p).to(self.place.device) for p in self.pieces]
         )
         tags = self.mean(words, batch).tags.argmax(-1).tolist()
         examples = list(map(_spans_only, passages, tags))

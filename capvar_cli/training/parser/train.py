@@ -24,28 +24,11 @@ from transformers import AutoModel, AutoTokenizer
 from capvar_cli.engine.machine import cpu_count
 from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.graphs.graph import Graph, factual_tuples, without_numbers
+from capvar_cli.graphs.parser import onepass, words
 from capvar_cli.graphs.parser.decoder import Labels
-from capvar_cli.graphs.parser.onepass import (
-    FORMAT_VERSION,
-    HEADS,
-    MANIFEST,
-    TOKENIZER,
-    passage_words,
-    read_manifest,
-)
-from capvar_cli.graphs.parser.words import (
-    MAX_WINDOW_WORDS,
-    STOP,
-    PieceEncoder,
-    passage_ranges,
-    split_passages,
-)
-from capvar_cli.models.checkpoints import (
-    Checkpoint,
-    about_checkpoint,
-    load_tensors,
-    restore_weights,
-)
+from capvar_cli.graphs.parser.onepass import FORMAT_VERSION, MANIFEST, read_manifest
+from capvar_cli.graphs.parser.words import PieceEncoder
+from capvar_cli.models import checkpoints
 from capvar_cli.models.devices import Placement, placement
 from capvar_cli.models.hub import CHECKPOINT, from_pretrained, lasting_name, short_name
 from capvar_cli.models.int8 import convert
@@ -54,14 +37,7 @@ from capvar_cli.records.files import atomic_file
 from capvar_cli.records.kinds import EpochRow
 from capvar_cli.training.parser.augment import Composer, Narrator, Varier, cut
 from capvar_cli.training.parser.examples import Example, align
-from capvar_cli.training.parser.network import (
-    Batch,
-    Ensemble,
-    Network,
-    by_length,
-    make_batch,
-    with_pieces,
-)
+from capvar_cli.training.parser.network import Batch, Ensemble, Network, by_length, make_batch
 
 
 @dataclass(frozen=True)
@@ -120,10 +96,10 @@ class Feed(Dataset[list[Step]]):
     def _passages(self, examples: Sequence[Example]) -> list[Example]:
         passages = []
         for example in examples:
-            if len(example.words) <= MAX_WINDOW_WORDS and STOP not in example.words:
+            if len(example.words) <= words.MAX_WINDOW_WORDS and words.STOP not in example.words:
                 passages.append(example)
             else:
-                ranges = passage_ranges(example.words, self._passage_words)
+                ranges = words.passage_ranges(example.words, self._passage_words)
                 passages += [cut(example, start, end) for start, end in ranges]
         return passages
 
@@ -152,7 +128,7 @@ class Feed(Dataset[list[Step]]):
     def _step(self, examples: list[Example]) -> Step:
         batch = make_batch(examples, self._pieces[0], self._labels)
         others = {
-            splitter: with_pieces(batch, examples, splitter) for splitter in set(self._pieces[1:])
+            splitter: batch.with_pieces(examples, splitter) for splitter in set(self._pieces[1:])
         }
         return [batch, *(others[splitter] for splitter in self._pieces[1:])]
 
@@ -217,8 +193,8 @@ def load_teachers(folders: Sequence[str], place: Placement) -> tuple[Ensemble, l
             )
         encoder, tokenizer = load_base(manifest["base"], manifest.get("layers"), as_teacher=True)
         network = Network(encoder, all_labels[0], manifest["format"] > 1)
-        tensors, about = load_tensors(folder / CHECKPOINT, FORMAT_VERSION)
-        restore_weights(network, tensors)
+        tensors, about = checkpoints.load_tensors(folder / CHECKPOINT, FORMAT_VERSION)
+        checkpoints.restore_weights(network, tensors)
         networks.append(network.to(place.device).eval())
         pieces.append(by_base.setdefault(manifest["base"], piece_encoder(tokenizer)))
         identities.append(orjson.dumps(about).decode())
@@ -232,9 +208,9 @@ def _export(network: Network, tokenizer: Any, labels: Labels, out: Path) -> str:
         network.encoder.save_pretrained(floats)
         tokenizer.save_pretrained(floats)
         convert(str(floats), ready)
-        tokenizer.backend_tokenizer.save(str(ready / TOKENIZER), pretty=False)
+        tokenizer.backend_tokenizer.save(str(ready / onepass.TOKENIZER), pretty=False)
         heads = {name: value.half().cpu() for name, value in network.heads.state_dict().items()}
-        save_file(heads, ready / HEADS)
+        save_file(heads, ready / onepass.HEADS)
         digest = hashlib.sha256(orjson.dumps(labels))
         for path in sorted(ready.iterdir()):
             digest.update(path.read_bytes())
@@ -301,22 +277,20 @@ def train_parser(
     # Otherwise several threads add up the heads' gradients in whatever order they finish.
     torch.use_deterministic_algorithms(place.device == "cpu", warn_only=True)
     version, identity = FORMAT_VERSION, [{**options, "teachers": None}, pairs, unlabelled]
-    if (
-        resume
-        and about_checkpoint(out).get("format") == 1
-        and FORMAT_1_FIXED.items() <= options.items()
-    ):
+    is_format_1 = checkpoints.about_checkpoint(out).get("format") == 1
+    if resume and is_format_1 and FORMAT_1_FIXED.items() <= options.items():
         # Such a run goes on in its own format, with the classes in its manifest. If it stopped
         # before writing one, it has finished a single epoch, and trains that again.
         resume = (out / MANIFEST).exists()
         if resume:
             version, labels = 1, Labels(**read_manifest(out)["labels"])
             identity = [{k: v for k, v in options.items() if k not in FORMAT_1_FIXED}, pairs]
-    teachers, limit = None, passage_words(version)
+    teachers, limit = None, onepass.passage_words(version)
     if settings.teachers:
         teachers, identities = load_teachers(settings.teachers, place)
         labels, identity = teachers.labels, [*identity, identities]
-        examples += teachers.label([w for text in unlabelled for w in split_passages(text, limit)])
+        passages = [part for text in unlabelled for part in words.split_passages(text, limit)]
+        examples += teachers.label(passages)
         log.count("texts labelled by the teachers", len(unlabelled))
     torch.manual_seed(settings.seed)
     encoder, tokenizer = load_base(settings.base, settings.layers, settings.as_teacher)
@@ -336,7 +310,7 @@ def train_parser(
 
     out.mkdir(parents=True, exist_ok=True)
     run = hashlib.sha256(orjson.dumps(identity)).hexdigest()
-    checkpoint = Checkpoint(out, version, run, network, optimizer)
+    checkpoint = checkpoints.Checkpoint(out, version, run, network, optimizer)
     finished = checkpoint.restore().get("epoch", 0) if resume else 0
     if finished:  # the run may have stopped between the checkpoint and the export
         save(finished)
