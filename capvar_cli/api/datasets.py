@@ -82,12 +82,13 @@ def import_(
       capvar import bilder.xlsx --map image=Bild --map text=Beschreibung --lang de
     """
     from capvar_cli.datasets.formats import ImportSettings, Mapping
-    from capvar_cli.datasets.importer import import_files
-    from capvar_cli.datasets.translations import linked
-    from capvar_cli.records.sources import check_encoding
+    from capvar_cli.datasets.importer import import_files, linked
     from capvar_cli.text.languages import language_option
 
-    check_encoding(encoding)
+    try:
+        b"a ".decode(encoding or "utf-8", "ignore")
+    except LookupError:
+        raise UsageError(f"--encoding {encoding} is unknown. Try cp1251 or shift_jis.") from None
     delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise UsageError("--delimiter takes one character, or `tab`.")
@@ -124,6 +125,7 @@ def sample(
 
     if not (images or per_image or balance):
         raise UsageError("say what to draw: --images N, --per-image N or --balance FIELD.")
+    run.buffer_bytes = 1 << 16
     return sample_records(run.read(records), images, per_image, balance, seed)
 
 
@@ -198,7 +200,7 @@ def export(
     ],
     images: Images = None,
     field: Annotated[str, Help("The field to train on, such as text_en.", "NAME")] = "text",
-    keep_flagged: Annotated[bool, Help("Also write flagged texts, such as refusals.")] = False,
+    keep_flagged: Annotated[bool, Help("Also write flagged texts: refusals, strays.")] = False,
     keep_metadata: Annotated[bool, Help("Keep images' metadata, such as GPS and owner.")] = False,
     keep_private: Annotated[bool, Help("Keep participants' ids and local paths.")] = False,
     **_: Unpack[RunOptions],
@@ -212,12 +214,12 @@ def export(
     Example:
       capvar export captions.jsonl --to imagefolder --images photos --out train
     """
-    from capvar_cli.datasets.export import ExportSettings, export_records
+    from capvar_cli.datasets.export import Export
 
     if run.output and run.output.resolve().is_relative_to(as_path(out).resolve()):
         raise UsageError("-o lies inside --out, which has to be empty. Name another file.")
-    settings = ExportSettings(to, as_path(images), field, keep_flagged, keep_metadata, keep_private)
-    return export_records(run.read(records), as_path(out), settings)
+    job = Export(to, as_path(images), field, keep_flagged, keep_metadata, keep_private)
+    return job.run(run.read(records), as_path(out))
 
 
 @command
@@ -247,4 +249,5 @@ def split(
         shares = []
     if len(shares) != 3 or not all(0 <= share < 1e9 for share in shares) or not sum(shares):
         raise UsageError("--ratios takes the shares of train, val and test, as 80,10,10.")
+    run.buffer_bytes = 1 << 16
     return split_records(run.read(records, passes_on=True), shares, by, as_path(images), seed)

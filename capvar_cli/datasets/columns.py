@@ -1,18 +1,19 @@
 """Decide what each column of a table means, and make records of its rows."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
-from capvar_cli.datasets.formats import FORMATS, ImportSettings, Input, RowReader
+from capvar_cli.datasets.formats import FORMATS, Format, ImportSettings, Input
 from capvar_cli.datasets.training_set import exported_layout
-from capvar_cli.datasets.values import as_list, converted, id_in, plain, split_name, texts_in
+from capvar_cli.datasets.values import as_list, converted, id_in, plain, split_name
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.fields import missing_field
+from capvar_cli.records.fields import missing_field, string_field
 from capvar_cli.records.record import Record, where
 from capvar_cli.records.sheets import column_name
+from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import normalise_language, primary
 
 SAMPLE_ROWS = 200
@@ -42,13 +43,11 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _FIGURE = re.compile(r"\W*(?:\d\S*(?: \S+)?)?")  # such as `2`, `2 captions` or nothing
+# Several words, or a script that needs no spaces.
+_PHRASE = re.compile(r"[^\W\d]\W* \W*[^\W\d]|[^\0-\u036f]{2}")
 _NUMBER_OR_FILE = re.compile(r"[\d./]")
 
-
-class TextColumn(NamedTuple):
-    name: str
-    language: str | None
-    kind: str | None
+Cells = dict[str, list[str]]  # of the first rows, by column
 
 
 def _column_language(name: str) -> str | None:
@@ -78,20 +77,21 @@ def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _are_words(cells: list[str]) -> bool:
-    """As against numbers, ids and file names."""
-    wordy = [c for c in cells if " " in c or (_has_letters(c) and not re.search(r"[\d_./]\w", c))]
-    return 2 * len(wordy) >= len(cells)
+def _is_mostly(cells: Collection[str], test: Callable[[str], object]) -> bool:
+    return 2 * len(list(filter(test, cells))) >= len(cells)
 
 
 def _has_letters(cell: str) -> bool:
     return any(map(str.isalpha, cell))
 
 
+def _is_wordy(cell: str) -> bool:
+    """As against numbers, ids and file names."""
+    return " " in cell or (_has_letters(cell) and not re.search(r"[\d_./]\w", cell))
+
+
 def _are_phrases(cells: list[str]) -> bool:
-    """Most have several words, or are in a script that needs no spaces."""
-    phrases = [c for c in cells if re.search(r"[^\W\d]\W* \W*[^\W\d]|[^\0-\u036f]{2}", c)]
-    return 2 * len(phrases) >= len(cells) > 0
+    return bool(cells) and _is_mostly(cells, _PHRASE.search)
 
 
 def _are_in_language(cells: list[str], name: str, tag: str) -> bool:
@@ -106,16 +106,17 @@ def _are_in_language(cells: list[str], name: str, tag: str) -> bool:
         return True
     own = [known for known in Language.all() if known.iso_code_639_1.name.lower() == primary(tag)]
     if not own:
-        return not is_also_a_word
+        return not is_also_a_word and is_foreign(text)
     detector = LanguageDetectorBuilder.from_languages(english, *own).build()
     return detector.compute_language_confidence(text, english) < (0.6 if is_also_a_word else 0.9)
 
 
-def is_summary(image: str, texts: list[str], has_numbers_or_files: bool) -> bool:
+def is_summary(image: str, cells: Iterable[str], has_numbers_or_files: bool) -> bool:
     """Whether a row is a sum or a note. The flag is about the other rows' images."""
     is_odd = has_numbers_or_files and not _NUMBER_OR_FILE.search(image)
     if image and not is_odd and not _TOTAL.fullmatch(image):
         return False
+    texts = list(cells)
     if any(map(_TOTAL.fullmatch, [image, *texts])):
         return all(_TOTAL.fullmatch(text) or _FIGURE.fullmatch(text) for text in texts)
     is_note = " " in image and bool(texts)
@@ -133,7 +134,7 @@ class Layout:
         self._is_exported = any(map(exported_layout, given.path.absolute().parents[:2]))
         self._trusts_text = trusts_text or self._is_exported or "made_by" in self._columns
         self.fields: dict[str, str] = {}
-        self.texts: list[TextColumn] = []
+        self.texts: list[tuple[str, Record]] = []  # each column, with its `lang` and `kind`
         self.categories: list[str] = []
         self._apply_mappings()
         for field in ("path", "image", "lang"):
@@ -149,12 +150,11 @@ class Layout:
             self._find("text_en")
         if "image" not in self.fields:
             self._find_image()
-        self._used = {*self.fields.values(), *(text.name for text in self.texts), *self.categories}
+        self._used = {*self.fields.values(), *dict(self.texts), *self.categories}
         self._lists_downloads = {"url", "key", "status"} <= self._columns.keys()
         images = self._cells(self.fields.get("image", ""))
-        self._has_numbers_or_files = 2 * len([*filter(_NUMBER_OR_FILE.search, images)]) >= len(
-            images
-        )
+        self._has_numbers_or_files = _is_mostly(images, _NUMBER_OR_FILE.search)
+        self._is_paired, self._row_number = len({f.get("kind") for _, f in self.texts}) > 1, 0
 
     def _refuse(self, cause: str, remedy: str) -> CapvarError:
         return CapvarError(f"{self._given.name}: {cause} {self._listing}. {remedy}")
@@ -168,6 +168,9 @@ class Layout:
         values = (value for row in self._sample for value in as_list(row.get(column)))
         return [str(value).strip() for value in values if not _is_blank(value)]
 
+    def _add_text(self, column: str, **fields: str | None) -> None:
+        self.texts.append((column, {name: value for name, value in fields.items() if value}))
+
     def _apply_mappings(self) -> None:
         for field, name, language in self._given.settings.mappings:
             if name not in self._columns:
@@ -175,7 +178,7 @@ class Layout:
             self._free.pop(name, None)
             if field in ("text", "caption", "description"):
                 kind = None if field == "text" else field
-                self.texts.append(TextColumn(self._columns[name], language, kind))
+                self._add_text(self._columns[name], lang=language, kind=kind)
             else:
                 self.fields[field] = self._columns[name]
 
@@ -191,26 +194,27 @@ class Layout:
     def _find_texts(self) -> None:
         cells = {name: self._cells(column) for name, column in self._free.items()}
         words = {name: match[1] for name in cells if (match := _TEXT_COLUMN.fullmatch(name))}
-        tags = {name: _column_language(name) for name in cells if name not in words}
-        languages = {name: tag for name, tag in tags.items() if tag and _are_words(cells[name])}
         phrases = [name for name in cells if name not in words and _are_phrases(cells[name])]
+        wordy = (n for n in (phrases if words else cells) if _is_mostly(cells[n], _is_wordy))
+        languages = {name: tag for name in wordy if (tag := _column_language(name))}
         # Flickr30k's captions are its `comment`, and no other column of it has sentences.
         if set(words.values()) == {"comment"}:
             self._check_single([*phrases[:1], min(words)], "text")
+        # Among many ids, one can look like the name of a language.
+        is_all_texts = not words and not self.fields and len(phrases) > 2 * len(languages)
+        if is_all_texts and len(self._sample) == 1 and self._given.is_json:
+            remedy = "If they are images' ids, use --from name-to-caption; else --map text=COLUMN."
+            raise self._refuse("no column is plainly the text", remedy)
         if words:
-            others = [name for name in phrases if name in languages]
-            chosen = dict.fromkeys(self._named_texts(words, cells, others))
+            chosen = dict.fromkeys(self._named_texts(words, cells, list(languages)))
         else:
             chosen = self._language_texts(languages, cells)
         kinds = {n: "description" if re.search(_DESCRIPTIONS, n) else "caption" for n in chosen}
         is_paired = all(any(re.search(w, n) for n in chosen) for w in (_CAPTIONS, _DESCRIPTIONS))
         for name, tag in chosen.items():
-            kind = kinds[name] if is_paired else None
-            self.texts.append(TextColumn(self._free.pop(name), tag, kind))
+            self._add_text(self._free.pop(name), lang=tag, kind=kinds[name] if is_paired else None)
 
-    def _named_texts(
-        self, words: dict[str, str], cells: dict[str, list[str]], languages: list[str]
-    ) -> list[str]:
+    def _named_texts(self, words: dict[str, str], cells: Cells, languages: list[str]) -> list[str]:
         """Of the columns that are headed by one of `words`, such as `caption`."""
         texts, captions, descriptions, comments = (
             [name for name, word in words.items() if re.fullmatch(pattern, word)]
@@ -234,9 +238,7 @@ class Layout:
             )
         return texts
 
-    def _language_texts(
-        self, languages: dict[str, str], cells: dict[str, list[str]]
-    ) -> dict[str, Any]:
+    def _language_texts(self, languages: dict[str, str], cells: Cells) -> dict[str, Any]:
         """Of a wide sheet, with their languages."""
         sure = {n: tag for n, tag in languages.items() if _are_in_language(cells[n], n, tag)}
         if not sure:
@@ -250,9 +252,8 @@ class Layout:
 
     def _find_image(self) -> None:
         # Where a row has several texts, its `id` can only be the image's.
-        is_an_image = len(self.texts) != 1 or any(
-            isinstance(row.get(self.texts[0].name), list) for row in self._sample
-        )
+        values = (row.get(name) for row in self._sample for name, _ in self.texts)
+        is_an_image = len(self.texts) != 1 or any(isinstance(value, list) for value in values)
         addresses = [self._free[name] for name in ("image_url", "url") if name in self._free]
         if "path" in self.fields:
             self.fields["image"] = self.fields["path"]
@@ -271,19 +272,13 @@ class Layout:
             )
 
     def _is_summary(self, row: Record) -> bool:
-        image = row.get(self.fields.get("image", ""), "")
-        texts = [str(row.get(text.name) or "") for text in self.texts]
+        texts = (str(row.get(name) or "") for name, _ in self.texts)
         if "image" not in self.fields:
             return len(row) > 1 and any(map(_TOTAL.fullmatch, texts))
+        image = row.get(self.fields["image"], "")
         return isinstance(image, str) and is_summary(image, texts, self._has_numbers_or_files)
 
-    def records(self, row: Record) -> Iterator[Record]:
-        if self._lists_downloads and str(row.get("status")).startswith("failed_to_"):
-            log.count("rows left out, whose download failed")
-            return
-        if not self._is_exported and self._is_summary(row):
-            leave_out_summary(row)
-            return
+    def _shared_fields(self, row: Record) -> Record:
         shared = {k: plain(v) for k, v in row.items() if k not in self._used and not _is_blank(v)}
         for field, column in self.fields.items():
             value = row.get(column)
@@ -295,25 +290,40 @@ class Layout:
                 shared[field] = plain(row[column])
         if "split" in shared:
             shared["split"] = split_name(shared["split"])
-        if self.categories:
-            yield {**shared, "objects": [name for name in self.categories if _is_ticked(row, name)]}
-        texts = list(self._texts_in(row))
-        if len(texts) > 1 and "id" in shared:  # `id` is one text's own
-            shared["row_id"] = shared.pop("id")
-        for origin, text in texts:
-            own = {"text": text, "lang": origin.language, "kind": origin.kind}
-            yield shared | {field: value for field, value in own.items() if value is not None}
+        return shared
 
-    def _texts_in(self, row: Record) -> Iterator[tuple[TextColumn, str]]:
-        for column in self.texts:
-            if len(self.texts) == 1 and column.name not in row:
-                raise missing_field(row, column.name)
-            values = ["" if value is None else value for value in as_list(row.get(column.name))]
-            for text in texts_in(values, column.name):
+    def _own_fields(self, row: Record) -> list[Record]:
+        """Of each text in the row."""
+        found, is_single = [], len(self.texts) == 1
+        for name, fields in self.texts:
+            if is_single and name not in row:
+                raise missing_field(row, name)
+            for value in as_list(row.get(name)):
+                text = "" if value is None else string_field({name: value}, name)
                 if not text.strip():
                     log.count("empty cells")
-                if text.strip() or len(self.texts) == 1 or self._given.settings.translated_from:
-                    yield column, text
+                    if not is_single and not self._given.settings.translated_from:
+                        continue
+                found.append({"text": text, **fields})
+        return found
+
+    def records(self, row: Record) -> Iterator[Record]:
+        self._row_number += 1
+        if self._lists_downloads and str(row.get("status")).startswith("failed_to_"):
+            log.count("rows left out, whose download failed")
+            return
+        if not self._is_exported and self._is_summary(row):
+            leave_out_summary(row)
+            return
+        shared, texts = self._shared_fields(row), self._own_fields(row)
+        if self.categories:
+            yield {**shared, "objects": [name for name in self.categories if _is_ticked(row, name)]}
+        if len(texts) > 1 and "id" in shared:  # `id` is one text's own
+            shared["row_id"] = shared.pop("id")
+        if self._is_paired:  # an image can recur, with another caption and description
+            shared.setdefault("pair", f"{shared.get('image', '')}#{self._row_number}")
+        for own in texts:
+            yield shared | own
 
 
 def leave_out_summary(row: Record) -> None:
@@ -330,29 +340,19 @@ def _is_ticked(row: Record, name: str) -> bool:
     return cell in ("x", "yes", "true")
 
 
-def _known_layout(sample: Sequence[Record], given: Input) -> RowReader | None:
-    settings, names = given.settings, {column_name(key) for row in sample for key in row}
-    if settings.format or settings.mappings:
-        return FORMATS[settings.format].read_rows if settings.format else None
+def _known_layout(sample: Sequence[Record], settings: ImportSettings) -> Format | None:
+    names = {column_name(key) for row in sample for key in row}
     # A table that plainly has a text is read by that, whatever else it has.
-    fitting = (f for f in FORMATS.values() if any(names.issuperset(c) for c in f.columns))
-    return None if names & {"text", "caption"} else next((form.read_rows for form in fitting), None)
+    if settings.format or settings.mappings or names & {"text", "caption"}:
+        return FORMATS[settings.format] if settings.format else None
+    return next((f for f in FORMATS.values() if any(map(names.issuperset, f.columns))), None)
 
 
-def table_records(
-    rows: Iterable[Record], given: Input, trusts_text: bool = False
-) -> Iterator[Record]:
-    """With `trusts_text`, a column `text` is the text, whatever else the table has."""
+def table_records(rows: Iterable[Record], given: Input, has_text: bool = False) -> Iterable[Record]:
+    """With `has_text`, a column `text` is the text, whatever else the table has."""
     rows = iter(rows)
     if not (sample := list(islice(rows, SAMPLE_ROWS))):
-        return
-    if read_rows := _known_layout(sample, given):
-        yield from read_rows(chain(sample, rows), given)
-        return
-    layout = Layout(sample, given, trusts_text)
-    is_paired = len({text.kind for text in layout.texts}) > 1
-    for number, row in enumerate(chain(sample, rows), 1):
-        for record in converted([row], layout.records):
-            if is_paired:  # an image can recur, with another caption and description
-                record.setdefault("pair", f"{record.get('image', '')}#{number}")
-            yield record
+        return []
+    if (form := _known_layout(sample, given.settings)) and form.read_rows:
+        return form.read_rows(chain(sample, rows), given)
+    return converted(chain(sample, rows), Layout(sample, given, has_text).records)

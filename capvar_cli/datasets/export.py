@@ -1,16 +1,16 @@
 """`export`: write records and their images, to be shared, in a layout that trainers load."""
 
+import json
 import math
 import re
 import secrets
+import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
-
-import orjson
 
 from capvar_cli import __version__
 from capvar_cli.datasets.columns import SYNONYMS
@@ -22,19 +22,21 @@ from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.models.images import image_file
 from capvar_cli.records import fields, log
-from capvar_cli.records.fields import has_error, is_included, is_usable
-from capvar_cli.records.files import PLAIN_STEM, atomic_folder, file_stem, safe_name
+from capvar_cli.records.files import PLAIN_STEM, atomic_folder, file_stem, link_or_copy, safe_name
 from capvar_cli.records.kinds import TextRecord, kind_of, require_kind
 from capvar_cli.records.record import Record, where
 from capvar_cli.records.sheets import column_name
 from capvar_cli.records.signatures import Provenance, signature
-from capvar_cli.records.spool import DiskMap, disk_map
+from capvar_cli.records.spool import disk_map
 from capvar_cli.render.text import to_markdown
 from capvar_cli.text.languages import normalise_language, primary
 
 LISTED_GROUPS = 30
 # Without --images, so many pictures are looked for before a set is taken to have none.
 SOUGHT_PICTURES = 1000
+_NOT_SHARDED = ("imagefolder", "webdataset", "csv")
+# A stray counts against its writer in a figure, but would teach a model the wrong thing.
+_UNFIT = fields.EXCLUDING_FLAGS | {"stray"}
 # What the layouts write themselves, and what their loaders would take for an image's file.
 _RESERVED = {"text", "caption", "lang", "split", "error"}
 _RESERVED.update(" ".join([*SYNONYMS["path"], *SYNONYMS["image"]]).split())
@@ -51,16 +53,6 @@ _FOLDERS = re.compile(
     r"(?:[^/\\|\s]{1,255}(?: [^/\\|\s]{1,255}){0,4}[/\\])*"
 )
 _FOLDERS_OF_A_VALUE = re.compile(r"(?:^|(?<=:))/[^/|\s][^/|\n]+/(?:[^|\n]*/)?(?=[^/|])")
-
-
-@dataclass(frozen=True)
-class ExportSettings:
-    layout: str
-    images: Path | None
-    field: str
-    keep_flagged: bool
-    keep_metadata: bool
-    keep_private: bool
 
 
 def _without_folders(value: str, is_prose: bool = False) -> str:
@@ -127,29 +119,50 @@ def _row(record: Record, field: str) -> Record:
 
 def _split_folder(split: str) -> str:
     """A name that Hugging Face takes for a split, and any system for a folder."""
-    name = {"val": "validation", "all": "all_"}.get(split, split)
-    is_plain = re.fullmatch(r"[a-z0-9_]{1,60}", name) and PLAIN_STEM.fullmatch(
-        name.replace("_", "0")
-    )
-    return name if is_plain else safe_name(name).replace("-", "_").lower()
+    name = {"val": "validation", "all": "all_", "data": "data_"}.get(split, split)
+    if re.fullmatch(r"[a-z0-9_]{1,60}", name) and PLAIN_STEM.fullmatch(name.replace("_", "0")):
+        return name
+    return safe_name(name).replace("-", "_").lower()
 
 
-class _Export:
+def _repeat_as_shards(folder: Path, patterns: dict[str, str]) -> None:
+    """Given a loader's name, `datasets` reads no card. Only shards in data/ can name any split."""
+    log.say("data/ has each split again: only there does `datasets` find one of any name.")
+    (folder / "data").mkdir()
+    for split, pattern in patterns.items():
+        files, shard = sorted(folder.glob(pattern)), f"{folder}/data/{split}"
+        if pattern.endswith("/*"):
+            with zipfile.ZipFile(f"{shard}-00000-of-00001.zip", "w") as archive:
+                for file in files:
+                    archive.write(file, file.name)
+        else:
+            for number, file in enumerate(files):
+                link_or_copy(file, Path(f"{shard}-{number:05}-of-{len(files):05}{file.suffix}"))
+
+
+@dataclass
+class Export:
     """Takes the records in, and then writes the set and its data card."""
 
-    def __init__(self, settings: ExportSettings, data: TrainingSet, known: DiskMap) -> None:
-        self._settings, self._data, self._known = settings, data, known
-        self._pictures, self._is_split = 0, set[bool]()
-        self._last: tuple[str, Picture] | None = None
-        self._provenance = Provenance()
+    layout: str
+    images: Path | None
+    field: str
+    keep_flagged: bool
+    keep_metadata: bool
+    keep_private: bool
+
+    def __post_init__(self) -> None:
+        self._open_files = ExitStack()
+        self._data = TrainingSet(self._open_files)
+        self._known = self._open_files.enter_context(disk_map())
+        self._pictures, self._is_split, self._provenance = 0, set[bool](), Provenance()
         self._salt = secrets.token_hex()  # so that no list of ids can be tried against the digests
-        self._groups: Counter[tuple[str, str]] = Counter()
-        self.left_out: Counter[str] = Counter()
+        self._groups, self._left_out = Counter[tuple[str, str]](), Counter[str]()
 
     def _file(self, record: Record) -> Path | None:
         """A set has all its images or none."""
-        if self._settings.images or self._data.has_images:
-            return image_file(record, self._settings.images)
+        if self.images or self._data.has_images:
+            return image_file(record, self.images)
         file = None
         with suppress(BadRecordError):
             file = image_file(record, None) if self._pictures < SOUGHT_PICTURES else None
@@ -158,9 +171,9 @@ class _Export:
                 f"{where(record)}: this image is found, but not those before it. Give their "
                 "folder with --images."
             )
-        if not file and FORMATS[self._settings.layout].needs_images:
+        if not file and FORMATS[self.layout].needs_images:
             raise UsageError(
-                f"{where(record)}: --to {self._settings.layout} needs the images, and this one is "
+                f"{where(record)}: --to {self.layout} needs the images, and this one is "
                 "not found. Give their folder with --images."
             )
         if not file:
@@ -169,11 +182,10 @@ class _Export:
 
     def _new_picture(self, image: str, record: Record) -> str:
         """As JSON, with a file name of its own."""
-        found = (
-            (*examined(file), self._settings.keep_metadata) if (file := self._file(record)) else ()
-        )
+        file = self._file(record)
+        found = (*examined(file), self.keep_metadata) if file else ()
         same = f"file {found[:1]} {image}"  # two paths can lead to one file
-        if written := self._known.find([same]).get(same):
+        if written := self._known.get(same):
             return written
         self._pictures += 1
         stem = file_stem(image)
@@ -181,17 +193,12 @@ class _Export:
             stem = f"{stem}-{self._pictures}"
         if not (re.fullmatch("0|[1-9][0-9]{0,14}", image) and self._known.add(f"id {image}")):
             self._data.has_integer_ids = False
-        return self._known.setdefault(
-            same, orjson.dumps([image, self._pictures, stem, *found]).decode()
-        )
+        return self._known.setdefault(same, json.dumps([image, self._pictures, stem, *found]))
 
     def _picture(self, image: str, record: Record) -> Picture:
-        asked = repr((image, record.get("path")))
-        if not self._last or self._last[0] != asked:
-            if not (written := self._known.find([asked]).get(asked)):
-                self._known.add(asked, written := self._new_picture(image, record))
-            self._last = asked, Picture(*orjson.loads(written))
-        return self._last[1]
+        if not (written := self._known.get(asked := repr((image, record.get("path"))))):
+            self._known.add(asked, written := self._new_picture(image, record))
+        return Picture(*json.loads(written))
 
     def _is_first_use(self, picture: Picture, split: str) -> bool:
         """A picture belongs to the first split that has it, under whatever name."""
@@ -204,24 +211,24 @@ class _Export:
             )
         return self._known.add(f"use {picture.number}")
 
-    def add(self, record: Record) -> None:
-        settings = self._settings
+    def _add(self, record: Record) -> None:
         if kind_of(record) == "union":
             raise CapvarError(f"{where(record)}: this is a union. Run `capvar select` first.")
         require_kind(record, "text")
-        if not is_included(record, settings.keep_flagged):
-            is_flagged = not has_error(record) and is_usable(record, keep_flagged=True)
-            self.left_out["flagged" if is_flagged else "with an error or no text"] += 1
+        if not fields.is_included(record, keep_flagged=True):
+            self._left_out["with an error or no text"] += 1
             return
-        if not (row := _row(record, settings.field))["text"]:
+        if not self.keep_flagged and not _UNFIT.isdisjoint(fields.flags_of(record)):
+            log.count(fields.FLAGGED)
+            self._left_out["flagged"] += 1
+            return
+        if not (row := _row(record, self.field))["text"]:
             log.count("empty texts left out")
-            self.left_out["empty"] += 1
+            self._left_out["empty"] += 1
             return
-        row = row if settings.keep_private else _anonymous(row, self._salt)
-        picture, split = (
-            self._picture(row["image_id"], record),
-            _split_folder(row.get("split", "train")),
-        )
+        row = row if self.keep_private else _anonymous(row, self._salt)
+        picture = self._picture(row["image_id"], record)
+        split = _split_folder(row.get("split", "train"))
         self._data.add(split, picture, self._is_first_use(picture, split), row)
         self._is_split.add("split" in row)
         if len(self._is_split) == 2:
@@ -231,10 +238,10 @@ class _Export:
         is_listed = group in self._groups or len(self._groups) < LISTED_GROUPS
         self._groups[group if is_listed else ("others", "")] += 1
 
-    def card(self, files: dict[str, str]) -> str:
+    def _card(self, files: dict[str, str]) -> str:
         """Its front matter tells loaders each split's `files`."""
-        data, settings = self._data, self._settings
-        front = ["---", "capvar:", f"  format: {FORMAT_VERSION}", f"  layout: {settings.layout}"]
+        data = self._data
+        front = ["---", "capvar:", f"  format: {FORMAT_VERSION}", f"  layout: {self.layout}"]
         front += ["task_categories:", "- image-to-text"]
         front += ["configs:", "- config_name: default", "  data_files:"] if files else []
         for split, pattern in files.items():
@@ -244,18 +251,18 @@ class _Export:
             {"written in": language, "source": source, "texts": count}
             for (language, source), count in self._groups.most_common()
         ]
-        own = signature(layout=settings.layout, field=settings.field)
+        own = signature(layout=self.layout, field=self.field)
         stages = [
-            {"stage": name, "settings": text if settings.keep_private else _without_folders(text)}
+            {"stage": name, "settings": text if self.keep_private else _without_folders(text)}
             for name, text in self._provenance.made_by("export", own).items()
         ]
         images = "with their images" if data.has_images else "without images"
-        left_out = ", ".join(f"{count:,} {why}" for why, count in self.left_out.items())
+        left_out = ", ".join(f"{count:,} {why}" for why, count in self._left_out.items())
         parts = [
             "\n".join([*front, "---\n"]),
             "# Captions\n",
             f"{data.texts.total():,} texts {images}, written by capvar {__version__} in the layout "
-            f"`{settings.layout}`." + (f" Left out: {left_out}.\n" if left_out else "\n"),
+            f"`{self.layout}`." + (f" Left out: {left_out}.\n" if left_out else "\n"),
             to_markdown(splits),
             to_markdown(groups),
             "## How it was made\n",
@@ -266,42 +273,37 @@ class _Export:
         ]
         return "\n".join(parts)
 
-
-def export_records(
-    records: Iterable[Record], out: Path, settings: ExportSettings
-) -> Iterator[TextRecord]:
-    """Yields the records that failed, with `error`. The folder appears after the last."""
-    if out.exists() and any(out.iterdir()):
-        raise UsageError(f"--out {out} is there already, and not empty. Name a new folder.")
-    if out.resolve() == Path.cwd():
-        raise UsageError("--out is the current folder, which cannot be replaced. Name a new one.")
-    write = FORMATS[settings.layout].write
-    assert write
-    with ExitStack() as open_files:
-        data = TrainingSet(open_files)
-        export = _Export(settings, data, open_files.enter_context(disk_map()))
-        for record in log.progress(records):
-            try:
-                export.add(record)
-            except BadRecordError as error:
-                export.left_out["that could not be exported"] += 1
-                yield from log.failed(cast(TextRecord, record), error)
-        if not data.texts:
-            raise CapvarError(f"no record can be exported, so {out} is not written.")
+    def _write(self, out: Path) -> None:
+        write = FORMATS[self.layout].write
+        assert write
         try:
             with atomic_folder(out.resolve(), is_shared=False) as folder:
-                (folder / CARD).write_bytes(export.card(write(data, folder)).encode())
+                files = write(self._data, folder)
+                if files.keys() - {"train", "validation", "test"} and self.layout in _NOT_SHARDED:
+                    _repeat_as_shards(folder, files)
+                (folder / CARD).write_bytes(self._card(files).encode())
         except OSError as error:
             raise CapvarError(
                 f"--out {out} cannot be written: {error.strerror or error}. Check the path, its "
                 "permissions and the free space."
             ) from error
-    unknown = sorted(data.texts.keys() - {"train", "validation", "test"})
-    if unknown and settings.layout in ("imagefolder", "webdataset", "csv"):
-        log.warn(
-            f'load this set with load_dataset("{out}"), which reads its card. Given "'
-            f'{settings.layout}" and data_dir, `datasets` knows only the splits train, validation '
-            f"and test, and drops or merges `{unknown[0]}`."
-        )
-    for split, count in data.texts.items():
-        log.count(f"texts of {log.counted(data.images[split], 'images')} in {split}", count)
+
+    def run(self, records: Iterable[Record], out: Path) -> Iterator[TextRecord]:
+        """Yields the records that failed, with `error`. The folder appears after the last."""
+        with self._open_files:
+            if out.exists() and any(out.iterdir()):
+                raise UsageError(f"--out {out} is there already, and not empty. Name a new folder.")
+            if out.resolve() == Path.cwd():
+                raise UsageError("--out cannot replace the current folder. Name a new one.")
+            for record in log.progress(records):
+                try:
+                    self._add(record)
+                except BadRecordError as error:
+                    self._left_out["that could not be exported"] += 1
+                    yield from log.failed(cast(TextRecord, record), error)
+            if not self._data.texts:
+                raise CapvarError(f"no record can be exported, so {out} is not written.")
+            self._write(out)
+        for split, count in self._data.texts.items():
+            images = log.counted(self._data.images[split], "images")
+            log.count(f"texts of {images} in {split}", count)

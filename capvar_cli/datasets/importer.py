@@ -5,26 +5,20 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from capvar_cli import limits
-from capvar_cli.datasets.formats import (
-    FORMATS,
-    ImportSettings,
-    Input,
-    detect_format,
-    shards,
-    uncompressed,
-)
+from capvar_cli.datasets import formats
+from capvar_cli.datasets.formats import FORMATS, ImportSettings, Input, shards
 from capvar_cli.datasets.training_set import exported_layout
 from capvar_cli.datasets.values import Embedded, UnstatedLanguage
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.records import log
-from capvar_cli.records.fields import has_error, stated_language
+from capvar_cli.records.fields import has_error, stated_language, text_id
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.sources import Place, name_of, opened
 from capvar_cli.records.spool import disk_map
@@ -37,20 +31,21 @@ _NO_CAPTIONS = re.compile(
     r"(?i:readme|licen[cs]e|notice).*|(?:instances|person_keypoints)_\w+\.json"
     r"|(?:CrowdFlower|Expert)Annotations\.txt|Flickr_8k\.\w+Images\.txt|Flickr8k\.lemma\.token\.txt"
 )
+_NUMBERING = re.compile(r"(?:.*[ _-])?(?:id|n|no|nr|num|number|idx|index)", re.IGNORECASE)
 
 
 def _labels(names: Sequence[str]) -> list[str | None]:
     """Each file's name without its suffixes, and with as many folders as tell it from the rest."""
     if len(set(names)) < 2:
         return [None] * len(names)
-    paths = [uncompressed(Path(os.path.abspath(name))) for name in names]  # noqa: PTH100
+    paths = [formats.uncompressed(Path(os.path.abspath(name))) for name in names]  # noqa: PTH100
     parts = [(*path.parts[1:-1], path.name if path.is_dir() else path.stem) for path in paths]
     tails = Counter(own[-depth:] for own in set(parts) for depth in range(1, len(own) + 1))
-    formats = Counter(own for own, _ in set(zip(parts, paths, strict=True)))
+    namesakes = Counter(own for own, _ in set(zip(parts, paths, strict=True)))
 
     def label(own: tuple[str, ...], path: Path) -> str:
         depth = next((n for n in range(1, len(own)) if tails[own[-n:]] == 1), len(own))
-        return "/".join(own[-depth:]) + (path.suffix if formats[own] > 1 else "")
+        return "/".join(own[-depth:]) + (path.suffix if namesakes[own] > 1 else "")
 
     return list(map(label, parts, paths))
 
@@ -109,17 +104,20 @@ def _files(place: Place, given: Input) -> Iterator[Input]:
 
 
 def _finished(record: Record, given: Input, label: str | None) -> Record:
-    settings, fields = given.settings, _UNSET | record
+    settings, done = given.settings, Located(_UNSET, where(record))
+    done.update(record)
     stated = stated_language(record) if "lang" in record else None
     if stated and settings.lang and stated != settings.lang:
         log.warn(f"{given.name} states languages of its own; --lang fills only the gaps.")
-    fields["lang"], fields["source"] = stated or settings.lang, settings.source or fields["source"]
-    if isinstance(text := fields["text"], str):
-        fields["lang"] = fields["lang"] or given.language.of(text)
-        fields["text"], fields["source"] = text.strip(), fields["source"] or label
-    kind = fields["kind"] or settings.kind
-    fields["kind"] = kind.lower() if isinstance(kind, str) else kind
-    return Located({k: v for k, v in fields.items() if v is not None}, where(record))
+    done["lang"], done["source"] = stated or settings.lang, settings.source or done["source"]
+    if isinstance(text := done["text"], str):
+        done["lang"] = done["lang"] or given.language.of(text)
+        done["text"], done["source"] = text.strip(), done["source"] or label
+    kind = done["kind"] or settings.kind
+    done["kind"] = kind.lower() if isinstance(kind, str) else kind
+    for name in [name for name, value in done.items() if value is None]:
+        del done[name]
+    return done
 
 
 def _read(given: Input, name: str) -> Generator[Record, None, int]:
@@ -133,9 +131,9 @@ def _read(given: Input, name: str) -> Generator[Record, None, int]:
     label = None if shards.is_shard(Path(given.name)) else given.label
     for record in form.read(given):
         count += 1
-        is_final = (form.finishes_plain_dicts and type(record) is dict) or has_error(record)
+        is_final = type(record) is dict and form.finishes_plain_dicts
         try:
-            yield record if is_final else _finished(record, given, label)
+            yield record if is_final or has_error(record) else _finished(record, given, label)
         except BadRecordError as error:
             yield from log.failed(record, error)
     log.count(f"records from {name}", count)
@@ -151,7 +149,14 @@ def _has_rows(given: Input) -> bool:
 
 
 def _import_one(given: Input) -> Iterator[Record]:
-    format = given.settings.format or detect_format(given)
+    format = given.settings.format or next(formats.candidate_formats(given), None)
+    if not format and formats.MARKUP.match(given.text):
+        raise CapvarError(f"{given.name} is HTML or XML, which `import` does not read. Export CSV.")
+    if not format:
+        raise CapvarError(
+            f"{given.name} looks like a table, but no header was recognised. Name its columns, as "
+            "in --no-header --map image=1 --map text=2, or use --from text for one caption a line."
+        )
     if (yield from _read(given, format)):
         return
     if given.settings.format and given.path.stat().st_size > 1024:
@@ -170,8 +175,55 @@ def import_files(
     with disk_map() as digests, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         embedded = Embedded(extract_images, digests)
         for place, name, label in zip(places, names, _labels(names), strict=True):
-            copy, language = Path(scratch, "input"), UnstatedLanguage(name, None)
+            copy, language = Path(scratch, "input"), UnstatedLanguage(name)
             for given in _files(place, Input(copy, name, settings, label, embedded, language)):
                 yield from log.progress(_import_one(given))
     if extract_images and not embedded.has_seen_images:
         log.warn("--extract-images: the input holds no images.")
+
+
+def _originals_of(texts: list[Record], originals: list[Record]) -> list[Record | None]:
+    """By a shared column such as `caption_id`, or else by their order, or else the only one."""
+    for name in filter(_NUMBERING.fullmatch, texts[0]):
+        numbered = {str(original[name]): original for original in originals if name in original}
+        found = [numbered.get(str(text.get(name))) for text in texts]
+        if len(numbered) == len(originals) and any(found):
+            return found
+    if len(originals) == len(texts):
+        return [*originals]
+    return [originals[0] if len(originals) == 1 else None for _ in texts]
+
+
+def linked(records: Iterable[Record], language: str) -> Iterator[Record]:
+    """`--translated-from`: ties each translation to its original, by `id` and `derived_from`.
+
+    That is in its row if the row has several languages, and else among its image's texts.
+    """
+    records = list(records)
+    texts = [record for record in records if "text" in record and not has_error(record)]
+    if not any(text.get("lang") == language for text in texts):
+        raise CapvarError(
+            f"--translated-from: no text has the `lang` {language}. Import the originals in the "
+            "same run, with a column for each language or one called `lang`."
+        )
+    is_wide = len({(where(t), t.get("lang")) for t in texts}) > len(set(map(where, texts)))
+    originals, translations = defaultdict(list), defaultdict(list)
+    for text in texts:
+        if "id" in text:  # which a text can share with its translations
+            text["row_id"] = text.pop("id")
+        text["id"] = text_id(text)
+        scope = text.get("image"), where(text) if is_wide else None
+        if text.get("lang") == language:
+            originals[scope].append(text)
+        else:
+            translations[scope, text.get("lang"), str(text.get("source"))].append(text)
+    for (scope, _, _), group in translations.items():
+        for text, original in zip(group, _originals_of(group, originals[scope]), strict=True):
+            text["derived_from"] = original["id"] if original and original["text"] else None
+    for record in records:
+        if record.get("derived_from", "") is None and record["text"]:
+            remedy = "Give each its original, in one order or with a shared `caption_id`."
+            error = BadRecordError(f"no `{language}` text is plainly this one's original. {remedy}")
+            yield from log.failed(record, error)
+        elif record.get("text") != "":  # an empty cell only kept the others' places
+            yield record

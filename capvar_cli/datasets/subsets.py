@@ -1,6 +1,5 @@
 """`sample` and `split`: seeded subsets of the records, whatever their order."""
 
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,11 +9,12 @@ from typing import NamedTuple, cast
 from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import fields, log
-from capvar_cli.records.fields import has_failed
 from capvar_cli.records.kinds import TextRecord
 from capvar_cli.records.record import Record, updated
 from capvar_cli.records.signatures import signature
 from capvar_cli.records.spool import Spool
+
+Records = Iterable[Record]
 
 
 class _Entry(NamedTuple):
@@ -23,29 +23,22 @@ class _Entry(NamedTuple):
     position: int
 
 
+def _turns(entries: list[_Entry]) -> Iterator[tuple[int, _Entry]]:
+    """Each after its place in its group, from 1."""
+    sizes: Counter[str] = Counter()
+    for entry in sorted(entries):
+        sizes[entry.group] += 1
+        yield sizes[entry.group], entry
+
+
 def _evenly(entries: list[_Entry], count: int, totals: Counter[str]) -> list[_Entry]:
     """Each next text is from the group that this image, and then all images, have least of."""
-    left = defaultdict(list)
-    for entry in sorted(entries, reverse=True):
-        left[entry.group].append(entry)
-    turns = [(0, totals[group], queue.pop()) for group, queue in left.items()]
-    heapq.heapify(turns)
-    chosen: list[_Entry] = []
-    while turns and len(chosen) < count:
-        taken, _, entry = heapq.heappop(turns)
-        chosen.append(entry)
-        totals[entry.group] += 1
-        if left[entry.group]:
-            heapq.heappush(turns, (taken + 1, totals[entry.group], left[entry.group].pop()))
+    if len(entries) < count:
+        log.count("images with fewer texts than asked")
+    ranked = sorted((turn, totals[entry.group], entry) for turn, entry in _turns(entries))
+    chosen = [entry for _, _, entry in ranked[:count]]
+    totals.update(entry.group for entry in chosen)
     return chosen
-
-
-def _equal_groups(entries: Iterable[_Entry]) -> list[_Entry]:
-    by_group = defaultdict(list)
-    for entry in sorted(entries):
-        by_group[entry.group].append(entry)
-    smallest = min(map(len, by_group.values()), default=0)
-    return [entry for members in by_group.values() for entry in members[:smallest]]
 
 
 def _signed(record: Record, stage: str, settings: str, **more: str) -> TextRecord:
@@ -54,18 +47,14 @@ def _signed(record: Record, stage: str, settings: str, **more: str) -> TextRecor
 
 
 def sample_records(
-    records: Iterable[Record],
-    images: int | None,
-    per_image: int | None,
-    balance: str | None,
-    seed: int,
+    records: Records, images: int | None, per_image: int | None, balance: str | None, seed: int
 ) -> Iterator[TextRecord]:
     """The chosen records, in their order."""
     by_image = defaultdict(list)
     with Spool() as spool:
         for record in log.progress(records):
             log.count("records")
-            if has_failed(record):
+            if fields.has_failed(record):
                 continue
             try:
                 image = fields.image_of(record)
@@ -82,14 +71,25 @@ def sample_records(
         totals, chosen = Counter[str](), []
         for entries in map(by_image.__getitem__, names):
             chosen += _evenly(entries, per_image, totals) if per_image else entries
-            if per_image and len(entries) < per_image:
-                log.count("images with fewer texts than asked")
-        chosen = _equal_groups(chosen) if balance and not per_image else chosen
+        if balance and chosen and not per_image:
+            smallest = min(Counter(entry.group for entry in chosen).values())
+            chosen = [entry for turn, entry in _turns(chosen) if turn <= smallest]
         for group, count in sorted(Counter(entry.group for entry in chosen).items()):
             log.count(f"drawn from {group}" if group else "drawn", count)
         settings = signature(images=images, per_image=per_image, balance=balance, seed=seed)
         for position in sorted(entry.position for entry in chosen):
             yield _signed(spool.get(position), "sample", settings)
+
+
+def _digest(record: Record, name: str, folder: Path | None) -> str:
+    """Of the picture where its file is at hand, or else its name."""
+    with suppress(BadRecordError, OSError):
+        if folder or Path(name).exists():
+            from capvar_cli.datasets.pictures import examined
+            from capvar_cli.models.images import image_file
+
+            return examined(image_file(record, folder))[-1]
+    return name
 
 
 class _Units:
@@ -103,18 +103,8 @@ class _Units:
         self._pictures: dict[tuple[str, str], str] = {}  # by id and path
         self._with_picture: defaultdict[str, set[str]] = defaultdict(set)
 
-    def _picture(self, record: Record, image: str) -> str:
-        """A digest of the file, where that is at hand."""
-        name = str(record.get("path") or image)
-        with suppress(BadRecordError, OSError):
-            if self._folder or Path(name).exists():
-                from capvar_cli.datasets.pictures import examined
-                from capvar_cli.models.images import image_file
-
-                return examined(image_file(record, self._folder))[-1]
-        return name
-
     def add(self, record: Record) -> str:
+        fields.made_by_of(record)
         unit, image = fields.group_of(record, self._by), fields.image_of(record)
         use = repr([image, record.get("pair"), record.get("article")])
         if (kind := record.get("kind")) in ("caption", "description"):
@@ -126,7 +116,7 @@ class _Units:
         # Concadia gives each use of a picture its own file name, and keeps the address.
         self._uses[str(record.get("url") or image)].add((unit, use))
         if (key := (image, str(record.get("path")))) not in self._pictures:
-            self._pictures[key] = self._picture(record, image)
+            self._pictures[key] = _digest(record, str(record.get("path") or image), self._folder)
         self._with_picture[self._pictures[key]].add(unit)
         return unit
 
@@ -158,17 +148,13 @@ def _sides(units: set[str], forced: set[str], ratios: Sequence[float], seed: int
 
 
 def split_records(
-    records: Iterable[Record], ratios: Sequence[float], by: str, images: Path | None, seed: int
+    records: Records, ratios: Sequence[float], by: str, images: Path | None, seed: int
 ) -> Iterator[TextRecord]:
     units = _Units(by, images)
     with Spool() as spool:
         for record in log.progress(records):
             try:
-                if has_failed(record):
-                    spool.add((None, record))
-                else:
-                    fields.made_by_of(record)
-                    spool.add((units.add(record), record))
+                spool.add((None if fields.has_failed(record) else units.add(record), record))
             except BadRecordError as error:
                 for failed in log.failed(record, error):
                     spool.add((None, failed))

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -23,11 +24,9 @@ from capvar_cli.text.english import is_foreign
 
 HUMAN = "human"
 SPLITS = ("train", "val", "test")
-_SPLITS = {
-    **dict.fromkeys(["train", "training", "restval"], "train"),
-    **dict.fromkeys(["val", "validation", "valid", "dev"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
+_SPLITS = dict.fromkeys(["train", "training", "restval"], "train")
+_SPLITS |= dict.fromkeys(["val", "validation", "valid", "dev"], "val")
+_SPLITS |= dict.fromkeys(["test", "testing"], "test")
 _ROUNDED_BY_SPREADSHEET = re.compile(r"\d(?:[.,]\d+)?E\+\d\d", re.IGNORECASE)
 
 Convert = Callable[[Record], Iterable[Record]]
@@ -51,9 +50,9 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def id_in(row: Record, name: str) -> str:
-    value = row.get(name)
-    written = identifier({name: plain(value)} if name in row else row, name).strip()
-    if _ROUNDED_BY_SPREADSHEET.fullmatch(written):
+    if not (written := row.get(name)) or type(written) is not str:
+        written = identifier({name: plain(written)} if name in row else row, name)
+    if "+" in (written := written.strip()) and _ROUNDED_BY_SPREADSHEET.fullmatch(written):
         raise BadRecordError(
             f"`{name}` is {written}: a spreadsheet has rounded the id. "
             "Format the column as text, and enter the ids again."
@@ -92,46 +91,49 @@ def converted(rows: Iterable[Record], convert: Convert) -> Iterator[Record]:
     """Each row's records. A row that cannot be read passes on whole, with `error`."""
     for row in rows:
         try:
-            yield from [Located(record, where(row)) for record in convert(row)]
+            for record in list(convert(row)):
+                yield Located(record, where(row))
         except BadRecordError as error:
-            try:
+            whole = {}
+            with suppress(BadRecordError):
                 whole = plain(row)
-            except BadRecordError:
-                whole = {}
             yield from log.failed(Located(whole, where(row)), error)
 
 
+@dataclass
 class UnstatedLanguage:
     """The language of a file's texts that state none: its format's `usual` one, if they look it."""
 
-    def __init__(self, name: str, usual: str | None) -> None:
-        self._name, self._usual = name, usual
-        self._seen, self._share = 0, 0.0  # of foreign texts among the latest that were tested
+    name: str
+    usual: str | None = None
+    _seen: int = 0
+    _share: float = 0  # of foreign texts among the latest that were tested
 
     def of(self, text: str) -> str | None:
         self._seen += 1
         # The test takes longer than reading does, so only a sample gets it while all is English.
         if self._seen > 100 and self._seen % 100 and self._share < 0.01:
-            return self._usual
+            return self.usual
         weight, foreign = max(1 / self._seen, 0.1), is_foreign(text)
         self._share = (1 - weight) * self._share + (weight if foreign else 0)
         if self._share < (0.15 if foreign else 0.6):
-            return self._usual
-        log.warn(f"{self._name} has texts that do not look English. Give their --lang.")
+            return self.usual
+        log.warn(f"{self.name} has texts that do not look English. Give their --lang.")
         return None
 
 
+@dataclass
 class Embedded:
     """The images inside Parquet files and archives: their ids, and `--extract-images`."""
 
-    def __init__(self, folder: Path | None, digests: DiskMap) -> None:
-        self._folder, self._digests = folder, digests
-        self.has_seen_images = False
+    folder: Path | None
+    digests: DiskMap
+    has_seen_images: bool = False
 
     def id_for(self, name: str | None, content: bytes) -> str:
         """Its name, or else its digest. Shards and splits often use one name for two images."""
         digest = hashlib.sha256(content).hexdigest()[:16]
-        if not name or self._digests.setdefault(name, digest) == digest:
+        if not name or self.digests.setdefault(name, digest) == digest:
             return name or digest
         log.warn(f"different images are called {name}, so the later ones get longer ids.", "ids")
         return f"{name}-{digest[:8]}"
@@ -139,18 +141,18 @@ class Embedded:
     def extract(self, image: str, content: bytes) -> str | None:
         """The file's path. No file that is there already is changed."""
         self.has_seen_images = True
-        if not self._folder:
+        if not self.folder:
             return None
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         stem, suffix = file_stem(image), suffix_of(content, PurePosixPath(image))
-        target, number = self._folder / f"{stem}{suffix}", 1
+        target, number = self.folder / f"{stem}{suffix}", 1
         while os.path.lexists(target):
             is_alike = target.is_file() and target.stat().st_size == len(content)
             if is_alike and target.read_bytes() == content:
                 return target.as_posix()
             number += 1
-            target = self._folder / f"{stem}-{number}{suffix}"
-        partial = self._folder / f".part-{os.getpid()}"
+            target = self.folder / f"{stem}-{number}{suffix}"
+        partial = self.folder / f".part-{os.getpid()}"
         try:
             partial.write_bytes(content)
             partial.replace(target)

@@ -39,6 +39,13 @@ def safe_name(name: str, *others: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9]+', '_', name)[-60:].strip('_') or 'image'}-{digest}"
 
 
+def link_or_copy(file: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(file)
+    except OSError:  # a file system without links
+        shutil.copyfile(file, target)
+
+
 def _remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path, ignore_errors=True)

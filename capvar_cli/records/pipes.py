@@ -19,6 +19,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 
+EMPTY = ".empty"
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
@@ -58,26 +59,18 @@ def writing_to(descriptor: int) -> Iterator[None]:
 
 
 def note_empty_output(descriptor: int) -> None:
-    if note := _note_for(descriptor, ".empty"):
+    if note := _note_for(descriptor, EMPTY):
         with suppress(OSError):
             note.touch()
 
 
-def _take(note: Path | None) -> bool:
+def take_note(descriptor: int, suffix: str = "") -> bool:
+    """At the end of the input: whether its writer was killed, or with EMPTY, had no output."""
     with suppress(OSError):
-        if note:
+        if note := _note_for(descriptor, suffix):
             note.unlink()
             return True
     return False
-
-
-def writer_was_killed(descriptor: int) -> bool:
-    """Ask at the end of the input."""
-    return _take(_note_for(descriptor))
-
-
-def writer_had_no_output(descriptor: int) -> bool:
-    return _take(_note_for(descriptor, ".empty"))
 
 
 class Interrupted(KeyboardInterrupt):

@@ -1,7 +1,8 @@
 """Read records from files or stdin, and from the output that an interrupted run left behind."""
 
 import re
-from collections import Counter
+from codecs import BOM_UTF8
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -14,12 +15,16 @@ from capvar_cli.records.fields import has_error
 from capvar_cli.records.files import atomic_file
 from capvar_cli.records.jsontext import BadJsonError
 from capvar_cli.records.record import ABORT_FIELD, Located, Record, type_name
-from capvar_cli.records.sources import Place, Source, json_chunks
+from capvar_cli.records.sources import Place, Source, json_chunks, line_batches
 
 # An array, or an object whose first line is its opening brace.
 _SPREAD = re.compile(rb"\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")
 _UNDECIDED = re.compile(rb"\s*(\[\s*|\{[ \t]*)?")
-Identity = Callable[[Record], Hashable]
+
+
+def refuse_value(value: Any, place: str) -> None:
+    remedy = 'Write an object for each, such as {"text": "A red sofa"}.'
+    log.bad_line(f"{place}: this is {type_name(value)}, not a record. {remedy}")
 
 
 class RecordReader:
@@ -28,11 +33,11 @@ class RecordReader:
     def __init__(self, paths: Iterable[Place] = (), may_be_output: bool = False) -> None:
         self._paths, self._may_be_output = list(paths) or [Path("-")], may_be_output
         self._source: Source | None = None
-        self._lines_in_hand = 0
+        self._in_hand = deque[tuple[int, bytes]]()
 
     def has_more_soon(self) -> bool:
         """Lets a stage finish a short batch, and not wait for input that trickles."""
-        return bool(self._lines_in_hand) or self._source is None or self._source.has_more_soon()
+        return bool(self._in_hand) or self._source is None or self._source.has_more_soon()
 
     def ahead(self) -> Iterator[Record]:
         """The records of the saved files, for a look before they are read. Faults wait for that."""
@@ -43,8 +48,7 @@ class RecordReader:
 
     def __iter__(self) -> Iterator[Record]:
         for path in self._paths:
-            if not isinstance(source := path, Source):
-                source = Source(source, may_be_output=self._may_be_output)
+            source = Source(path, None, self._may_be_output) if isinstance(path, Path) else path
             self._source = source
             if source.is_terminal():
                 log.say(
@@ -64,17 +68,14 @@ class RecordReader:
             if not _UNDECIDED.fullmatch(start) or len(start) > 1 << 20:
                 break
         chunks = chain([start], chunks)
-        is_spread = _SPREAD.match(start)
-        values = jsontext.spread_values(chunks) if is_spread else self._line_values(chunks)
+        if _SPREAD.match(start):
+            values = jsontext.Document(chunks).spread_values()
+        else:
+            values = self._line_values(chunks, source.name)
         for line, value, size in values:
             place = f"{source.name}, line {line}"
-            if isinstance(value, BadJsonError):
-                log.bad_line(f"{place}: {value}")
-            elif not isinstance(value, dict):
-                log.bad_line(
-                    f"{place}: this is {type_name(value)}, not a record. "
-                    'Write one object a line, such as {"text": "A red sofa"}.'
-                )
+            if not isinstance(value, dict):
+                refuse_value(value, place)
             elif ABORT_FIELD in value:
                 raise UpstreamAbortError(self._abort_reason(str(value[ABORT_FIELD]), source))
             else:
@@ -91,16 +92,17 @@ class RecordReader:
             log.say(f"an earlier stage failed, so {output} is not written.", always=True)
         return reason
 
-    def _line_values(self, chunks: Iterator[bytes]) -> Iterator[tuple[int, Any, int]]:
-        for lines in jsontext.numbered_lines(chunks):
-            self._lines_in_hand = len(lines)
-            for number, line in lines:
-                self._lines_in_hand -= 1
+    def _line_values(self, chunks: Iterator[bytes], name: str) -> Iterator[tuple[int, Any, int]]:
+        for first, lines in line_batches(chunks, name):
+            # `cat` leaves the marks of later files in the middle.
+            bare = enumerate((line.removeprefix(BOM_UTF8).strip() for line in lines), first)
+            self._in_hand = deque((number, line) for number, line in bare if line)
+            while self._in_hand:
+                number, line = self._in_hand.popleft()
                 try:
-                    value = jsontext.loads(line)
+                    yield number, jsontext.loads(line), len(line)
                 except BadJsonError as error:
-                    value = error
-                yield number, value, len(line)
+                    log.bad_line(f"{name}, line {number}: {error}")
 
 
 def _whole_lines(path: Path) -> Iterator[tuple[bytes, Record]]:
@@ -111,7 +113,7 @@ def _whole_lines(path: Path) -> Iterator[tuple[bytes, Record]]:
                 continue
             try:
                 record = jsontext.loads(line)
-            except jsontext.BadJsonError:
+            except BadJsonError:
                 record = None
             if isinstance(record, dict) and ABORT_FIELD not in record:
                 yield line, Located(record, f"{path}, line {number}")
@@ -129,7 +131,7 @@ def written_records(path: Path) -> Iterator[Record]:
         yield from (record for _, record in log.within(log.RunLog(held=[]), _whole_lines(path)))
 
 
-def recover(path: Path, identity: Identity) -> Counter[Hashable]:
+def recover(path: Path, identity: Callable[[Record], Hashable]) -> Counter[Hashable]:
     """Counts the finished records, and removes the others from the file, to be done again."""
     finished: Counter[Hashable] = Counter()
     if path.exists():

@@ -1,6 +1,6 @@
 """A record is a dict. One that was read from a file also knows where it came from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 # As it was read, with a user's own fields. `kinds.py` has the types of those that capvar makes.
@@ -10,17 +10,15 @@ AnyRecord = Mapping[str, Any]
 
 ABORT_FIELD = "capvar_abort"
 ERROR_STAGE_FIELD = "error_stage"
-_JSON_TYPES = {
-    list: "a list", str: "a string", bool: "true or false", int: "a number", float: "a number",
-    dict: "an object", type(None): "null",
-}  # fmt: skip
+_JSON_TYPES = {list: "a list", dict: "an object", str: "a string", type(None): "null"}
+_JSON_TYPES |= {bool: "true or false", int: "a number", float: "a number"}
 
 
 class Located(dict[str, Any]):
     __slots__ = ("place", "size")
 
-    def __init__(self, fields: AnyRecord, place: str, size: int = 0) -> None:
-        super().__init__(fields)
+    def __init__(self, fields: AnyRecord | Iterable[Any], place: str, size: int = 0) -> None:
+        self.update(fields)
         self.place, self.size = place, size
 
     def __reduce__(self) -> tuple[Any, ...]:

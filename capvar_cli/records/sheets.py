@@ -2,21 +2,21 @@
 
 import csv
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, islice
-from pathlib import Path
+from itertools import chain, count, islice, tee, zip_longest
 
 from capvar_cli import limits
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.records.record import Located, Record
-from capvar_cli.records.sources import Source, text_lines
+from capvar_cli.records.sources import Place, opened, text_lines
 
-# A line number, and the row's cells or why they cannot be read.
-Row = tuple[int, list[str] | csv.Error]
+# A line number, the row's cells, and why they cannot be read if that is so.
+Row = tuple[int, list[str], str]
 IsKnown = Callable[[str], bool]
+Say = Callable[[str], None]
 
 DELIMITERS = ",;\t|"
 SAMPLE_ROWS = 50
@@ -34,11 +34,10 @@ def column_name(heading: str) -> str:
 
 
 def _cleaned(cell: str) -> str:
-    if (cell := cell.strip()) in _FORMULA_ERRORS:
+    if cell in _FORMULA_ERRORS:
         return ""
-    if "\r" in cell:
-        cell = cell.replace("\r\n", "\n").replace("\r", "\n")
-    return match[1] if cell[:1] == "=" and (match := _TEXT_FORMULA.fullmatch(cell)) else cell
+    cell = cell.replace("\r\n", "\n").replace("\r", "\n")
+    return match[1] if (match := _TEXT_FORMULA.fullmatch(cell)) else cell
 
 
 def _as_rows(lines: list[str], delimiter: str, width: int) -> list[list[str]]:
@@ -53,40 +52,29 @@ def _have_ids(rows: list[list[str]]) -> bool:
     return any(all(len(c) < 3000 and _ID.fullmatch(c) for c in column) for column in columns)
 
 
-def _split(
-    lines: Iterator[str], delimiter: str, number: int, on_stray_quote: Callable[[str], None]
-) -> Iterator[Row]:
+def _split(lines: Iterator[str], delimiter: str, number: int, on_stray_quote: Say) -> Iterator[Row]:
     """`number` is that of the first line."""
     csv.field_size_limit(limits.LINE_BYTES)
-    returned: deque[str] = deque()
-    taken: list[str] = []
-
-    def take() -> str:
-        taken.append(returned.popleft() if returned else next(lines))
-        return taken[-1]
-
+    is_tab = delimiter == "\t"
     while True:
-        rows = csv.reader(
-            iter(take, None), delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t"
-        )
+        (lines, ahead), first = tee(lines), number
+        rows = csv.reader(ahead, delimiter=delimiter, strict=True, skipinitialspace=not is_tab)
         try:
             for cells in rows:
+                taken = list(islice(lines, first + rows.line_num - number))
                 single = _as_rows(taken, delimiter, len(cells)) if len(taken) > 1 else []
-                has_ids = bool(single) and _have_ids(single)
-                if has_ids and delimiter == "\t":
-                    yield from enumerate(single, number)
+                if single and is_tab and _have_ids(single):
+                    yield from ((at, own, "") for at, own in enumerate(single, number))
                 else:
-                    if has_ids or (single and delimiter == "\t"):
+                    if single and (is_tab or _have_ids(single)):
                         on_stray_quote(f"lines {number} to {number + len(taken) - 1}")
-                    yield number, cells
+                    yield number, cells, ""
                 number += len(taken)
-                taken.clear()
             return
         except csv.Error as error:
             # Many TSV files quote nothing, so a quote there can be just a character.
-            yield number, taken[0].split("\t") if delimiter == "\t" else error
-            returned.extendleft(reversed(taken[1:]))
-            taken.clear()
+            line = next(lines)
+            yield (number, line.split("\t"), "") if is_tab else (number, ["?"], str(error))
             number += 1
 
 
@@ -96,27 +84,25 @@ def _header_at(rows: Sequence[list[str]], is_known: IsKnown) -> tuple[int, int]:
     known = [sum(is_known(column_name(cell)) for cell in cells if cell) for cells in rows]
     usual = max(Counter(filled).most_common(), key=lambda pair: (pair[1], pair[0]))[0]
     # A title has fewer cells than the rows below it, even if it is a word such as `Captions`.
-    candidates = [at for at, count in enumerate(filled) if count >= min(usual, 2)]
+    candidates = [at for at, width in enumerate(filled) if width >= min(usual, 2)]
     at = next((at for at in candidates if known[at]), None)
     at = next(at for at in candidates if filled[at] >= usual) if at is None else at
     return at, known[at]
 
 
 def _filled(rows: Iterable[Row]) -> Iterator[Row]:
-    for number, cells in rows:
-        cleaned = cells if isinstance(cells, csv.Error) else [_cleaned(cell) for cell in cells]
-        if isinstance(cleaned, csv.Error) or any(cleaned):
-            yield number, cleaned
-
-
-def _cells(rows: Iterable[Row]) -> list[list[str]]:
-    return [cells if isinstance(cells, list) else ["?"] for _, cells in rows]
+    for number, written, fault in rows:
+        cells, joined = list(map(str.strip, written)), "".join(written)
+        if "#" in joined or "=" in joined or "\r" in joined:
+            cells = list(map(_cleaned, cells))
+        if any(cells):
+            yield number, cells, fault
 
 
 def _choose_delimiter(sample: list[str], is_known: IsKnown, has_header: bool) -> str:
     def fit(delimiter: str) -> tuple[int, float, int, int]:
-        rows = _cells(_filled(_split(iter(sample), delimiter, 1, lambda _: None)))
-        if not rows:
+        split = _split(iter(sample), delimiter, 1, lambda _: None)
+        if not (rows := [cells for _, cells, _ in _filled(split)]):
             return 0, 0, 0, 0
         at, known = _header_at(rows, is_known) if has_header else (0, 0)
         width = len(rows[at])
@@ -130,12 +116,9 @@ def _choose_delimiter(sample: list[str], is_known: IsKnown, has_header: bool) ->
 def _distinct_names(header: list[str]) -> list[str]:
     names: dict[str, None] = {}
     for position, heading in enumerate(header, 1):
-        name = base = column_name(heading) or f"column_{position}"
-        for number in range(2, len(header) + 2):
-            if name not in names:
-                break
-            name = f"{base}_{number}"
-        names[name] = None
+        base = column_name(heading) or f"column_{position}"
+        tried = chain([base], (f"{base}_{number}" for number in count(2)))
+        names[next(name for name in tried if name not in names)] = None
     return list(names)
 
 
@@ -146,20 +129,19 @@ def sheet_records(
     rows = _filled(rows)
     if not (sample := list(islice(rows, SAMPLE_ROWS))):
         return
-    if has_header:
-        at, _ = _header_at(_cells(sample), is_known)
-        header = _cells(sample)[at]
-    else:
-        at, header = -1, [str(n + 1) for n in range(max(map(len, _cells(sample))))]
+    first_rows = [cells for _, cells, _ in sample]
+    at = _header_at(first_rows, is_known)[0] if has_header else -1
+    numbers = [str(n + 1) for n in range(max(map(len, first_rows)))]
+    header = first_rows[at] if has_header else numbers
     if at > 0:
         log.warn(f"{name}: the header is in {unit} {sample[at][0]}; what is above is left out.")
     names = _distinct_names(header)
     unnamed = [name for name, heading in zip(names, header, strict=True) if not heading]
-    for number, cells in chain(sample[at + 1 :], rows):
+    for number, cells, fault in chain(sample[at + 1 :], rows):
         place = f"{name}, {unit} {number}"
-        if isinstance(cells, csv.Error):
+        if fault:
             log.bad_line(
-                f"{place}: a quote does not close where its cell ends ({cells}). "
+                f"{place}: a quote does not close where its cell ends ({fault}). "
                 'Put the cell in quotes, and double those inside it ("").'
             )
         elif any(cells[len(names) :]):
@@ -171,21 +153,22 @@ def sheet_records(
             if len(cells) == 1 < len(names):
                 message = f"{place} has one cell, and the header has {len(names)}. Is it a note?"
                 log.warn(message, kind=f"short row in {name}")
-            fields = dict(zip(names, chain(cells, [""] * len(names)), strict=False))
-            for empty in [name for name in unnamed if not fields[name]]:
-                del fields[empty]
-            yield Located(fields, place)
+            fields = Located(zip_longest(names, cells[: len(names)], fillvalue=""), place)
+            for column in unnamed:
+                if not fields[column]:
+                    del fields[column]
+            yield fields
 
 
 def read_delimited(
-    path: Path | Source,
+    place: Place,
     is_known: IsKnown = _STANDARD.__contains__,
     *,
     delimiter: str | None = None,
     has_header: bool = True,
     trusts_quotes: bool = True,
 ) -> Iterator[Record]:
-    source = path if isinstance(path, Source) else Source(path)
+    source = opened(place)
     lines = text_lines(source)
     sample, first_line = list(islice(lines, 2 * SAMPLE_ROWS)), 1
     if sample and (hint := re.fullmatch(r'"?sep=(.)"?\s*', sample[0])):  # Excel's own convention

@@ -24,33 +24,28 @@ CHUNK_BYTES = 1 << 16
 # Input that takes longer than this to come is trickling, and a stage does not wait for more.
 TRICKLE_SECONDS = 0.05
 _COMPRESSIONS = {b"\x1f\x8b": "gz", b"BZh": "bz2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zst"}
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 class Source:
     """One input. `-` is stdin. Without an `encoding`, that is detected."""
 
-    def __init__(
-        self, path: Path | str, encoding: str | None = None, may_be_output: bool = False
-    ) -> None:
-        self.encoding = encoding
-        self.is_stdin = str(path) == "-"
-        self.name = "stdin" if self.is_stdin else str(path)
+    def __init__(self, path: Path, encoding: str | None = None, may_be_output: bool = False):
+        self.encoding, self.is_stdin, self.name = encoding, str(path) == "-", name_of(path)
         if not may_be_output:
-            check_not_output(Path(path))
+            check_not_output(path)
         try:
             self.file = io.FileIO(0 if self.is_stdin else path, closefd=not self.is_stdin)
         except OSError as error:
             raise CapvarError(f"cannot read {self.name}: {error.strerror}.") from error
-        # Windows calls a pipe seekable, and can `select` only on sockets.
         self.is_saved = stat.S_ISREG(os.fstat(self.file.fileno()).st_mode)
-        self._can_wait = not self.is_saved and sys.platform != "win32"
         self._peeked: Iterator[bytes] | None = None
 
     def has_more_soon(self) -> bool:
         """False where the next read would wait for a slow writer."""
-        is_open = self._can_wait and not self.file.closed
-        return not is_open or bool(select.select([self.file], [], [], TRICKLE_SECONDS)[0])
+        # Windows can `select` only on sockets.
+        if self.is_saved or self.file.closed or sys.platform == "win32":
+            return True
+        return bool(select.select([self.file], [], [], TRICKLE_SECONDS)[0])
 
     def starts_as_json(self) -> bool:
         """Ask before reading. What is looked at is read again."""
@@ -60,10 +55,6 @@ class Source:
         start = list(islice(rest, 1))
         self._peeked = chain(start, rest)
         return b"".join(start).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] in b"{["
-
-    def chunks(self) -> Iterator[bytes]:
-        """The content as UTF-8, without a leading mark."""
-        return json_chunks(self)
 
     def raw_chunks(self) -> Iterator[bytes]:
         """The content as it arrives, decompressed."""
@@ -99,13 +90,13 @@ class Source:
 
     def _check_writer(self, is_empty: bool = False) -> None:
         """At the end of a pipe: was it the end, or did its writer fail?"""
-        if self.is_stdin and pipes.writer_was_killed(0):
+        if self.is_stdin and pipes.take_note(0):
             raise CapvarError(
                 "the stage before this one was killed part-way, perhaps for want of memory. "
                 "Run the pipeline again."
             )
         if is_empty and pipes.is_pipe(descriptor := self.file.fileno()):
-            if pipes.writer_had_no_output(descriptor):
+            if pipes.take_note(descriptor, pipes.EMPTY):
                 return
             log.current().has_unexplained_input = True
             output = log.current().output
@@ -211,11 +202,10 @@ def check_not_output(path: Place) -> None:
         return
     with suppress(OSError):
         written = os.stat(output)  # noqa: PTH116
-        is_stdin = str(path) == "-"
-        read = os.fstat(0) if is_stdin else path.stat()
+        read = os.fstat(0) if str(path) == "-" else path.stat()
         if not stat.S_ISREG(written.st_mode) or not os.path.samestat(written, read):
             return
-        name = "stdin" if is_stdin else path
+        name = name_of(path)
         if isinstance(output, int):
             raise UsageError(
                 f"the output goes to the input ({name}), which `>` empties and `>>` makes "
@@ -224,13 +214,6 @@ def check_not_output(path: Place) -> None:
         raise UsageError(
             f"-o {output} is also the input ({name}), which would be lost. Name another file."
         )
-
-
-def check_encoding(encoding: str | None) -> None:
-    try:
-        b"a ".decode(encoding or "utf-8", "ignore")
-    except LookupError:
-        raise UsageError(f"--encoding {encoding} is unknown. Try cp1251 or shift_jis.") from None
 
 
 def _decode(chunks: Iterable[bytes], encoding: str) -> Iterator[str]:
@@ -248,11 +231,11 @@ def json_chunks(source: Source) -> Iterator[bytes]:
     while len(start) < 4 and not start.endswith(b"}\n") and (chunk := next(chunks, b"")):
         start += chunk
     encoding = source.encoding or json.detect_encoding(start)
-    if encoding in ("utf-8", "utf-8-sig"):
-        yield from chain([start.removeprefix(codecs.BOM_UTF8)], chunks)
-        return
     try:
-        yield from (text.encode() for text in _decode(chain([start], chunks), encoding))
+        if encoding in ("utf-8", "utf-8-sig"):
+            yield from chain([start.removeprefix(codecs.BOM_UTF8)], chunks)
+        else:
+            yield from map(str.encode, _decode(chain([start], chunks), encoding))
     except UnicodeError as error:
         raise CapvarError(
             f"{source.name}: this starts as {encoding.upper()} but is cut off or mixes "
@@ -293,30 +276,36 @@ def decoded(chunks: Iterator[bytes], name: str, encoding: str | None) -> Iterato
     yield from _decode(chunks, encoding or "utf-8")
 
 
-def text_lines(path: Path | Source, encoding: str | None = None) -> Iterator[str]:
-    """Lines with their ends. Only CR and LF end one; U+2028 and form feeds are text."""
-    source = path if isinstance(path, Source) else Source(path)
-    number, pending, size = 0, [""], 0
+def line_batches(chunks: Iterable[bytes], name: str) -> Iterator[tuple[int, list[bytes]]]:
+    """The lines that each chunk completes, with their ends, after the number of the first."""
+    number, pending = 1, bytearray()
     try:
-        for chunk in decoded(source.raw_chunks(), source.name, encoding or source.encoding):
-            if "\0" in chunk:
-                raise CapvarError(f"{source.name} is not a text file. Export it as CSV or JSONL.")
-            pending.append(chunk)
-            size += len(chunk)
-            if "\n" in chunk or "\r" in chunk:
-                lines = _LINE.findall("".join(pending))
-                pending = [] if lines[-1].endswith("\n") else [lines.pop()]
-                size = sum(map(len, pending))
-                number += len(lines)
-                yield from (line.removeprefix("\ufeff") for line in lines)
-            if size > limits.LINE_BYTES:
+        for chunk in chunks:
+            pending += chunk
+            lines = []
+            if b"\n" in chunk or b"\r" in chunk:
+                lines = bytes(pending).splitlines(keepends=True)
+                pending = bytearray(b"" if lines[-1].endswith(b"\n") else lines.pop())
+            if max(map(len, [pending, *lines])) > limits.LINE_BYTES:
                 raise CapvarError(
-                    f"{source.name}, line {number + 1}: this line is over the limit of "
-                    f"{limits.LINE_BYTES >> 20} MB. Check the file's format."
+                    f"{name}, line {number}: this line is over the limit of "
+                    f"{limits.LINE_BYTES >> 20} MB. Check the format, and write one record a line."
                 )
+            yield number, lines
+            number += len(lines)
     except UnicodeDecodeError as error:
         raise CapvarError(
-            f"{source.name}, line {number + 1}: this is not a text file, or its encoding changes "
-            "here. Export it as CSV or JSONL in UTF-8."
+            f"{name}, line {number}: this is not a text file, or its encoding changes here. "
+            "Export it as CSV or JSONL in UTF-8."
         ) from error
-    yield from _LINE.findall("".join(pending).removeprefix("\ufeff"))
+    yield number, bytes(pending).splitlines(keepends=True)
+
+
+def text_lines(place: Place, encoding: str | None = None) -> Iterator[str]:
+    """Lines with their ends. Only CR and LF end one; U+2028 and form feeds are text."""
+    source = opened(place)
+    texts = decoded(source.raw_chunks(), source.name, encoding or source.encoding)
+    for _, lines in line_batches(map(str.encode, texts), source.name):
+        if b"\0" in b"".join(lines):
+            raise CapvarError(f"{source.name} is not a text file. Export it as CSV or JSONL.")
+        yield from filter(None, [line.decode().removeprefix("\ufeff") for line in lines])

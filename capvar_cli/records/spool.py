@@ -1,30 +1,28 @@
 """What waits on disk, so that memory does not grow with the input."""
 
+import json
 import pickle
 import sqlite3
 import tempfile
 from array import array
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import Any, Generic, TypeVar
 
 from capvar_cli import limits
 from capvar_cli.errors import CapvarError
 from capvar_cli.records.record import Record, where
 
-_KEYS_PER_QUERY = 500
 Key = TypeVar("Key", bound=Hashable)
+Keyed = Iterable[tuple[Key | None, Record]]
 
 
-class Spool:
+class Spool(AbstractContextManager["Spool"]):
     """An unnamed temporary file that only this process writes and reads."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._end = 0
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
@@ -70,22 +68,20 @@ class DiskMap:
         query = "INSERT OR IGNORE INTO map VALUES (?, ?)"
         return bool(self._database.execute(query, (key, value)).rowcount)
 
+    def get(self, key: str) -> str | None:
+        found = self._database.execute("SELECT value FROM map WHERE key = ?", (key,)).fetchone()
+        return found[0] if found else None
+
     def setdefault(self, key: str, value: str) -> str:
-        return value if self.add(key, value) else self.find([key])[key]
+        return value if self.add(key, value) else str(self.get(key))
 
     def update(self, pairs: Iterable[tuple[str, str]]) -> None:
         self._database.executemany("INSERT OR REPLACE INTO map VALUES (?, ?)", pairs)
 
-    def find(self, keys: Sequence[str]) -> dict[str, str]:
+    def find(self, keys: list[str]) -> dict[str, str]:
         """Those of the keys that it has, with their values."""
-        found: dict[str, str] = {}
-        for start in range(0, len(keys), _KEYS_PER_QUERY):
-            some = list(keys[start : start + _KEYS_PER_QUERY])
-            # With few different lengths, each query is compiled only once.
-            some += some[:1] * (-len(some) % 16 if len(some) > 1 else 0)
-            query = f"SELECT key, value FROM map WHERE key IN ({'?,' * (len(some) - 1)}?)"
-            found.update(self._database.execute(query, some))
-        return found
+        query = "SELECT key, value FROM map WHERE key IN (SELECT value FROM json_each(?))"
+        return dict(self._database.execute(query, (json.dumps(keys),)))
 
 
 @contextmanager
@@ -120,9 +116,7 @@ class Groups(Generic[Key]):
             yield key, [self._spool.get(position) for position in positions]
 
 
-def gathered(
-    keyed: Iterable[tuple[Key | None, Record]],
-) -> Iterator[tuple[Key | None, list[Record]]]:
+def gathered(keyed: Keyed[Key]) -> Iterator[tuple[Key | None, list[Record]]]:
     """From any order, through the disk. A record without a key is a group of its own."""
     with Spool() as spool:
         groups: Groups[Key] = Groups(spool)
@@ -134,9 +128,7 @@ def gathered(
         yield from groups
 
 
-def adjacent(
-    keyed: Iterable[tuple[Key | None, Record]],
-) -> Iterator[tuple[Key | None, list[Record]]]:
+def adjacent(keyed: Keyed[Key]) -> Iterator[tuple[Key | None, list[Record]]]:
     """As `gathered`, streaming. Any order of the images will do, but none may come back."""
     seen: set[Key] = set()
     current, members = None, list[Record]()

@@ -14,6 +14,7 @@ def imported(tmp_path, content, **options):
     return [(r.get("lang"), r["text"]) for r in capvar.import_(tmp_path / "a.csv", **options)]
 
 
+IDS = ["harbour", "pasture", "market", "beach"]
 KILN = [("en", "A kiln glows."), ("fr", "Un four brille.")]
 WIDE = "photo,English,French,{}\nk.jpg,A kiln glows.,Un four brille.,{}\n".format
 
@@ -33,6 +34,7 @@ WIDE = "photo,English,French,{}\nk.jpg,A kiln glows.,Un four brille.,{}\n".forma
         WIDE("hr", "approved by the manager"),
         WIDE("cat", "pottery"),
         WIDE("German", "not started yet"),
+        WIDE("pasture", "A shepherd leads the flock up the hill."),
         WIDE("id", "kiln"),
         WIDE("id", "old brick kiln"),
     ],
@@ -71,6 +73,14 @@ def test_a_sum_row_is_left_out_and_counted(tmp_path, capsys, last):
     texts = [text for _, text in imported(tmp_path, f"{rows}{last}\n")]
     assert texts == ["42", "A petrol station.", "Total"]
     assert "1 row left out" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["A shepherd leads the flock.", "Ein Schäfer führt die Herde."])
+def test_an_id_that_looks_like_a_language_is_no_column(tmp_path, text):
+    (file := tmp_path / "a.json").write_text(json.dumps(dict.fromkeys(IDS, text)))
+    with pytest.raises(capvar.CapvarError, match="--from name-to-caption"):
+        capvar.import_(file)
+    assert [record["image"] for record in capvar.import_(file, from_="name-to-caption")] == IDS
 
 
 def test_a_sum_row_in_other_tables(tmp_path):

@@ -178,7 +178,8 @@ def test_large_sets_are_written_in_shards(layout, photos, tmp_path, monkeypatch)
 
 @pytest.mark.slow
 @pytest.mark.realdata
-def test_the_recipe_ends_in_a_loaded_dataset(data, tmp_path):
+def test_the_recipe_ends_in_a_loaded_dataset(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "cache"))
     files = f"MULTI30K={data}/multi30k/task2 FLICKR8K={data}/flickr8k/flickr8kenc.caption.txt"
     with scripted(lambda request: f"A sign with {len(asked(request))} letters") as server:
         options = f"LIMIT=4 TRANSLATE='{' '.join(server.options)}' IMAGES={data}/flickr8k/images"
@@ -228,8 +229,41 @@ def test_an_imagefolder_loads_whatever_its_names(photos, tmp_path, monkeypatch, 
     capvar_cli.export(records, to="imagefolder", images=photos, out=tmp_path / "a")
     for folder in ("a", "a/train"):
         assert loaded("imagefolder", data_dir=str(tmp_path / folder)) == {"train": names}
-    assert "load_dataset" not in capsys.readouterr().err
-    records.append({"image": "b", "path": "11.img", "text": "A fox", "split": "holdout"})
-    capvar_cli.export(records, to="imagefolder", images=photos, out=tmp_path / "b")
-    assert "train, validation and test" in capsys.readouterr().err
-    assert loaded(tmp_path / "b") == {"train": names, "holdout": ["A fox"]}
+    assert not (tmp_path / "a/data").exists() and "data/" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("layout", ["imagefolder", "webdataset", "csv", "parquet"])
+def test_splits_of_any_name_load(layout, photos, tmp_path, monkeypatch, capsys):
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    splits = ["train", "holdout", "test_hard"]
+    records = [
+        {"image": f"{10 + at}.img", "lang": "en", "text": f"A {split}", "split": split}
+        for at, split in enumerate(splits)
+    ]
+    out, text = tmp_path / "set", "txt" if layout == "webdataset" else "text"
+    capvar_cli.export(records, to=layout, images=photos, out=out)
+    for where in ({"path": str(out)}, {"path": layout, "data_dir": str(out)}):
+        loaded = datasets.load_dataset(**where, cache_dir=str(tmp_path / "cache"))
+        found = {split: [row[text] for row in rows] for split, rows in loaded.items()}
+        assert found == {split: [f"A {split}"] for split in splits}
+    assert essence(capvar_cli.import_(out)) == essence(records)
+    assert "not read" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("other", [None, "unknown", "2021-13-45"])
+def test_a_column_with_dates_in_one_split_loads(other, photos, tmp_path, monkeypatch):
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    records = [
+        {"image": "10.img", "text": "A hen", "split": "train", "taken": "2021-06-14", "n": 1},
+        {"image": "11.img", "text": "A fox", "split": "test", "taken": other, "n": 2},
+    ]
+    capvar_cli.export(records, to="imagefolder", images=photos, out=(out := tmp_path / "set"))
+    for where in ({"path": str(out)}, {"path": "imagefolder", "data_dir": str(out)}):
+        loaded = datasets.load_dataset(**where, cache_dir=str(tmp_path / "cache"))
+        found = [(row["taken"], row["n"]) for rows in loaded.values() for row in rows]
+        assert found == [("2021-06-14", 1), (other or "", 2)]
+    assert [record.get("taken") for record in capvar_cli.import_(out)] == [other, "2021-06-14"]

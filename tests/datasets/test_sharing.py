@@ -175,6 +175,13 @@ def test_flagged_texts_stay_out(tmp_path):
     assert len(exported(checked, tmp_path / "b", "csv", keep_flagged=True)[0]) == 4
 
 
+def test_strays_stay_out(tmp_path):
+    records = [{"image": 1, "text": "A kiln"}, {"image": 1, "text": "A fox", "flags": ["stray"]}]
+    found, content = exported(records, tmp_path / "a", "csv")
+    assert [record["text"] for record in found] == ["A kiln"] and b"1 flagged" in content
+    assert len(exported(records, tmp_path / "b", "csv", keep_flagged=True)[0]) == 2
+
+
 def test_images_that_are_elsewhere_or_over_a_limit_fail(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (pics := tmp_path / "pics").mkdir()

@@ -1,35 +1,66 @@
 """Folders of images: bare, with a text file beside each, or with Hugging Face's metadata."""
 
+import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from capvar_cli.datasets.formats import FORMATS, Input, reader
-from capvar_cli.datasets.formats.shards import report_unread, split_in
+from capvar_cli.datasets.formats.shards import (
+    ARROW_TYPES,
+    WITH_FOLDERS,
+    is_repeat,
+    report_unread,
+    split_in,
+)
 from capvar_cli.datasets.training_set import TrainingSet, without_controls
 from capvar_cli.datasets.values import id_in, small_object
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.files import CAPTION_ENDINGS, file_id, files_below, is_image
+from capvar_cli.records.files import CAPTION_ENDINGS, file_id, files_below, is_image, link_or_copy
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.record import Located, Record
 from capvar_cli.records.sources import check_not_output, text_lines
 
 _METADATA = {"metadata.jsonl": "json", "metadata.csv": "csv", "metadata.parquet": "parquet"}
+_LOADED_AT_ONCE = 10 << 20
 # `datasets` takes these for a split's name, also in a file's, but not with a capital.
 _SPLIT_WORD = re.compile(
     r"(?<![a-zA-Z])(?:(?:train|test)(?:ing)?|val|valid|validation|dev|eval|evaluation)(?![a-zA-Z])"
 )
 
 
-def _metadata_files(path: Path) -> list[Path]:
-    files = files_below(path) if path.is_dir() else [path]
+def _metadata_files(given: Input) -> list[Path]:
+    files = files_below(given.path) if given.path.is_dir() else [given.path]
     return [file for file in files if file.name in _METADATA]
 
 
-def _write_hugging_face(data: TrainingSet, out: Path) -> dict[str, str]:
+def _pin_types(files: list[Path], data: TrainingSet) -> None:
+    """Makes them Parquet if `datasets` would find dates in one part where another has text."""
+    import pyarrow
+    from pyarrow import json, parquet
+
+    def parts(file: Path, schema: Any = None) -> Iterator[Any]:
+        with file.open("rb") as lines:
+            while part := lines.read(_LOADED_AT_ONCE) + lines.readline():
+                whole = json.ReadOptions(block_size=len(part))
+                yield json.read_json(io.BytesIO(part), whole, json.ParseOptions(schema))
+
+    if len({part.schema for file in files for part in parts(file)}) > 1:
+        columns = {"file_name": str, **data.columns()}
+        schema = pyarrow.schema({name: ARROW_TYPES[kind] for name, kind in columns.items()})
+        for file in files:
+            with parquet.ParquetWriter(file.with_suffix(".parquet"), schema) as writer:
+                for part in parts(file, schema):
+                    writer.write_table(part)
+            file.unlink()
+        log.say("a column has dates beside other text, so the metadata is written as Parquet.")
+
+
+def _write(data: TrainingSet, out: Path) -> dict[str, str]:
     for split in data.texts:
         (folder := out / split).mkdir()
         with (folder / "metadata.jsonl").open("wb") as metadata:
@@ -39,23 +70,14 @@ def _write_hugging_face(data: TrainingSet, out: Path) -> dict[str, str]:
                 if item.is_first:
                     picture.copy_to(folder)
                 metadata.write(dumps({"file_name": picture.name, **item.row}) + b"\n")
+    _pin_types([out / split / "metadata.jsonl" for split in data.texts], data)
     return {split: f"{split}/*" for split in data.texts}
 
 
-@reader(
-    "imagefolder",
-    lambda preview: _metadata_files(preview.path),
-    order=11,
-    takes_mappings=True,
-    takes_folders=True,
-    write=_write_hugging_face,
-    needs_images=True,
-)
+@reader("imagefolder", _metadata_files, order=11, write=_write, needs_images=True, **WITH_FOLDERS)
 def hugging_face(given: Input) -> Iterator[Record]:
-    if not (files := _metadata_files(given.path)):
-        raise CapvarError(
-            f"{given.name} has no metadata.jsonl. For bare images, use --from images."
-        )
+    if not (files := _metadata_files(given)):
+        raise CapvarError(f"{given.name} has no metadata.jsonl. For bare images: --from images.")
     root = given.path if given.path.is_dir() else given.path.parent
     has_splits = any(split_in(file.parent.relative_to(root)) for file in files)
     for file in files:
@@ -71,7 +93,7 @@ def hugging_face(given: Input) -> Iterator[Record]:
                 record.setdefault("split", split)
             yield record
     for file in files_below(given.path):
-        if not is_image(file) and file.name not in _METADATA:
+        if not is_image(file) and file.name not in _METADATA and not is_repeat(file):
             report_unread(file, str(file))
 
 
@@ -107,9 +129,8 @@ def _folder_records(files: list[Path], given: Input) -> Iterator[Record]:
     for image in filter(is_image, files):
         check_not_output(image)
         record, path = {"image": file_id(image.relative_to(given.path))}, {"path": image.as_posix()}
-        found = (
-            others.get((image.name, e)) or others.get((image.stem, e)) for e in CAPTION_ENDINGS
-        )
+        name, stem = image.name, image.stem
+        found = (others.get((name, end)) or others.get((stem, end)) for end in CAPTION_ENDINGS)
         if not (texts := list(filter(None, found))):
             log.count("images without a text")
             yield Located(record | path, str(image))
@@ -130,11 +151,10 @@ def _write_sidecars(data: TrainingSet, out: Path) -> dict[str, str]:
     for split in data.texts:
         folder = out / split
         for item in data.items(split):
-            picture = item.picture._replace(stem=item.key)
-            try:
-                (folder / picture.name).hardlink_to(folder / item.picture.name)
-            except OSError:  # its first text, or a file system without links
-                picture.copy_to(folder)
+            if item.is_first:
+                item.picture.copy_to(folder)
+            else:
+                link_or_copy(folder / item.picture.name, folder / (item.key + item.picture.suffix))
             if (text := _one_line(item.row["text"])) == item.row["text"]:
                 del item.row["text"]
             (folder / f"{item.key}.txt").write_bytes(text.encode())
@@ -142,7 +162,7 @@ def _write_sidecars(data: TrainingSet, out: Path) -> dict[str, str]:
     return {}
 
 
-@reader("images", lambda preview: preview.path.is_dir(), order=25, takes_folders=True)
+@reader("images", lambda given: given.path.is_dir(), order=25, takes_folders=True)
 @reader("sidecars", order=26, takes_folders=True, write=_write_sidecars, needs_images=True)
 def image_folder(given: Input) -> Iterator[Record]:
     if not any(map(is_image, files_below(given.path))):

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from pathlib import Path, PurePath
 
 from capvar_cli.datasets.columns import is_summary, leave_out_summary
-from capvar_cli.datasets.formats import MARKUP, Input, Preview, reader
+from capvar_cli.datasets.formats import MARKUP, Input, reader
 from capvar_cli.datasets.formats.shards import split_in
 from capvar_cli.datasets.values import HUMAN, converted, split_name
 from capvar_cli.errors import CapvarError
@@ -39,13 +39,13 @@ SAMPLE_ROWS = 30
 IsImage = Callable[[str], bool]
 
 
-def _is_flickr(preview: Preview) -> bool:
-    matches = list(map(_TOKEN_LINE.fullmatch, preview.lines))
+def _is_flickr(given: Input) -> bool:
+    matches = list(map(_TOKEN_LINE.fullmatch, given.lines))
     # A caption can have a `#1` in it too, but not straight after a file's name or number.
     names = [m for m in matches if m and (" " not in m["image"] or "." in m["image"][-5:])]
-    if 2 * len(names) <= len(matches) or preview.suffix in (".csv", ".tsv"):
+    if 2 * len(names) <= len(matches) or given.suffix in (".csv", ".tsv"):
         return False
-    return bool(matches[0]) or "\t" not in preview.lines[0]  # else that is a table's header
+    return bool(matches[0]) or "\t" not in given.lines[0]  # else that is a table's header
 
 
 @reader("flickr", _is_flickr, order=40, is_usually_english=True)
@@ -81,7 +81,7 @@ def _multi30k_files(path: Path) -> list[Path]:
     return [file for file in files if not (file.suffix == ".gz" and file.with_suffix("") in files)]
 
 
-@reader("multi30k", lambda preview: _multi30k_files(preview.path), order=10, takes_folders=True)
+@reader("multi30k", lambda given: _multi30k_files(given.path), order=10, takes_folders=True)
 def multi30k(given: Input) -> Iterator[Record]:
     if not (files := _multi30k_files(given.path)):
         raise CapvarError(f"{given.name} holds no Multi30k task: `raw` beside `image_splits`.")
@@ -162,21 +162,21 @@ def _image_column(sample: list[Record], is_image: IsImage) -> str | None:
     return fitting[0] if len(fitting) == 1 and is_image(sample[0][fitting[0]]) else None
 
 
-def _fits(preview: Preview, is_image: IsImage, widths: tuple[int, ...]) -> bool:
-    if preview.given.settings.mappings or preview.is_json or not preview.lines:
+def _fits(given: Input, is_image: IsImage, widths: tuple[int, ...]) -> bool:
+    if given.settings.mappings or given.is_json or not given.lines:
         return False
     try:
         with log.muted():
-            sample = list(islice(_rows(preview.given), SAMPLE_ROWS))
+            sample = list(islice(_rows(given), SAMPLE_ROWS))
     except CapvarError:  # then it is no such table, or the reader of tables will say why
         return False
     width = max((int(key) for row in sample for key, cell in row.items() if cell), default=0)
     return width in widths and bool(_image_column(sample, is_image))
 
 
-def _is_file_table(preview: Preview) -> bool:
+def _is_file_table(given: Input) -> bool:
     """With commas, a second column may as well be a label or half a caption."""
-    return all("\t" in line for line in preview.lines[:3]) and _fits(preview, _is_file, (2,))
+    return all("\t" in line for line in given.lines[:3]) and _fits(given, _is_file, (2,))
 
 
 def _headerless(given: Input, is_image: IsImage) -> Iterator[Record]:
@@ -199,8 +199,8 @@ def _headerless(given: Input, is_image: IsImage) -> Iterator[Record]:
             yield Located({"image": image, "text": text, **others}, where(row))
 
 
-def _is_conceptual(preview: Preview) -> bool:
-    return "://" in preview.text[:5000] and _fits(preview, _is_address, (2, 5))
+def _is_conceptual(given: Input) -> bool:
+    return "://" in given.text[:5000] and _fits(given, _is_address, (2, 5))
 
 
 @reader("conceptual-captions", _is_conceptual, order=39, is_usually_english=True)
@@ -212,11 +212,11 @@ def conceptual_captions(given: Input) -> Iterator[Record]:
         yield record
 
 
-def _is_plain(preview: Preview) -> bool:
+def _is_plain(given: Input) -> bool:
     """Neither markup, nor a table without a header."""
-    named = sum(_is_file(re.split(r"[,;\t|]", line)[0]) for line in preview.lines)
-    is_table = 2 * max(named, sum("\t" in line for line in preview.lines)) > len(preview.lines)
-    return not is_table and not MARKUP.match(preview.text)
+    named = sum(_is_file(re.split(r"[,;\t|]", line)[0]) for line in given.lines)
+    is_table = 2 * max(named, sum("\t" in line for line in given.lines)) > len(given.lines)
+    return not is_table and not MARKUP.match(given.text)
 
 
 @reader("text", _is_plain, order=49)

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path, PurePath, PurePosixPath
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from capvar_cli import limits
 from capvar_cli.datasets.columns import IDS, PATHS, table_records
-from capvar_cli.datasets.formats import Input, Preview, Reader, reader
-from capvar_cli.datasets.training_set import Item, TrainingSet
+from capvar_cli.datasets.formats import Input, Reader, reader
+from capvar_cli.datasets.training_set import Item, TrainingSet, exported_layout
 from capvar_cli.datasets.values import SPLITS, split_name
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
@@ -30,11 +30,12 @@ ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 _SHARD = re.compile(
     r"(?:(.+)[-_])??(?:0\d{3}|\d{5,6})(?:(-of-\d+)[\w-]*)?\.(?:parquet|tar|tar\.gz|tgz)"
 )
+ARROW_TYPES = {str: "string", int: "int64", float: "float64", bool: "bool"}
 OWN_KEY = b"capvar"
 ROW_GROUP_BYTES, ROW_GROUP_ROWS = 16 << 20, 5000
 _BARE_BYTES = ("image", "image_bytes", "img", "jpg", "jpeg", "png", "webp")
 _IDS, _FILE_NAMES = ["image", *IDS.split(), "example_id", "key"], ["path", *PATHS.split()]
-_OF_SHARDS = {"takes_mappings": True, "takes_folders": True}
+WITH_FOLDERS = {"takes_mappings": True, "takes_folders": True}
 SHARD_SAMPLES = 10_000
 _KEY = re.compile(r"(?:.*/)?[^./]*")
 # Notes, labels and trainers' caches. Any other file beside the images may hold a caption.
@@ -78,14 +79,16 @@ def is_shard(path: PurePath) -> bool:
     return bool(_SHARD.fullmatch(path.name))
 
 
-def _is_index(file: Path) -> bool:
-    """img2dataset lists each tar's or subfolder's samples once more, in a table beside it."""
+def is_repeat(file: Path) -> bool:
+    """img2dataset lists its samples once more in Parquet files, and `export` can in data/."""
+    if file.suffix != ".parquet":
+        return file.parent.name == "data" and bool(exported_layout(file.parent.parent))
     is_numbered = file.stem.isdigit() and file.with_suffix("").is_dir()
-    return file.suffix == ".parquet" and (is_numbered or file.with_suffix(".tar").exists())
+    return is_numbered or file.with_suffix(".tar").exists()
 
 
 def _shard_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    return [f for f in files_below(folder) if f.name.endswith(suffixes) and not _is_index(f)]
+    return [f for f in files_below(folder) if f.name.endswith(suffixes) and not is_repeat(f)]
 
 
 def _holds_shards(path: Path, suffixes: tuple[str, ...]) -> bool:
@@ -104,18 +107,15 @@ def split_in(name: PurePath) -> str | None:
 
 def _read_shards(given: Input, suffixes: tuple[str, ...], read: Reader) -> Iterator[Record]:
     """One file, or a folder's. Names give `split`, and a dataset's configurations `subset`."""
+    name = Path(Path(given.name).name)
+    parts = {name if is_shard(name) else Path(): given}
     if given.path.is_dir():
-        parts = {
-            f.relative_to(given.path): given.part(f) for f in _shard_files(given.path, suffixes)
-        }
-    else:
-        name = Path(Path(given.name).name)
-        parts = {name if is_shard(name) else Path(): given}
+        files = _shard_files(given.path, suffixes)
+        parts = {file.relative_to(given.path): given.part(file) for file in files}
     if not parts:
         raise CapvarError(f"{given.name} holds no {suffixes[0]} file. Check --from.")
-    subsets = [
-        "/".join(p for p in name.parts[:-1] if split_name(p) not in SPLITS) for name in parts
-    ]
+    folders = (name.parts[:-1] for name in parts)
+    subsets = ["/".join(f for f in own if split_name(f) not in SPLITS) for own in folders]
     has_subsets = len(set(subsets)) > 1
     for (name, part), subset in zip(parts.items(), subsets, strict=True):
         named = {"split": split_in(name), "subset": subset if has_subsets else None}
@@ -137,30 +137,26 @@ def _image_column(schema: Any) -> str | None:
     return "image" if "image" in names else next(iter(names), None)
 
 
-class _ImageColumn:
-    """Puts each image's id in its place, and its file's path if it is extracted."""
-
-    def __init__(self, schema: Any, column: str, given: Input) -> None:
-        self._column, self._embedded = column, given.embedded
-        others = {column_name(name): name for name in schema.names if name != column}
-        self._id = next((others[name] for name in _IDS if name in others), None)
-        self._file = next((others[name] for name in _FILE_NAMES if name in others), None)
-        self._prefers_id = column != "image" or OWN_KEY in (schema.metadata or {})
-        self._is_mapped = any(m.column == column_name(column) for m in given.settings.mappings)
-
-    def replace(self, row: Record) -> None:
-        cell = value if isinstance(value := row.pop(self._column), dict) else {"bytes": value}
+def _with_ids(rows: Iterator[Record], schema: Any, column: str, given: Input) -> Iterator[Record]:
+    """Each image's id takes its place, with its file's path if it is extracted."""
+    others = {column_name(name): name for name in schema.names if name != column}
+    ids = next((others[name] for name in _IDS if name in others), "")
+    files = next((others[name] for name in _FILE_NAMES if name in others), "")
+    prefers_id = column != "image" or OWN_KEY in (schema.metadata or {})
+    for row in rows:
+        cell = value if isinstance(value := row.pop(column), dict) else {"bytes": value}
         name, content = cell.get("path"), cell["bytes"] if type(cell["bytes"]) is bytes else None
-        if self._id and row[self._id] is not None and (self._prefers_id or not name):
-            image = row.pop(self._id) if self._id == "image_id" else row[self._id]
+        if ids and row[ids] is not None and (prefers_id or not name):
+            image = row.pop(ids) if ids == "image_id" else row[ids]
         else:
-            image = name or (row[self._file] if self._file else None)
-            image = self._embedded.id_for(image and str(image), content) if content else image
+            image = name or (row[files] if files else None)
+            image = given.embedded.id_for(image and str(image), content) if content else image
         row["image"] = image
-        if self._is_mapped:
-            row[self._column] = image
-        if content and (path := self._embedded.extract(str(image), content)):
+        if any(mapping.column == column_name(column) for mapping in given.settings.mappings):
+            row[column] = image
+        if content and (path := given.embedded.extract(str(image), content)):
             row["path"] = path
+        yield row
 
 
 def _parquet_rows(given: Input) -> Iterator[Record]:
@@ -171,14 +167,12 @@ def _parquet_rows(given: Input) -> Iterator[Record]:
         # With a buffer, a column is read page by page, however large its row group is.
         table = parquet.ParquetFile(given.path, buffer_size=1 << 20, pre_buffer=False)
         column = _image_column(table.schema_arrow)
-        images = _ImageColumn(table.schema_arrow, column, given) if column else None
         leaves = (table.schema.column(index).path for index in range(len(table.schema)))
         wanted = [leaf for leaf in leaves if not leaf.endswith(".bytes") or leaf[:-6] == column]
-        batches = table.iter_batches(32 if images else 1024, columns=wanted, use_threads=False)
-        for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-            if images:
-                images.replace(row)
-            yield Located(row, f"{given.name}, row {number}")
+        batches = table.iter_batches(32 if column else 1024, columns=wanted, use_threads=False)
+        numbered = enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+        rows = (Located(row, f"{given.name}, row {number}") for number, row in numbered)
+        yield from _with_ids(rows, table.schema_arrow, column, given) if column else rows
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         if getattr(error, "filename", None):  # of an image that is being extracted
             raise
@@ -190,9 +184,8 @@ def _parquet_rows(given: Input) -> Iterator[Record]:
 def _parquet_schema(data: TrainingSet) -> Any:
     import pyarrow
 
-    names = {str: "string", int: "int64", float: "float64", bool: "bool"}
-    columns = {name: names[kind] for name, kind in data.columns(has_nulls=True).items()}
-    fields = [(name, pyarrow.type_for_alias(kind)) for name, kind in columns.items()]
+    columns = {name: ARROW_TYPES[kind] for name, kind in data.columns(has_nulls=True).items()}
+    fields: list[tuple[str, Any]] = list(columns.items())
     features = {name: {"dtype": kind, "_type": "Value"} for name, kind in columns.items()}
     if data.has_images:
         parts = [("bytes", pyarrow.binary()), ("path", pyarrow.string())]
@@ -237,11 +230,11 @@ def _write_parquet(data: TrainingSet, out: Path) -> dict[str, str]:
     return {split: f"data/{split}-*" for split in data.texts}
 
 
-def _is_parquet(preview: Preview) -> bool:
-    return preview.start.startswith(b"PAR1") or _holds_shards(preview.path, PARQUET)
+def _is_parquet(given: Input) -> bool:
+    return given.start.startswith(b"PAR1") or _holds_shards(given.path, PARQUET)
 
 
-@reader("parquet", _is_parquet, order=21, write=_write_parquet, **_OF_SHARDS)
+@reader("parquet", _is_parquet, order=21, write=_write_parquet, **WITH_FOLDERS)
 def parquet(given: Input) -> Iterator[Record]:
     return _read_shards(given, PARQUET, lambda shard: table_records(_parquet_rows(shard), shard))
 
@@ -287,9 +280,7 @@ def _tar_files(given: Input) -> Iterator[_File]:
             tar.members.clear()  # type: ignore[attr-defined]
             name = PurePosixPath(member.name)
             if member.isfile() and _is_wanted(name, member.size, given):
-                file = tar.extractfile(member)
-                assert file
-                yield _File(name, file.read())
+                yield _File(name, cast(IO[bytes], tar.extractfile(member)).read())
 
 
 def _zip_files(given: Input) -> Iterator[_File]:
@@ -404,11 +395,11 @@ def _write_tars(data: TrainingSet, out: Path) -> dict[str, str]:
     return {split: f"{split}-*.tar" for split in data.texts}
 
 
-def _is_tar(preview: Preview) -> bool:
-    is_tar = preview.start[257:263] in (b"ustar\0", b"ustar ") and b"\0" in preview.start[:257]
-    return is_tar or has_sidecars(preview.path) or _holds_shards(preview.path, TAR)
+def _is_tar(given: Input) -> bool:
+    is_tar = given.start[257:263] in (b"ustar\0", b"ustar ") and b"\0" in given.start[:257]
+    return is_tar or has_sidecars(given.path) or _holds_shards(given.path, TAR)
 
 
-@reader("webdataset", _is_tar, order=19, write=_write_tars, **_OF_SHARDS)
+@reader("webdataset", _is_tar, order=19, write=_write_tars, **WITH_FOLDERS)
 def webdataset(given: Input) -> Iterator[Record]:
-    return _read_shards(given, TAR, lambda tar: table_records(_samples(tar), tar, trusts_text=True))
+    return _read_shards(given, TAR, lambda tar: table_records(_samples(tar), tar, has_text=True))

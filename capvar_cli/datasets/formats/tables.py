@@ -4,19 +4,19 @@ import csv
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from capvar_cli import limits
 from capvar_cli.datasets.columns import is_known, table_records
-from capvar_cli.datasets.formats import MARKUP, Input, Preview, reader
-from capvar_cli.datasets.jsonstream import entries
+from capvar_cli.datasets.formats import MARKUP, Input, reader
 from capvar_cli.datasets.training_set import TrainingSet, exported_layout, without_controls
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.records.files import is_image
+from capvar_cli.records.jsontext import BadJsonError
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import Located, Record
 from capvar_cli.records.sheets import Row, column_name, read_delimited, sheet_records
@@ -55,14 +55,14 @@ def _write_csv(data: TrainingSet, out: Path) -> dict[str, str]:
     return {split: f"{split}.csv" for split in data.texts}
 
 
-def _is_table(preview: Preview) -> bool:
-    settings, rows = preview.given.settings, preview.headings
-    if not rows or MARKUP.match(preview.text):
+def _is_table(given: Input) -> bool:
+    settings, rows = given.settings, given.headings
+    if not rows or MARKUP.match(given.text):
         return False
     is_asked_for = settings.mappings or settings.delimiter or not settings.has_header
     known = [sum(is_known(name, settings) for name in row) for row in rows]
     has_header = known[0] == len(rows[0]) or max(known) >= 2
-    return bool(is_asked_for or has_header or preview.suffix in (".csv", ".tsv"))
+    return bool(is_asked_for or has_header or given.suffix in (".csv", ".tsv"))
 
 
 @reader("csv", _is_table, order=42, takes_mappings=True, write=_write_csv)
@@ -142,7 +142,7 @@ def _filled_down(sheet: Any) -> Iterator[Row]:
             shown[at] = shown[at] or value
         for at, last in starting.pop(number, ()):
             open_cells[at] = last, shown[at] if at < len(shown) else ""
-        yield number, shown
+        yield number, shown, ""
 
 
 def _sheet_rows(given: Input) -> Iterator[Row]:
@@ -165,32 +165,38 @@ def _sheet_rows(given: Input) -> Iterator[Row]:
 
 
 @reader("xlsx", lambda p: p.start.startswith(b"PK\x03\x04"), order=20, takes_mappings=True)
-def xlsx(given: Input) -> Iterator[Record]:
+def xlsx(given: Input) -> Iterable[Record]:
     known, has_header = partial(is_known, settings=given.settings), given.settings.has_header
     rows = sheet_records(_sheet_rows(given), given.name, known, "row", has_header)
     return table_records(rows, given)
 
 
-@reader("json", lambda preview: preview.is_json, order=39, takes_mappings=True)
-def json_rows(given: Input) -> Iterator[Record]:
+@reader("json", lambda given: given.is_json, order=39, takes_mappings=True)
+def json_rows(given: Input) -> Iterable[Record]:
     return table_records(RecordReader([given.source()]), given)
 
 
-def _has_names_as_keys(preview: Preview) -> bool:
-    keys = preview.json.keys
+def _has_names_as_keys(given: Input) -> bool:
+    keys = given.keys
     outer = [key for key in keys if not any(key.startswith(f"{other}.") for other in keys)]
     return bool(outer) and all(
         (is_image(PurePosixPath(key)) or re.search(r"\d", key))
         and not key.startswith("item.")
-        and not is_known(column_name(key), preview.given.settings)
+        and not is_known(column_name(key), given.settings)
         for key in outer
     )
 
 
 @reader("name-to-caption", _has_names_as_keys, order=38, takes_mappings=True)
-def name_to_caption(given: Input) -> Iterator[Record]:
-    def row(line: int, name: str, value: Any) -> Record:
-        fields = value if isinstance(value, dict) else {"text": value}
-        return Located({**fields, "image": name}, f"{given.name}, line {line}")
+def name_to_caption(given: Input) -> Iterable[Record]:
+    def rows() -> Iterator[Record]:
+        with given.document() as document:
+            while first := document.peek():  # one object, or one on each line
+                if first != "{":
+                    raise BadJsonError("an object is expected. Check --from.", document.line)
+                for name in document.names():
+                    place, value = f"{given.name}, line {document.line}", document.value()
+                    fields = value if isinstance(value, dict) else {"text": value}
+                    yield Located({**fields, "image": name}, place)
 
-    return table_records((row(*entry) for entry in entries(given.source())), given)
+    return table_records(rows(), given)
