@@ -170,7 +170,7 @@ def score(
     """
     from capvar_cli.analyses.score import score_agreement, score_systems
     from capvar_cli.measures import score as scoring
-    from capvar_cli.measures.metrics import Scorer
+    from capvar_cli.measures.metrics import Context, Scorer
     from capvar_cli.measures.metrics.facts import read_facts
     from capvar_cli.models.hub import check_model_name
 
@@ -192,7 +192,8 @@ def score(
         metrics.append(scoring.default_metric(texts, field, given))
     if against and "length" not in metrics:
         metrics.append("length")
-    scorer = Scorer(metrics, tokenize, model, device, image_model, not no_cache, run.engine)
+    context = Context(tokenize, model, device, image_model, not no_cache, run.engine)
+    scorer = Scorer(metrics, context)
     corpora = scoring.Corpora(
         scorer, file, field, listed(by), as_path(images), keep_flagged, checklists, run.shard
     )

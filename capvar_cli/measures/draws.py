@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, combinations, compress, product
+from itertools import combinations, compress, product
 from math import comb, prod
 
 import numpy as np
@@ -85,11 +85,9 @@ class Drawer:
                 tuple(index for pool, count in pools for index in rng.sample(pool, count))
                 for _ in range(self._max_draws)
             ]
-        elif len(pools) == len(self.groups):
-            draws = list(product(*(pool for pool, _ in pools)))
         else:
             choices = product(*(combinations(pool, count) for pool, count in pools))
-            draws = [tuple(chain.from_iterable(choice)) for choice in choices]
+            draws = [sum(choice, ()) for choice in choices]
         if image.has_copies:
             draws = [draw for draw in draws if len({image.origins[i] for i in draw}) == len(draw)]
         return draws, is_sample

@@ -1,8 +1,9 @@
 """`score`: each record against its references, as a command and as a scorer of pycocoevalcap's."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,15 +12,16 @@ import numpy as np
 from capvar_cli import defaults
 from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError, check_choice
-from capvar_cli.measures.metrics import METRICS, Case, Scorer, from_counts
+from capvar_cli.measures import listed_texts
+from capvar_cli.measures.metrics import METRICS, Case, Context, Scorer, from_counts
 from capvar_cli.measures.metrics.facts import Facts, facts_of
 from capvar_cli.measures.metrics.ngrams import ORDERS, bleu
 from capvar_cli.records import fields, log
-from capvar_cli.records.fields import is_included, is_usable
 from capvar_cli.records.kinds import TextRecord
 from capvar_cli.records.record import Located, Record, updated, where
 from capvar_cli.records.signatures import signature
 from capvar_cli.records.streams import WHOLE, Shard
+from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import primary
 from capvar_cli.text.plain import plain_text
 from capvar_cli.text.treebank import TOKENISERS
@@ -44,8 +46,9 @@ def chosen_metrics(names: list[str], has_images: bool, has_facts: bool) -> list[
     return names
 
 
-def _is_long(text: object) -> bool:
-    return isinstance(text, str) and len(text) > 2 * LONG_TEXT and len(words_of(text)) > LONG_TEXT
+def _are_long(texts: list[object]) -> bool:
+    lengths = (len(words_of(t)) for t in texts if isinstance(t, str) and len(t) > 2 * LONG_TEXT)
+    return sum(length > LONG_TEXT for length in lengths) > LONG_SHARE * len(texts)
 
 
 def default_metric(records: list[Record], field: str, references: list[Record] | None) -> str:
@@ -53,11 +56,11 @@ def default_metric(records: list[Record], field: str, references: list[Record] |
     own = [record["references"] for record in records if record.get("references") is not None]
     if references is None and not own and any(record.get("facts") for record in records):
         return "stated"
-    texts = [(f"of {r.get('source')}", fields.lookup(r, field)) for r in records if is_usable(r)]
-    texts += [("references", text) for listed in own for text in _texts(listed)]
-    texts += [("references", fields.lookup(record, "text")) for record in references or ()]
-    totals, long = Counter(side for side, _ in texts), [p for p in texts if _is_long(p[1])]
-    if all(n <= LONG_SHARE * totals[side] for side, n in Counter(s for s, _ in long).items()):
+    by_source = defaultdict(list)
+    for record in filter(fields.is_usable, records):
+        by_source[str(record.get("source"))].append(fields.lookup(record, field))
+    given = [text for listed in (*own, references or []) for text in _texts(listed)]
+    if not any(map(_are_long, [given, *by_source.values()])):
         return "cider_d"
     reason = f"CIDEr-D is near 0 for texts of over {LONG_TEXT} words, as many of these are"
     languages = {str(r.get("lang") or "en").lower()[:2] for r in records}
@@ -71,14 +74,11 @@ def default_metric(records: list[Record], field: str, references: list[Record] |
 
 
 def _own_references(record: Record) -> Grouped:
-    listed = record.get("references")
-    if listed is None:
+    if record.get("references") is None:
         raise fields.missing_field(record, "references", "Add some, or use --references FILE.")
-    entries = listed if isinstance(listed, list) else [listed]
-    texts = [fields.string_field({"references": text}, "references") for text in entries]
-    if not any(map(str.strip, texts)):
-        raise BadRecordError("`references` is empty, so there is nothing to score against.")
-    return {"": tuple(sorted(filter(str.strip, texts)))}
+    if texts := listed_texts(record, "references"):
+        return {"": tuple(sorted(texts))}
+    raise BadRecordError("`references` is empty, so there is nothing to score against.")
 
 
 class ReferenceFile:
@@ -89,7 +89,7 @@ class ReferenceFile:
         self._used: set[str] = set()
         for record in records:
             try:
-                if not is_usable(record, keep_flagged) or not fields.text_of(record).strip():
+                if not fields.is_usable(record, keep_flagged) or not fields.text_of(record).strip():
                     log.count("references left out as empty, failed or flagged")
                     continue
                 fields.language_of(record)
@@ -152,7 +152,7 @@ class Corpora:
                 raise UsageError(f"{metric.label} depends on all the texts. Leave out --shard.")
         for record in log.progress(self.shard.of(records)):
             try:
-                if is_included(record, self.keep_flagged):
+                if fields.is_included(record, self.keep_flagged):
                     self._add(record)
                 self.records.append(record)
             except BadRecordError as error:
@@ -164,7 +164,8 @@ class Corpora:
         text = fields.string_field(record, self.text_field)
         system = tuple(fields.group_of(record, name) for name in self.by)
         language = "en" if self.text_field == "text_en" else primary(fields.language_of(record))
-        english = [metric for metric in self.scorer.metrics.values() if metric.needs == "english"]
+        metrics = self.scorer.metrics.values()
+        english = [metric for metric in metrics if metric.needs == "english"]
         if english and language != "en":
             raise BadRecordError(
                 f"{english[0].label} reads English, and this text is in `{language}`. Run "
@@ -175,32 +176,36 @@ class Corpora:
         fields.made_by_of(record)
         image = None if fields.lookup(record, "image") is None else fields.image_of(record)
         path = ""
-        if self.scorer.needs_image:
+        if any(metric.needs_image for metric in metrics):
             from capvar_cli.models.images import image_file
 
             path = str(image_file(record, self.images))
+        grouped: Grouped = {"": ()}
         if self.references:
             grouped = self.references.find(record, language)
-        else:
-            grouped = _own_references(record) if self.scorer.needs_references else {"": ()}
-        if self.scorer.tokenize != "space":  # which takes texts as they are, as pycocoevalcap does
+        elif any(metric.needs_references for metric in metrics):
+            grouped = _own_references(record)
+        if self.scorer.context.tokenize != "space":  # which, like pycocoevalcap, changes no text
             text = plain_text(text)
             grouped = {group: tuple(map(plain_text, texts)) for group, texts in grouped.items()}
-        facts = facts_of(record, self.facts) if self.scorer.needs_facts else ()
+        facts = facts_of(record, self.facts) if any(m.needs_facts for m in metrics) else ()
         # Without an id, the file or the references say which records are about one image.
         cases = {
             group: Case(image or path or content_key(texts, facts), text, texts, path, facts)
             for group, texts in grouped.items()
         }
-        for case in cases.values():
-            self.scorer.check(case)
+        for own in (text, *chain(*grouped.values())) if english else ():
+            if is_foreign(own, said_to_be_english=True):
+                raise BadRecordError(f"{own[:40]!r} is not English. Run `capvar translate`.")
+        for metric, case in product(metrics, cases.values()):
+            metric.check(case)
         for group, case in cases.items():
             self.cases.setdefault((group, system), {})[len(self.records)] = case
         log.count("scored")
 
     def signature(self, **more: object) -> str:
         counts = {len(case.references) for cases in self.cases.values() for case in cases.values()}
-        stated = {"tokens": self.scorer.tokenize, "text": self.text_field}
+        stated = {"tokens": self.scorer.context.tokenize, "text": self.text_field}
         references = min(counts) if len(counts) == 1 else "var"
         return signature(**stated, references=references, **self.scorer.signature(), **more)
 
@@ -255,10 +260,10 @@ class CocoScorer:
         self._metric, self._log = metric, log.RunLog("score", quiet, on_error="stop")
         self._files = images if isinstance(images, Mapping) else None
         self._folder = Path(images) if images and not isinstance(images, Mapping) else None
+        # A training loop's texts never come again, but its images do.
+        context = Context(tokenize, model, device, image_model, METRICS[metric].needs_image)
         with log.using(self._log):
-            # A training loop's texts never come again, but its images do.
-            use_cache = METRICS[metric].needs_image
-            self._scorer = Scorer([metric], tokenize, model, device, image_model, use_cache)
+            self._scorer = Scorer([metric], context)
 
     def method(self) -> str:
         return METRICS[self._metric].label

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from capvar_cli.statistics.inference import Array, t_margin, t_test
+from capvar_cli.statistics.inference import Array
 from capvar_cli.statistics.ratios import Estimate
 
 _TINY = 1e-7
@@ -41,6 +41,4 @@ def mean_intercept(fits: Sequence[Intercept]) -> Estimate:
     value = round(sum(fit.value for fit in fits) / len(fits), 12) + 0
     shifts = sum((fit.shifts for fit in fits), np.zeros(1)) / len(fits)
     error = round(float(np.sqrt(shifts @ shifts)), 12)
-    freedom = len(shifts) - max(fit.parameters for fit in fits)
-    margin = t_margin(error, freedom)
-    return Estimate(value, value - margin, value + margin, t_test(value, error, freedom))
+    return Estimate.by_t(value, error, len(shifts) - max(fit.parameters for fit in fits))

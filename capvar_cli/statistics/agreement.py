@@ -13,7 +13,6 @@ from capvar_cli.statistics.inference import (
     percentile_interval,
     resampled_sums,
     t_margin,
-    t_test,
     too_few,
 )
 from capvar_cli.statistics.ratios import Estimate
@@ -37,8 +36,8 @@ def ordinal_alpha(values: Array, items: Array, resamples: int, seed: int) -> Est
 
     is_paired = np.bincount(items)[items] > 1
     if len(set(values[is_paired].tolist())) < 2:
-        return Estimate(None, None, None)
-    ranks, units = rankdata(values[is_paired]), np.unique(items[is_paired], return_inverse=True)[1]
+        return Estimate()
+    ranks, units = rankdata(values[is_paired]), _ranks(items[is_paired])
     ranks = ranks - ranks.mean()
     count, total, squares = (np.bincount(units, ranks**power) for power in range(3))
     table = np.column_stack([count, total, squares, (count * squares - total**2) / (count - 1)])
@@ -46,7 +45,7 @@ def ordinal_alpha(values: Array, items: Array, resamples: int, seed: int) -> Est
     alphas = 1 - divide((n - 1) * within, n * squares - total**2)
     low, high = percentile_interval(alphas[1:], len(table))
     if low is None or high is None:
-        return Estimate(float(alphas[0]), None, None)
+        return Estimate(float(alphas[0]))
     # The bootstrap is too sure where a value is rare, and the F interval where items differ.
     ends = [low, high, *_anova_interval(*table.T[:3])]
     return Estimate(float(alphas[0]), min(ends), max(ends))
@@ -101,7 +100,7 @@ class CrossedMeans:
         """Within `bounds` the interval is Korn and Graubard's, which holds near the ends too."""
         mean, found = self._means[at], self._error(self._resampled[at], at)
         if mean is None or not found or not (bounds or found[0]):
-            return Estimate(mean, None, None)
+            return Estimate(mean)
         error, t = found[0], special.stdtrit(found[1], _TAILS)
         if not bounds:
             return Estimate(mean, *(mean + t * error).tolist())
@@ -118,10 +117,10 @@ class CrossedMeans:
         """p is a t-test with the bootstrap's standard error."""
         mean, other = self._means[first], self._means[second]
         if mean is None or other is None:
-            return Estimate(None, None, None)
+            return Estimate()
         found = self._error(self._resampled[first] - self._resampled[second], first, second)
         if not found:
-            return Estimate(mean - other, None, None)
+            return Estimate(mean - other)
         difference, (error, freedom) = mean - other, found
         p = 2 * special.stdtr(freedom, -round(abs(difference), 12) / max(error, 1e-12))
         low, high = (difference + special.stdtrit(freedom, _TAILS) * error).tolist()
@@ -174,7 +173,7 @@ class Jackknife(NamedTuple):
         """The interval is made on Fisher's scale, which keeps it between `lowest` and 1."""
         value, images = self.value, len(self.without)
         if too_few(images) or np.isnan(self.without).any():
-            return Estimate(None if np.isnan(value) else value, None, None)
+            return Estimate.bare(value)
         middle, half = (1 + lowest) / 2, (1 - lowest) / 2
         scaled = (np.append(value, self.without) - middle) / half
         if np.abs(scaled).max() > 1 - 1e-9 or _error(self.without) < 1e-9:
@@ -188,13 +187,11 @@ class Jackknife(NamedTuple):
 
     def minus(self, other: "Jackknife") -> Estimate:
         """A paired t-test."""
-        value, freedom = round(self.value - other.value, 12), len(self.without) - 1
+        value = round(self.value - other.value, 12)
         gaps = (self.without - other.without).round(12)
         if too_few(len(gaps)) or np.isnan(gaps).any():
-            return Estimate(None if np.isnan(value) else value, None, None)
-        error = _error(gaps)
-        margin = t_margin(error, freedom)
-        return Estimate(value, value - margin, value + margin, t_test(value, error, freedom))
+            return Estimate.bare(value)
+        return Estimate.by_t(value, _error(gaps), len(gaps) - 1)
 
 
 def _sums(values: Array, images: Array) -> Array:

@@ -23,10 +23,20 @@ RARE = 30
 
 @dataclass(frozen=True)
 class Estimate:
-    value: float | None
-    low: float | None
-    high: float | None
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
     p: float | None = None
+
+    @staticmethod
+    def bare(value: float) -> "Estimate":
+        """Without an interval. NaN is no value."""
+        return Estimate(None if np.isnan(value) else value)
+
+    @staticmethod
+    def by_t(value: float, error: float, freedom: int) -> "Estimate":
+        margin = t_margin(error, freedom)
+        return Estimate(value, value - margin, value + margin, t_test(value, error, freedom))
 
     def times(self, factor: float) -> "Estimate":
         value, low, high = (
@@ -69,7 +79,7 @@ class Ratios:
         value, images = float(self.values[column]), int(np.count_nonzero(bottoms))
         low, high = percentile_interval(self.resampled[:, column], images, self._tests)
         if low is None or high is None:
-            return Estimate(None if np.isnan(value) else value, None, None)
+            return Estimate.bare(value)
         is_amount, rare = (tops >= 0).all(), min(RARE, images / 2)
         if is_amount and np.count_nonzero(tops) < rare:
             least, most = _rare_bounds(tops, bottoms.sum(), self._tests)
@@ -95,12 +105,12 @@ class Ratios:
         return float(np.sqrt(variance + shortfall * (1 - bottoms.all(1).sum() / used)))
 
     def difference(self, first: int, second: int) -> Estimate:
-        """p is the paired t-test where every image has both groups, and allows for the others."""
+        """A t-test with the smaller group's degrees of freedom, paired where images have both."""
         pair = [first, second]
         value = float(np.round(self.values[first] - self.values[second], 12))
         fewest = int(np.count_nonzero(self._bottoms[:, pair], axis=0).min())
         if too_few(fewest):
-            return Estimate(None if np.isnan(value) else value, None, None)
+            return Estimate.bare(value)
         error = round(self._error(pair), 14)
         margin = t_margin(error, fewest - 1, self._tests)
         bounds = [value - margin, value + margin]

@@ -1,6 +1,5 @@
 """--preset pretrained, on a small T5 with random weights unless a test says otherwise."""
 
-import math
 import random
 from collections import Counter
 from dataclasses import replace
@@ -15,7 +14,7 @@ from tiny_siglip import tiny_siglip
 
 import capvar_cli
 from capvar_cli import CapvarError, UsageError
-from capvar_cli.training.describer.consensus import consensus, shortenings
+from capvar_cli.training.describer.consensus import Samples, shortenings
 from capvar_cli.training.describer.t5 import END, LEAST_CHANCE, T5Network, spread_draws
 from capvar_cli.training.describer.writer import PRESETS
 
@@ -153,12 +152,12 @@ def test_a_shortening_adds_nothing(parts):
 
 def test_the_text_that_most_samples_support_is_chosen():
     samples = ["a tram at night", "a red hen in grass", "a red hen in snow", "the red hen in grass"]
-    assert consensus(samples, ["Berta"], samples, {}, math.inf) == "a red hen in grass"
-    assert consensus(samples, ["Berta", "a red hen"], samples, {}, math.inf) == "a red hen"
+    assert Samples(samples).best(samples, ["Berta"]) == "a red hen in grass"
+    assert Samples(samples).best(samples, ["Berta", "a red hen"]) == "a red hen"
 
 
 def test_long_texts_lose():
     short, long = "Ada at home", "Ada at home with her old dog and two of her three tall sons"
     samples = [long, long, short]
-    assert consensus([], [short, long], samples, {}, math.inf) == long
-    assert consensus([], [short, long], samples, {}, 4) == short
+    assert Samples(samples).best([], [short, long]) == long
+    assert Samples(samples, usual_words=4).best([], [short, long]) == short

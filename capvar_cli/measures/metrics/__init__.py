@@ -1,9 +1,9 @@
 """The metrics of a text against references. Each module holds its own, and adds them to METRICS."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,14 +11,14 @@ from capvar_cli import __version__, defaults
 from capvar_cli.engine.cache import ResultCache, content_key
 from capvar_cli.engine.engines import LOCAL, Engine
 from capvar_cli.engine.workers import Work
-from capvar_cli.errors import BadRecordError
 from capvar_cli.records import log
 from capvar_cli.records.record import Record
 from capvar_cli.registry import Registry
 from capvar_cli.statistics.inference import Array, divide
-from capvar_cli.text.english import is_foreign
 
 MOST_REMEMBERED = 200_000
+
+Item = TypeVar("Item")
 
 
 class Case(NamedTuple):
@@ -33,13 +33,20 @@ class Case(NamedTuple):
 class Context:
     """The options of a run that metrics read."""
 
-    tokenize: str
-    parser: str | None
-    device: str
-    image_model: str
+    tokenize: str = "ptb"
+    parser: str | None = None
+    device: str = "auto"
+    image_model: str = defaults.GROUNDING_MODEL
     use_cache: bool = False
     engine: Engine = LOCAL
-    shared: dict[str, Any] = field(default_factory=dict)  # for what several metrics work out
+    shared: dict[str, Any] = field(default_factory=dict)
+
+    def once(self, name: str, make: Callable[[], Item]) -> Item:
+        """For a model, or a table of results, that several metrics use."""
+        if name not in self.shared:
+            self.shared[name] = make()
+        made: Item = self.shared[name]
+        return made
 
 
 class Metric:
@@ -136,35 +143,15 @@ def from_counts(metric: str, counts: Array) -> Array:
 class Scorer:
     """Scores a corpus of candidates on several metrics, which share their models."""
 
-    def __init__(
-        self,
-        metrics: Sequence[str],
-        tokenize: str,
-        parser: str | None,
-        device: str,
-        image_model: str = defaults.GROUNDING_MODEL,
-        use_cache: bool = False,
-        engine: Engine = LOCAL,
-    ) -> None:
-        context = Context(tokenize, parser, device, image_model, use_cache, engine)
-        self.tokenize, self._shared = tokenize, context.shared
+    def __init__(self, metrics: Sequence[str], context: Context) -> None:
+        self.context = context
         self.metrics = {name: METRICS[name](context) for name in metrics}
-        self.needs_references = any(metric.needs_references for metric in self.metrics.values())
-        self.needs_image = any(metric.needs_image for metric in self.metrics.values())
-        self.needs_facts = any(metric.needs_facts for metric in self.metrics.values())
 
     def forget(self) -> None:
         """For a scorer that lives long: drop the graphs and vectors, once they are many."""
-        for known in self._shared.values():
+        for known in self.context.shared.values():
             if isinstance(known, dict) and len(known) > MOST_REMEMBERED:
                 known.clear()
-
-    def check(self, case: Case) -> None:
-        for metric in self.metrics.values():
-            for text in (case.text, *case.references) if metric.needs == "english" else ():
-                if is_foreign(text, said_to_be_english=True):
-                    raise BadRecordError(f"{text[:40]!r} is not English. Run `capvar translate`.")
-            metric.check(case)
 
     def signature(self) -> dict[str, object]:
         ordered = sorted(self.metrics.values(), key=lambda metric: metric.order)

@@ -1,25 +1,22 @@
 """`stated`: which of an image's facts a text states."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import partial
+from itertools import chain, filterfalse
 
 import numpy as np
 
 from capvar_cli import defaults, limits
 from capvar_cli.errors import BadRecordError, CapvarError
+from capvar_cli.measures import listed_texts
 from capvar_cli.measures.metrics import METRICS, Case, ModelMetric
 from capvar_cli.models import hub
-from capvar_cli.models.embedders import Embedder, load_embedder
+from capvar_cli.models.embedders import load_embedder
 from capvar_cli.records import fields, log
-from capvar_cli.records.fields import has_failed
 from capvar_cli.records.kinds import Verdict
 from capvar_cli.records.record import Record
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.words import split_sentences
-
-if TYPE_CHECKING:
-    from capvar_cli.models.entailment import Entailer
 
 Facts = dict[str, tuple[str, ...]]  # by image
 
@@ -34,10 +31,8 @@ EDITION = 1  # of the method
 
 
 def own_facts(record: Record) -> tuple[str, ...]:
-    given = fields.lookup(record, "facts")
-    listed = given if isinstance(given, list) else [] if given is None else [given]
-    texts = (fields.string_field({"facts": fact}, "facts").split() for fact in listed)
-    facts = tuple(dict.fromkeys(" ".join(words) for words in texts if words))
+    texts = map(str.split, listed_texts(record, "facts"))
+    facts = tuple(dict.fromkeys(map(" ".join, texts)))
     if len(facts) > limits.FACTS or any(len(fact) > limits.FACT_CHARACTERS for fact in facts):
         raise BadRecordError(
             f"`facts` is over the limit of {limits.FACTS:,} facts, of {limits.FACT_CHARACTERS} "
@@ -51,7 +46,7 @@ def own_facts(record: Record) -> tuple[str, ...]:
 def read_facts(records: Iterable[Record]) -> Facts:
     """Those of --facts. An image's facts may stand in several records."""
     found: Facts = {}
-    for record in (record for record in records if not has_failed(record)):
+    for record in filterfalse(fields.has_failed, records):
         try:
             if facts := own_facts(record):
                 image = fields.image_of(record)
@@ -83,23 +78,17 @@ def _passages(text: str) -> list[str]:
     return list(dict.fromkeys(passages))
 
 
+def _unstated(fact: str) -> Verdict:
+    return {"fact": fact, "stated": False, "probability": 0, "sentence": None}
+
+
 @METRICS.add
 class Stated(ModelMetric):
-    """A fact is stated if one of the text's nearest sentences entails it."""
+    """A fact is stated if one of the text's nearest sentences, asked in turn, entails it."""
 
     name, label, order = "stated", "Facts stated", 8
     needs, needs_references, needs_facts = "english", False, True
     batch_size = 16
-
-    @cached_property
-    def _models(self) -> tuple[Embedder, "Entailer"]:
-        from capvar_cli.models.entailment import Entailer
-
-        shared, device = self.context.shared, self.context.device
-        if "facts" not in shared:
-            encoder = load_embedder(defaults.ENGLISH_ENCODER, device, self.context.use_cache)
-            shared["facts"] = encoder, Entailer(device)
-        return shared["facts"]  # type: ignore[no-any-return]
 
     def signature(self) -> dict[str, object]:
         return {"entailment": hub.signed_name(defaults.ENTAILMENT_MODEL), "stated": EDITION}
@@ -108,23 +97,23 @@ class Stated(ModelMetric):
         """For each fact, the sentences to ask."""
         if not (passages := _passages(case.text)):
             return [[] for _ in case.facts]
-        vectors = self._models[0].embed([*case.facts, *passages])
+        run = self.context
+        load = partial(load_embedder, defaults.ENGLISH_ENCODER, run.device, run.use_cache)
+        vectors = run.once("sentence embedder", load).embed([*case.facts, *passages])
         cosines = vectors[: len(case.facts)] @ vectors[len(case.facts) :].T
         counts = (cosines >= LEAST_COSINE).sum(1).clip(1, NEAREST)
         orders = zip(np.argsort(-cosines), counts, strict=True)
         return [[passages[at] for at in order[:count]] for order, count in orders]
 
     def compute(self, cases: Sequence[Case]) -> Iterator[Record]:
-        verdicts: list[list[Verdict]] = []
-        questions: list[tuple[Verdict, list[str]]] = []
-        for case in cases:
-            verdicts.append(
-                [Verdict(fact=f, stated=False, probability=0, sentence=None) for f in case.facts]
-            )
-            questions += zip(verdicts[-1], self._nearest(case), strict=True)
+        from capvar_cli.models.entailment import Entailer
+
+        entailer = self.context.once("entailer", partial(Entailer, self.context.device))
+        verdicts = [list(map(_unstated, case.facts)) for case in cases]
+        questions = list(zip(chain(*verdicts), chain(*map(self._nearest, cases)), strict=True))
         for turn in range(NEAREST):
             asked = [(v, near[turn]) for v, near in questions if near[turn:] and not v["stated"]]
-            chances = self._models[1].entails([(sentence, v["fact"]) for v, sentence in asked])
+            chances = entailer.entails([(sentence, v["fact"]) for v, sentence in asked])
             for (verdict, sentence), chance in zip(asked, chances, strict=True):
                 if chance > verdict["probability"] or not turn:
                     verdict["probability"], verdict["sentence"] = chance, sentence

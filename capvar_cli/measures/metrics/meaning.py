@@ -1,7 +1,7 @@
 """The metrics that need a model: of a text's graph, of its embedding, and of its image."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,6 +86,10 @@ def phrases(graph: Graph) -> list[str]:
     return [" ".join(names[::-1] if len(names) == 2 else names) for names in graph_tuples(graph)]
 
 
+def _texts(cases: Sequence[Case]) -> set[str]:
+    return {text for case in cases for text in (case.text, *case.references)}
+
+
 @METRICS.add
 class Spice(ModelMetric):
     """A candidate's graph against the union of its references' graphs."""
@@ -97,9 +101,7 @@ class Spice(ModelMetric):
         from capvar_cli.graphs.parse import ParseStage
 
         super().__init__(context)
-        parser = ParseStage(context.parser, context.device)
-        self._parser = context.shared.setdefault("parser", parser)
-        self._graphs: dict[str, Graph] = context.shared.setdefault("graphs", {})
+        self._parser = context.once("parser", partial(ParseStage, context.parser, context.device))
 
     def signature(self) -> dict[str, object]:
         from capvar_cli.graphs.parse import RULES
@@ -110,8 +112,8 @@ class Spice(ModelMetric):
         return self.signature(), self._parser.cache_key("")
 
     def graph_pairs(self, cases: Sequence[Case]) -> list[tuple[Graph, Graph]]:
-        graphs, texts = self._graphs, {t for case in cases for t in (case.text, *case.references)}
-        new = ({"text": "", "text_en": text} for text in sorted(texts - graphs.keys()))
+        graphs = self.context.once("graphs", dict[str, Graph])
+        new = ({"text": "", "text_en": text} for text in sorted(_texts(cases) - graphs.keys()))
         for record in run_on(LOCAL, lambda: self._parser, new, self.context.use_cache):
             graphs[record["text_en"]] = without_numbers(record["graph"])
         return [(graphs[c.text], join_graphs([graphs[t] for t in c.references])) for c in cases]
@@ -131,17 +133,15 @@ class SoftSpice(Spice):
 
     @property
     def _embedder(self) -> Embedder:
-        shared: dict[str, Embedder] = self.context.shared
-        if "embedder" not in shared:
-            shared["embedder"] = load_embedder(defaults.ENGLISH_ENCODER, self.context.device)
-        return shared["embedder"]
+        load = partial(load_embedder, defaults.ENGLISH_ENCODER, self.context.device)
+        return self.context.once("embedder", load)
 
     def signature(self) -> dict[str, object]:
         return {**super().signature(), "encoder": self._embedder.name}
 
     def vectors(self, texts: set[str]) -> Mapping[str, Array]:
         """Of those texts, and of others that were needed before."""
-        known: dict[str, Array] = self.context.shared.setdefault("vectors", {})
+        known = self.context.once("vectors", dict[str, Array])
         if new := sorted(texts - known.keys()):
             known.update(zip(new, embed_all(self._embedder, new), strict=True))
         return known
@@ -183,7 +183,11 @@ def combined(parts: Array, weights: Weights = WEIGHTS) -> Array:
 
 @METRICS.add
 class Semantic(SoftSpice):
-    """How close a text's meaning is to its references', weighted as people weigh it."""
+    """How close a text's meaning is to its references', weighted as people weigh it.
+
+    Likeness mixes the cosine with the references' mean and SoftSPICE. Its part above RELEVANT is
+    cut for having fewer different words than they have, and for repeating more content words.
+    """
 
     name, label, order = "semantic", "Semantic", 5
 
@@ -192,7 +196,7 @@ class Semantic(SoftSpice):
 
     def parts(self, cases: Sequence[Case]) -> Array:
         """A row for each case, which depends on no other case: the columns of `combined`."""
-        texts = {text for case in cases for text in (case.text, *case.references)}
+        texts = _texts(cases)
         vectors, wordings = self.vectors(texts), {text: _wording(text) for text in texts}
         parts = np.zeros((len(cases), 4))
         for row, case, graph in zip(parts, cases, super().values(cases), strict=True):
@@ -220,8 +224,8 @@ class SiglipScore(Metric):
         from capvar_cli.models.siglip import Siglip
 
         super().__init__(context)
-        model = Siglip(context.image_model, context.device, context.use_cache)
-        self._model: Siglip = context.shared.setdefault("siglip", model)
+        load = partial(Siglip, context.image_model, context.device, context.use_cache)
+        self._model = context.once("siglip", load)
 
     def signature(self) -> dict[str, object]:
         return {"images": self._model.name}

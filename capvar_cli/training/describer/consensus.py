@@ -4,8 +4,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import NamedTuple
 
 from capvar_cli.text.words import words_of
 
@@ -26,7 +26,7 @@ _OPEN_END = re.compile(rf"(?:\b(?:{_VERBS}|and|or|as|of|such|up|seen|shown|[a-z]
 _SENTENCE_END = re.compile(r"(?<=[a-z\d]{3})\. ")
 
 
-def shortenings(context: str) -> list[str]:
+def shortenings(context: str, most_words: float = math.inf) -> list[str]:
     """The context, and its first clauses and phrases, with and without what is in brackets."""
     plain = _ASIDE.sub("", context).strip()
     clauses = [
@@ -38,13 +38,8 @@ def shortenings(context: str) -> list[str]:
     phrases = [first[: end.start()] for end in list(_PHRASE_END.finditer(first))[:MOST_CUTS]]
     starts = clauses + [text for text in phrases if not _OPEN_END.search(text)]
     whole = [text for text in starts if text.count("(") == text.count(")")]
-    return [text for text in dict.fromkeys([context, plain, *whole]) if text]
-
-
-class Weighed(NamedTuple):
-    length: int
-    phrases: list[dict[str, float]]  # for each order
-    norms: list[float]
+    texts = dict.fromkeys([context, plain, *whole])
+    return [text for text in texts if text and len(text.split()) <= most_words]
 
 
 def _phrases(words: Sequence[str], order: int) -> Counter[str]:
@@ -64,59 +59,52 @@ def phrase_shares(images: Sequence[Iterable[str]]) -> dict[str, float]:
     }
 
 
-def _weighed(text: str, shares: Mapping[str, float]) -> Weighed:
-    words = words_of(text)
-    phrases = [
-        {p: -n * math.log(shares.get(p, RARE)) for p, n in _phrases(words, order).items()}
-        for order in ORDERS
-    ]
-    return Weighed(len(words), phrases, [math.hypot(*part.values()) for part in phrases])
-
-
 def _length_penalty(gap: float) -> float:
     return math.exp(-(gap**2) / (2 * LENGTH_SPREAD**2))
 
 
-def _agreement(text: Weighed, sample: Weighed) -> float:
-    """CIDEr-D, but for its constant factor."""
-    overlap = sum(
-        sum(min(ours[p], theirs[p]) * theirs[p] for p in ours if p in theirs) / (a * b)
-        for ours, a, theirs, b in zip(
-            text.phrases, text.norms, sample.phrases, sample.norms, strict=True
-        )
-        if a and b
-    )
-    return overlap * _length_penalty(text.length - sample.length)
+class _Weighed:
+    def __init__(self, text: str, shares: Mapping[str, float]) -> None:
+        words = words_of(text)
+        self.length = len(words)
+        self.orders = [
+            {p: -n * math.log(shares.get(p, RARE)) for p, n in _phrases(words, order).items()}
+            for order in ORDERS
+        ]
+
+    def agreement(self, sample: "_Weighed") -> float:
+        """CIDEr-D, but for its constant factor."""
+        overlap = sum(map(_clipped_cosine, self.orders, sample.orders))
+        return overlap * _length_penalty(self.length - sample.length)
 
 
-def consensus(
-    drawn: Sequence[str],
-    edits: Sequence[str],
-    samples: Sequence[str],
-    shares: Mapping[str, float],
-    usual_words: float,
-) -> str:
-    """The text with the most agreement, of the context's `edits` and the `drawn` texts.
-
-    Samples stay closer to a long context than people do, so words past `usual_words` cost.
-    """
-    weighed = {text: _weighed(text, shares) for text in (*drawn, *edits, *samples)}
-
-    def support(text: str) -> float:
-        others, weight = list(samples), 1 if text in edits else FREE_WEIGHT
-        if text not in edits:  # a sample's agreement with itself is no evidence
-            others.remove(text)
-        weight *= _length_penalty(max(0, weighed[text].length - usual_words))
-        agreement = fmean(_agreement(weighed[text], weighed[other]) for other in others)
-        return weight * agreement
-
-    return max(dict.fromkeys([*edits, *drawn]), key=support)
+def _clipped_cosine(ours: dict[str, float], theirs: dict[str, float]) -> float:
+    product = sum(min(ours[p], theirs[p]) * theirs[p] for p in ours if p in theirs)
+    return product and product / (math.hypot(*ours.values()) * math.hypot(*theirs.values()))
 
 
-def best_shortening(
-    context: str, limit: int, samples: Sequence[str], shares: Mapping[str, float], usual: float
-) -> str:
-    """The text of a model that saw no picture. Any word of its own would be a guess."""
-    texts = shortenings(context)
-    fitting = [text for text in texts if len(text.split()) <= limit]
-    return consensus([], fitting or [min(texts, key=len, default="")], samples, shares, usual)
+@dataclass
+class Samples:
+    texts: Sequence[str]
+    shares: Mapping[str, float] = field(default_factory=dict)
+    # Samples stay closer to a long context than people do, so words past this many cost.
+    usual_words: float = math.inf
+
+    def best(self, drawn: Sequence[str], edits: Sequence[str]) -> str:
+        """The text with the most agreement, of the context's `edits` and the `drawn` samples."""
+        weighed = {text: _Weighed(text, self.shares) for text in (*edits, *self.texts)}
+
+        def support(text: str) -> float:
+            others, weight = list(self.texts), 1.0
+            if text not in edits:
+                others.remove(text)  # a sample's agreement with itself is no evidence
+                weight = FREE_WEIGHT
+            weight *= _length_penalty(max(0, weighed[text].length - self.usual_words))
+            return weight * fmean(weighed[text].agreement(weighed[other]) for other in others)
+
+        return max(dict.fromkeys([*edits, *drawn]), key=support)
+
+    def best_shortening(self, context: str, most_words: int) -> str:
+        """The text of a model that saw no picture. Any word of its own would be a guess."""
+        shortest = min(shortenings(context), key=len, default="")
+        return self.best([], shortenings(context, most_words) or [shortest])

@@ -27,7 +27,7 @@ from capvar_cli.models.images import load_image
 from capvar_cli.records import fields, log
 from capvar_cli.records.files import atomic_file, safe_name
 from capvar_cli.records.kinds import TextRecord
-from capvar_cli.records.record import ERROR_STAGE_FIELD, Located, Record, where
+from capvar_cli.records.record import ERROR_STAGE_FIELD, Record, updated
 from capvar_cli.records.signatures import signature
 from capvar_cli.render.text import xml_text
 from capvar_cli.training.describer.corpus import SIDES, Subject, Task, gather, shuffled, side_of
@@ -89,8 +89,7 @@ class CaptionerWriter(Writer):
         lead = "" if self._captioner.is_plain else " "  # after the role's name
         plain = {"add_special_tokens": False, "split_special_tokens": True}
         rows = [tokenizer.encode(lead + text, **plain)[: self.recipe.max_tokens] for text in texts]
-        tensors = [torch.tensor([*row, end]) for row in rows]
-        return nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=_IGNORED)
+        return self.padded(([*row, end] for row in rows), _IGNORED).cpu()
 
     def loss(self, subjects: Sequence[Subject], texts: Sequence[str]) -> Tensor:
         model: Any = self.module
@@ -110,7 +109,7 @@ class CaptionerWriter(Writer):
         logits = model(**inputs).logits[:, -wanted.shape[1] :]
         return functional.cross_entropy(logits.flatten(0, 1), wanted.flatten().to(model.device))
 
-    def write(self, subjects: Sequence[Subject], with_looks: bool) -> list[Written]:
+    def write(self, subjects: Sequence[Subject]) -> list[Written]:
         requests, recipe = list(map(self._request, subjects)), self.recipe
         replies = self._captioner.caption(requests, 0, recipe.max_tokens, recipe.beam)
         return [Written(reply["text"], reply["cut_off"]) for reply in replies]
@@ -167,15 +166,15 @@ def draw_attention(subject: Subject, looks: Sequence[Look], folder: Path) -> Pat
     row_height = picture_height + (2 * LINE if subject.context else LINE) + 2 * GAP
     parts = []
     for number, look in enumerate(looks):
-        left, top = GAP + number % COLUMNS * (TILE + GAP), GAP + number // COLUMNS * row_height
-        place = f'x="{left}" y="{top + LINE - 4}"'
-        parts.append(f'<text {place} font-weight="bold">{xml_text(look.word)}</text>')
+        row, column = divmod(number, COLUMNS)
+        tile = f'<text y="{LINE - 4}" font-weight="bold">{xml_text(look.word)}</text>'
         if picture:
-            box = f'width="{picture.width}" height="{picture.height}"'
-            parts.append(f'<image x="{left}" y="{top + LINE}" {box} href="{_lit(picture, look)}"/>')
+            tile += f'<image y="{LINE}" href="{_lit(picture, look)}"/>'
         if look.context_word:
-            place = f'x="{left}" y="{top + picture_height + 2 * LINE - 4}"'
-            parts.append(f'<text {place} fill="#444">reads: {xml_text(look.context_word)}</text>')
+            below = picture_height + 2 * LINE - 4
+            tile += f'<text y="{below}" fill="#444">reads: {xml_text(look.context_word)}</text>'
+        left, top = GAP + column * (TILE + GAP), GAP + row * row_height
+        parts.append(f'<g transform="translate({left} {top})">{tile}</g>')
     width = GAP + COLUMNS * (TILE + GAP)
     height = max(1, math.ceil(len(looks) / COLUMNS)) * row_height
     svg = (
@@ -205,8 +204,15 @@ def _record(subject: Subject, written: Written, task: Task, language: str, name:
     return record | {field: value for field, value in optional.items() if value}
 
 
+def _without_own_error(record: Record) -> Record:
+    if record.get(ERROR_STAGE_FIELD) == "describe":
+        record = updated(record)
+        del record[ERROR_STAGE_FIELD]
+        record.pop("error", None)
+    return record
+
+
 def _chosen(records: Sequence[Record], split: str | None) -> list[Record]:
-    """The records of the split. Those that `describe` itself failed on lose their error."""
     side = split and SIDES.get(split.lower(), split.lower())
     chosen = [record for record in records if not side or side_of(record) == side]
     if records and not chosen:
@@ -214,12 +220,7 @@ def _chosen(records: Sequence[Record], split: str | None) -> list[Record]:
         raise CapvarError(f"no record is in the split `{split}`. The splits are: {present}.")
     if not split and any(side_of(record) == "train" for record in chosen):
         log.warn("some records are from the split `train`. For fair scores, add --split test.")
-    for at, record in enumerate(chosen):
-        if record.get(ERROR_STAGE_FIELD) == "describe":
-            chosen[at] = Located(record, where(record))
-            del chosen[at][ERROR_STAGE_FIELD]
-            chosen[at].pop("error", None)
-    return chosen
+    return list(map(_without_own_error, chosen))
 
 
 def describe_images(
@@ -259,7 +260,7 @@ def describe_images(
             )
     writer.prepare([subject for subject in subjects if not subject.fault])
     good = shuffled([subject for subject in subjects if not subject.fault], task, recipe.seed)
-    results = zip(good, writer.write_all(good, bool(attention)), strict=True)
+    results = zip(good, writer.write_all(good), strict=True)
     for original in log.progress(subjects):
         if original.fault:
             yield from cast(list[DescribedRecord], log.failed(original.record, original.fault))
@@ -267,7 +268,7 @@ def describe_images(
         subject, written = next(results)
         record = _record(subject, written, task, about["language"], name)
         if attention:
-            record["attention"] = str(draw_attention(subject, written.looks, attention))
+            record["attention"] = str(draw_attention(subject, written.looks(), attention))
         record["made_by"] = {**fields.made_by_of(record), "describe": made_by}
         log.count("described")
         log.count("cut off", written.is_cut_off)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -14,16 +15,10 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from capvar_cli.records import log
-from capvar_cli.training.describer.consensus import best_shortening
+from capvar_cli.training.describer import writer
+from capvar_cli.training.describer.consensus import Samples
 from capvar_cli.training.describer.corpus import Subject, Task
-from capvar_cli.training.describer.writer import (
-    Look,
-    Recipe,
-    TextEncoder,
-    Writer,
-    Written,
-    encoder_width,
-)
+from capvar_cli.training.describer.writer import Look, Recipe, Writer, Written
 
 State = tuple[Tensor, Tensor]
 
@@ -33,6 +28,7 @@ MOST_WORDS = 20_000
 FEW_TEXTS = 500
 _NEVER = -1e4
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uffef"
+_INNER_HYPHEN = re.compile(r"\w-\w")
 _NO_SPACE = re.compile(rf" (?=[.,;:!?%)\]”/]|[{_UNSPACED}])|(?<=[(\[“$/{_UNSPACED}]) ")
 
 
@@ -46,9 +42,7 @@ def split_words(text: str) -> list[Word]:
     words: list[Word] = []
     start = 0
     for piece in WordBreaker(text, "und"):
-        around = text[max(0, start - 2) : start + 2]
-        before, after = text[max(0, start - 1) : start + 2], text[max(0, start - 2) : start + 1]
-        if words and "-" in around and any(re.fullmatch(r"\w-\w", n) for n in (before, after)):
+        if words and _INNER_HYPHEN.search(text, max(0, start - 2), start + 2):
             words[-1] = words[-1]._replace(form=words[-1].form + piece)
         elif not piece.isspace():
             words.append(Word(piece, start))
@@ -286,7 +280,7 @@ class LstmWriter(Writer):
         log.count(f"texts cut to {recipe.max_tokens} tokens", too_long)
         return {
             "vocabulary": learn_vocabulary(texts, recipe.min_count),
-            "widths": [encoder_width(recipe.image_encoder), encoder_width(recipe.text_encoder)],
+            "widths": list(map(writer.encoder_width, (recipe.image_encoder, recipe.text_encoder))),
         }
 
     def build(self) -> Network:
@@ -298,8 +292,8 @@ class LstmWriter(Writer):
     def prepare(self, subjects: Sequence[Subject]) -> None:
         super().prepare(subjects)
         if texts := {subject.context for subject in subjects if subject.context}:
-            recipe = self.recipe
-            self._encoder = TextEncoder(recipe.text_encoder, recipe.context_tokens, self.device)
+            name, tokens = self.recipe.text_encoder, self.recipe.context_tokens
+            self._encoder = writer.TextEncoder(name, tokens, self.device)
             self._contexts.update((text, self._read(text)) for text in texts)
             self._encoder.add(texts)
 
@@ -332,13 +326,10 @@ class LstmWriter(Writer):
         return Memory(
             torch.stack(images).to(self.device).float(),
             pad_sequence(states, batch_first=True).to(self.device).float(),
-            self._padded([[1] * len(context.words) for context in contexts]).bool(),
-            self._padded([context.words for context in contexts]),
-            self._padded([context.before for context in contexts]),
+            self.padded([1] * len(context.words) for context in contexts).bool(),
+            self.padded(context.words for context in contexts),
+            self.padded(context.before for context in contexts),
         )
-
-    def _padded(self, rows: Sequence[list[int]]) -> Tensor:
-        return pad_sequence(list(map(torch.tensor, rows)), True, PAD).to(self.device)
 
     def loss(self, subjects: Sequence[Subject], texts: Sequence[str]) -> Tensor:
         rows, known = [], self._numbers
@@ -346,10 +337,10 @@ class LstmWriter(Writer):
             new = self._contexts[subject.context].new_words if self.recipe.copy else {}
             keys = [key_of(word.form) for word in split_words(text)[: self.recipe.max_tokens]]
             rows.append([START, *(known.get(key) or new.get(key, UNKNOWN) for key in keys), END])
-        loss: Tensor = self.module(self._inputs(subjects), self._padded(rows))
+        loss: Tensor = self.module(self._inputs(subjects), self.padded(rows))
         return loss
 
-    def write(self, subjects: Sequence[Subject], with_looks: bool) -> list[Written]:
+    def write(self, subjects: Sequence[Subject]) -> list[Written]:
         written, found = [], beam_search(self.module, self._inputs(subjects), self.recipe.beam)
         for subject, best in zip(subjects, found, strict=True):
             context = self._contexts[subject.context]
@@ -357,19 +348,16 @@ class LstmWriter(Writer):
             forms = [self._forms[n] if n < len(self._forms) else spelled[n] for n in best.words]
             text, is_cut_off = join_words(forms), not best.is_finished
             if not subject.file and self.extras.get("format") != 1:
-                text = best_shortening(
-                    subject.context, self.recipe.max_tokens, [text], {}, math.inf
-                )
+                text = Samples([text]).best_shortening(subject.context, self.recipe.max_tokens)
                 is_cut_off = False
-            looks = self._looks(subject, best, forms) if with_looks else []
-            written.append(Written(text, is_cut_off, looks))
+            written.append(Written(text, is_cut_off, partial(self._looks, subject, best, forms)))
         return written
 
     @torch.no_grad()
     def _looks(self, subject: Subject, best: Hypothesis, forms: Sequence[str]) -> list[Look]:
         network, looks = self.module, []
         memory, state = network.start(self._inputs([subject]))
-        words = network.embed(memory, self._padded([[START, *best.words[:-1]]])).unbind(1)
+        words = network.embed(memory, self.padded([[START, *best.words[:-1]]])).unbind(1)
         for form, word in zip(forms, words, strict=False):
             state, on_image, on_context = network.step(memory, word, state)
             grid = on_image.view(math.isqrt(on_image.shape[1]), -1).cpu() if subject.file else None

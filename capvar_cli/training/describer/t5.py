@@ -11,23 +11,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, DynamicCache, EncoderDecoderCache
 
 from capvar_cli.errors import CapvarError, UsageError
+from capvar_cli.models import hub
 from capvar_cli.models.devices import placement
-from capvar_cli.models.hub import announce_download, from_pretrained, load_tokenizer
 from capvar_cli.records import log
 from capvar_cli.text.treebank import untokenised
 from capvar_cli.text.words import words_of
-from capvar_cli.training.describer.consensus import (
-    best_shortening,
-    consensus,
-    phrase_shares,
-    shortenings,
-)
+from capvar_cli.training.describer import consensus
 from capvar_cli.training.describer.corpus import Subject, Task
-from capvar_cli.training.describer.writer import Recipe, Writer, Written, encoder_width
+from capvar_cli.training.describer.writer import Recipe, Writer, Written, encoder_width, in_batches
 
 # It writes these of its training texts' tokens, and those of the context at hand.
 COMMON_TOKENS = 4000
@@ -48,18 +42,16 @@ class Memory(NamedTuple):
 
 
 class T5Network(nn.Module):
-    """Only the decoder's attention and norms learn, with the projection of the image."""
+    """Only the decoder's attention and norms learn, and what makes states of the image's vector."""
 
     centre: Tensor
     spread: Tensor
     common: Tensor
 
-    def __init__(
-        self, recipe: Recipe, common: list[int], image_width: int, is_bfloat: bool
-    ) -> None:
+    def __init__(self, recipe: Recipe, common: list[int], width: int, is_bfloat: bool) -> None:
         super().__init__()
         name = recipe.text_encoder
-        config = from_pretrained(AutoConfig, name, dropout_rate=recipe.dropout)
+        config = hub.from_pretrained(AutoConfig, name, dropout_rate=recipe.dropout)
         if config.model_type != "t5":
             raise UsageError(
                 f"--preset pretrained fine-tunes a T5, and {name} is a `{config.model_type}` "
@@ -67,15 +59,15 @@ class T5Network(nn.Module):
             )
         if config.dense_act_fn == "gelu_new":
             config.dense_act_fn = "gelu_pytorch_tanh"  # the same function, in one pass
-        announce_download(name)
+        hub.announce_download(name)
         options = {"config": config, "dtype": torch.float32, "attn_implementation": "eager"}
-        self.t5 = from_pretrained(AutoModelForSeq2SeqLM, name, **options)
+        self.t5 = hub.from_pretrained(AutoModelForSeq2SeqLM, name, **options)
         for key, value in self.t5.named_parameters():
             value.requires_grad_(bool(_LEARNED.fullmatch(key)))
             if is_bfloat and not value.requires_grad and re.search("Dense|Attention..\\.", key):
                 value.data = value.data.bfloat16()  # once, where autocast would at every step
-        self.image = nn.Linear(image_width, IMAGE_TOKENS * config.d_model) if image_width else None
-        self.register_buffer("centre", torch.zeros(image_width))
+        self.image = nn.Linear(width, IMAGE_TOKENS * config.d_model) if width else None
+        self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("spread", torch.ones(()))
         self.register_buffer("common", torch.tensor(common), persistent=False)
 
@@ -102,9 +94,9 @@ class T5Network(nn.Module):
             cache=cache,
             use_cache=cache is not None,
         ).last_hidden_state
-        return (
-            hidden / math.sqrt(hidden.shape[-1]) if self.t5.config.scale_decoder_outputs else hidden
-        )
+        if self.t5.config.scale_decoder_outputs:
+            return hidden / math.sqrt(hidden.shape[-1])
+        return hidden
 
     def _shortlist(self, *tokens: Tensor) -> Tensor:
         """The output layer runs on these alone, which are an eighth of it."""
@@ -170,7 +162,7 @@ class T5Writer(Writer):
     @staticmethod
     def learn_extras(task: Task, recipe: Recipe, subjects: Sequence[Subject]) -> dict[str, Any]:
         texts = [text for subject in subjects for text in subject.texts]
-        tokenizer = load_tokenizer(recipe.text_encoder)
+        tokenizer = hub.load_tokenizer(recipe.text_encoder)
         rows = tokenizer(texts, verbose=False).input_ids
         too_long = sum(len(row) > recipe.max_tokens + 1 for row in rows)
         log.count(f"texts cut to {recipe.max_tokens} tokens", too_long)
@@ -184,18 +176,17 @@ class T5Writer(Writer):
             "tokens": sorted(token for token, _ in counts.most_common(COMMON_TOKENS)),
             "mean_tokens": round(counts.total() / len(texts), 2),
             "median_words": median(len(words_of(text)) for text in texts),
-            "phrases": phrase_shares([subject.texts for subject in subjects]),
+            "phrases": consensus.phrase_shares([subject.texts for subject in subjects]),
             "image_width": encoder_width(recipe.image_encoder) if task.uses_image else 0,
         }
 
     def build(self) -> T5Network:
         extras, self._placement = self.extras, placement(self.device)
-        self._tokenizer = load_tokenizer(self.recipe.text_encoder)
+        self._tokenizer = hub.load_tokenizer(self.recipe.text_encoder)
         self.at_once = max(1, TEXTS_AT_ONCE // self.recipe.beam)
-        is_bfloat = self._placement.has_bfloat
-        return T5Network(self.recipe, extras["tokens"], extras["image_width"], is_bfloat).to(
-            self.device
-        )
+        return T5Network(
+            self.recipe, extras["tokens"], extras["image_width"], self._placement.has_bfloat
+        ).to(self.device)
 
     def prepare(self, subjects: Sequence[Subject]) -> None:
         super().prepare(subjects)
@@ -210,8 +201,7 @@ class T5Writer(Writer):
         return torch.stack([self.images[file].float().mean(0) for file in files]).to(self.device)
 
     def _tokens(self, texts: Sequence[str], limit: int) -> Tensor:
-        rows = self._tokenizer(list(texts), truncation=True, max_length=limit).input_ids
-        return pad_sequence(list(map(torch.tensor, rows)), True, PAD).to(self.device)
+        return self.padded(self._tokenizer(texts, truncation=True, max_length=limit).input_ids)
 
     def _read(self, subjects: Sequence[Subject]) -> Memory:
         files = [subject.file for subject in subjects if subject.file]
@@ -226,23 +216,22 @@ class T5Writer(Writer):
         return loss / (len(texts) * float(self.extras["mean_tokens"]))
 
     @torch.no_grad()
-    def write(self, subjects: Sequence[Subject], with_looks: bool) -> list[Written]:
-        recipe, beam = self.recipe, self.recipe.beam
-        draws = spread_draws(beam - 1, recipe.max_tokens + 1, recipe.seed).to(self.device)
+    def write(self, subjects: Sequence[Subject]) -> list[Written]:
+        recipe = self.recipe
+        draws = spread_draws(recipe.beam - 1, recipe.max_tokens + 1, recipe.seed).to(self.device)
         with self._placement.autocast(on_cpu=True):
             rows = self.module.sample(self._read(subjects), draws)
-        return [self._chosen(s, rows[at * beam : (at + 1) * beam]) for at, s in enumerate(subjects)]
+        return list(map(self._chosen, subjects, in_batches(rows, recipe.beam)))
 
     def _chosen(self, subject: Subject, drawn: Sequence[list[int]]) -> Written:
         limit, decode = self.recipe.max_tokens, self._tokenizer.decode
         texts = [untokenised(decode(tokens[:limit], skip_special_tokens=True)) for tokens in drawn]
         whole = [text for text, tokens in zip(texts, drawn, strict=True) if END in tokens]
-        evidence = texts, self.extras["phrases"], self.extras["median_words"]
+        samples = consensus.Samples(texts, self.extras["phrases"], self.extras["median_words"])
         if not subject.file:
-            return Written(best_shortening(subject.context, limit, *evidence), False)
+            return Written(samples.best_shortening(subject.context, limit), False)
         if len(texts) == 1:
             return Written(texts[0], not whole)
-        edits = shortenings(subject.context) if self.recipe.copy else []
-        edits = [text for text in edits if len(text.split()) <= limit]
+        edits = consensus.shortenings(subject.context, limit) if self.recipe.copy else []
         is_cut_off = not (whole or edits)
-        return Written(consensus(texts if is_cut_off else whole, edits, *evidence), is_cut_off)
+        return Written(samples.best(texts if is_cut_off else whole, edits), is_cut_off)

@@ -5,59 +5,56 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import torch
 
 from capvar_cli.engine.cache import content_key
 from capvar_cli.engine.machine import cpu_count
 from capvar_cli.errors import CapvarError
-from capvar_cli.measures.metrics import Case, Scorer, from_counts
+from capvar_cli.measures.metrics import Case, Context, Scorer, from_counts
 from capvar_cli.models.checkpoints import Checkpoint, about_checkpoint, save_tensors
 from capvar_cli.models.devices import placement
 from capvar_cli.models.hub import DESCRIBER, short_name, source_of
 from capvar_cli.records import log
 from capvar_cli.records.kinds import KIND_FIELD
+from capvar_cli.records.record import Record
 from capvar_cli.statistics.inference import CONFIDENCE, Array, paired_t_test
 from capvar_cli.training.describer.corpus import Corpus, Subject, Task, shuffled, usable
 from capvar_cli.training.describer.describe import FORMAT_VERSION, describer_signature, writer_kind
-from capvar_cli.training.describer.writer import FINE_TUNING, PRESETS, Recipe, Writer
+from capvar_cli.training.describer.writer import FINE_TUNING, PRESETS, Recipe, Writer, in_batches
 from capvar_cli.training.summary import EpochRow
 
 # A T5 takes as long to write one subject's texts as to learn five others.
 SEQ2SEQ_VALIDATION = 200
 WARM_UP = 0.05
 METRICS = ("cider_d", "bleu", "rouge_l")
-Example = tuple[Subject, str]
+Batch = Sequence[tuple[Subject, str]]  # each with one of its texts
 
 
-def make_batches(examples: Sequence[Example], size: int, rng: random.Random) -> list[list[Example]]:
+def make_batches(examples: Batch, size: int, rng: random.Random) -> list[Batch]:
     """Batches in random order. Each has texts of about one length, which spares padding."""
     ordered = sorted(examples, key=lambda example: len(example[1]) * rng.uniform(0.85, 1.15))
-    batches = [ordered[start : start + size] for start in range(0, len(ordered), size)]
+    batches = in_batches(ordered, size)
     rng.shuffle(batches)
     return batches
 
 
-def padded_batches(
-    examples: Sequence[Example], size: int, rng: random.Random
-) -> list[list[Example]]:
+def padded_batches(examples: Batch, size: int, rng: random.Random) -> list[Batch]:
     """Batches for a model that reads its contexts at every step: their length counts too."""
+
+    def rough_length(example: tuple[Subject, str]) -> float:
+        return len(example[0].context) * rng.uniform(0.9, 1.1) + rng.random()
+
     groups = math.isqrt(len(examples) // size) or 1
     step = size * math.ceil(len(examples) / size / groups)
-    ordered = sorted(
-        examples, key=lambda e: len(e[0].context) * rng.uniform(0.9, 1.1) + rng.random()
-    )
-    batches = [
-        batch
-        for start in range(0, len(ordered), step)
-        for batch in make_batches(ordered[start : start + step], size, rng)
-    ]
+    alike = in_batches(sorted(examples, key=rough_length), step)
+    batches = [batch for group in alike for batch in make_batches(group, size, rng)]
     rng.shuffle(batches)
     return batches
 
 
-def choose_recipe(preset: str, changes: dict[str, Any], task: Task, out: Path) -> Recipe:
+def choose_recipe(preset: str, changes: Record, task: Task, out: Path) -> Recipe:
     """A preset with the changes that are not None, and with the revisions of its hub models."""
     changes = {name: value for name, value in changes.items() if value is not None}
     recipe = replace(FINE_TUNING if "base" in changes else PRESETS[preset], **changes)
@@ -74,9 +71,7 @@ def choose_recipe(preset: str, changes: dict[str, Any], task: Task, out: Path) -
     return replace(recipe, **changes)
 
 
-def train_epoch(
-    writer: Writer, optimizer: torch.optim.Optimizer, examples: Sequence[Example], epoch: int
-) -> float:
+def train_epoch(writer: Writer, optimizer: torch.optim.Adam, examples: Batch, epoch: int) -> float:
     """Returns the mean loss. It is seeded by epoch, so a resumed run equals an unbroken one."""
     recipe, total = writer.recipe, 0.0
     rng = random.Random(f"{recipe.seed}/{epoch}")
@@ -100,19 +95,17 @@ def train_epoch(
     return total / len(examples)
 
 
-def validate(writer: Writer, subjects: Sequence[Subject]) -> dict[str, Any]:
+def validate(writer: Writer, subjects: Sequence[Subject]) -> Record:
     """An epoch's scores, and a test against copying the context."""
 
     def counts(texts: Sequence[str]) -> dict[str, Array]:
         cases = [Case(s.image, text, s.texts) for s, text in zip(subjects, texts, strict=True)]
         with log.muted():
-            return Scorer(METRICS, "ptb", None, "cpu").counts(cases)
+            return Scorer(METRICS, Context()).counts(cases)
 
     writer.module.eval()
-    own = counts([written.text for written in writer.write_all(subjects, with_looks=False)])
-    scores: dict[str, Any] = {
-        name: round(float(from_counts(name, own[name].sum(0)[None])[0]), 5) for name in own
-    }
+    own = counts([written.text for written in writer.write_all(subjects)])
+    scores = {name: round(from_counts(name, own[name].sum(0)[None]).item(), 5) for name in own}
     if any(contexts := [subject.context for subject in subjects]):
         copied = from_counts("cider_d", counts(contexts)["cider_d"])
         p = paired_t_test((from_counts("cider_d", own["cider_d"]) - copied).round(9))
@@ -120,7 +113,7 @@ def validate(writer: Writer, subjects: Sequence[Subject]) -> dict[str, Any]:
     return scores
 
 
-def compare_with_copying(best: dict[str, Any], subjects: int) -> None:
+def compare_with_copying(best: Record, subjects: int) -> None:
     copying, p = best["copy_cider_d"], best["copy_p"]
     scores = f"a CIDEr-D of {best['cider_d']:.3f} against {copying:.3f}, on {subjects:,} of val"
     if best["cider_d"] <= copying:
@@ -157,7 +150,7 @@ def train_describer(
     log.count("texts to learn", len(examples))
     log.count("images to validate on", len(val))
 
-    about: dict[str, Any] = {"task": asdict(task), "recipe": asdict(recipe)}
+    about: Record = {"task": asdict(task), "recipe": asdict(recipe)}
     about |= {"language": corpus.language, "extras": extras}
     if not recipe.is_seq2seq:  # as in format 1, whose checkpoints then resume
         del about["recipe"]["is_seq2seq"]

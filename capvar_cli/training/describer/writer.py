@@ -3,12 +3,12 @@
 import math
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -32,6 +32,8 @@ from capvar_cli.training.describer.corpus import Subject, Task
 FILE_BYTES, FILE_ITEMS = 48 << 20, 1024
 BATCH_SIZE = 16
 IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,11 @@ class Look(NamedTuple):
 class Written(NamedTuple):
     text: str
     is_cut_off: bool
-    looks: Sequence[Look] = ()
+    looks: Callable[[], list[Look]] = list  # worked out only when they are drawn
+
+
+def in_batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 @dataclass
@@ -147,11 +153,15 @@ class Writer(ABC):
     def loss(self, subjects: Sequence[Subject], texts: Sequence[str]) -> Tensor: ...
 
     @abstractmethod
-    def write(self, subjects: Sequence[Subject], with_looks: bool) -> list[Written]: ...
+    def write(self, subjects: Sequence[Subject]) -> list[Written]: ...
 
-    def write_all(self, subjects: Sequence[Subject], with_looks: bool) -> Iterator[Written]:
-        for start in range(0, len(subjects), self.at_once):
-            yield from self.write(subjects[start : start + self.at_once], with_looks)
+    def write_all(self, subjects: Sequence[Subject]) -> Iterator[Written]:
+        for batch in in_batches(subjects, self.at_once):
+            yield from self.write(batch)
+
+    def padded(self, rows: Iterable[list[int]], padding: int = 0) -> Tensor:
+        tensors = list(map(torch.tensor, rows))
+        return nn.utils.rnn.pad_sequence(tensors, True, padding).to(self.device)
 
     def export(self, out: Path) -> dict[str, Tensor]:
         """Writes its own files, if it has any, and returns the learned weights not in them."""
@@ -173,19 +183,17 @@ class Encoder(ABC):
     The files never change and are keyed by content, so any runs can share them.
     """
 
-    what, reads = "images", "pixel_values"
+    what, reads, unit = "images", "pixel_values", "pixels"
 
     def __init__(self, model: str, size: int, device: str) -> None:
         self.name, self.size, self.device = model, size, device
-        self._folder = features_folder() / content_key(self.identity())[:16]
+        identity = f"{hub.model_identity(model)}|{self.unit}:{size}"
+        self._folder = features_folder() / content_key(identity)[:16]
         self._keys: dict[Any, str] = {}
         self._files: dict[str, Any] = {}
         for path in sorted(self._folder.glob("[!.]*.safetensors")):
             with suppress(SafetensorError, OSError):  # a damaged file's states are computed again
                 self._open(path)
-
-    def identity(self) -> str:
-        return f"{hub.model_identity(self.name)}|pixels:{self.size}"
 
     def key(self, item: Any) -> str:
         return image_digest(item)
@@ -240,10 +248,9 @@ class Encoder(ABC):
         # The longest contexts come first, and those of about one length share a batch.
         keys = sorted(items, key=lambda key: (-len(str(items[key])), key))
         ready, faults, is_announced = {}, {}, False
-        starts = range(0, len(keys), BATCH_SIZE)
-        for start in log.progress(starts, f"encoding {self.what}", "batches"):
+        for some in log.progress(in_batches(keys, BATCH_SIZE), f"encoding {self.what}", "batches"):
             batch = {}
-            for key in keys[start : start + BATCH_SIZE]:
+            for key in some:
                 try:
                     batch[key] = self.load(items[key])
                 except BadRecordError as error:
@@ -255,7 +262,7 @@ class Encoder(ABC):
             if ready and not is_announced:
                 self._announce(len(keys), size / len(ready) * len(keys))
                 is_announced = True
-            if ready and (len(ready) >= FILE_ITEMS or size >= FILE_BYTES or start == starts[-1]):
+            if ready and (len(ready) >= FILE_ITEMS or size >= FILE_BYTES or keys[-1] in some):
                 target = self._folder / f"{content_key(list(ready))[:16]}.safetensors"
                 with atomic_file(target) as path:
                     save_file(ready, path)
@@ -301,14 +308,11 @@ class SiglipEncoder(Encoder):
 
 
 class TextEncoder(Encoder):
-    what, reads = "contexts", "input_ids"
+    what, reads, unit = "contexts", "input_ids", "tokens"
 
     @cached_property
     def _tokenizer(self) -> Any:
         return hub.load_tokenizer(self.name)
-
-    def identity(self) -> str:
-        return f"{hub.model_identity(self.name)}|tokens:{self.size}"
 
     def key(self, item: str) -> str:
         return content_key(item)

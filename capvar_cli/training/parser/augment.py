@@ -8,6 +8,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from capvar_cli.graphs.names import PREPOSITIONS, singular
 from capvar_cli.graphs.parser.words import (
@@ -104,14 +105,18 @@ def moved(example: Example, words: list[str], move: Callable[[int], int]) -> Exa
     )
 
 
+def joined(first: Example, second: Example) -> Example:
+    """Of two graphs on the same words."""
+    edges = first.attributes + second.attributes, first.relations + second.relations
+    return Example(first.words, sorted({*first.objects, *second.objects}), *edges)
+
+
 def insert(example: Example, at: int, addition: Example | str) -> Example:
     if isinstance(addition, str):
         addition = Example([STOP] if addition == STOP else split_words(addition))
     words, count = example.words[:at] + addition.words + example.words[at:], len(addition.words)
     old = moved(example, words, lambda index: index + count if index >= at else index)
-    new = moved(addition, words, lambda index: index + at)
-    objects = sorted(old.objects + new.objects)
-    return Example(words, objects, old.attributes + new.attributes, old.relations + new.relations)
+    return joined(old, moved(addition, words, lambda index: index + at))
 
 
 def concatenate(*parts: Example | str) -> Example:
@@ -138,6 +143,13 @@ def cut(example: Example, start: int, end: int) -> Example:
         ],
     )
     return moved(kept, example.words[start:end], lambda index: index - start)
+
+
+def unsaid(example: Example, start: int, end: int) -> Example:
+    """Without the attributes and the verbs that a range of its words spells."""
+    attributes = [pair for pair in example.attributes if not start <= pair[1].start < end]
+    relations = [r for r in example.relations if r.verb_at not in range(start, end)]
+    return replace(example, attributes=attributes, relations=relations)
 
 
 def rehomed(relation: Relation, old: Span, new: Span) -> Relation:
@@ -173,7 +185,7 @@ def is_plain(example: Example) -> bool:
         and phrase_start(example, example.objects[0]) == 0
         and example.objects[-1].end == len(example.words)
         and {"'s", STOP}.isdisjoint(example.words)
-        and all(a.end < b.start for a, b in zip(example.objects, example.objects[1:], strict=False))
+        and all(a.end < b.start for a, b in pairwise(example.objects))
     )
 
 
@@ -255,20 +267,8 @@ class Composer:
             link = rng.choice(("", "", "", ",", "and"))
         result = concatenate(example, link, donor.text(Span(subject.end, len(donor.words))))
         shift = len(result.words) - len(donor.words)
-        placed = moved(donor, result.words, lambda index: index + shift)
-        old = placed.objects[0]
-        result.objects += placed.objects[1:]
-        result.attributes += [
-            (anchor if owner == old else owner, value)
-            for owner, value in placed.attributes
-            if value.start >= old.end
-        ]
-        result.relations += [
-            rehomed(relation, old, anchor)
-            for relation in placed.relations
-            if relation.verb_at is None or relation.verb_at >= old.end
-        ]
-        return result
+        placed = moved(unsaid(donor, 0, subject.end), result.words, lambda index: index + shift)
+        return joined(result, referring(placed, placed.objects[0], anchor))
 
     def _coordinate(self, example: Example, rng: random.Random) -> Example:
         """`rice in a bowl` -> `rice, corn and beans in a bowl`, each with the same relations."""
@@ -343,12 +343,7 @@ def _with_pronoun(example: Example, mention: Span, pronoun: str) -> tuple[Exampl
     """With a pronoun in place of the noun phrase around `mention`, and where that stands."""
     start, end = phrase_start(example, mention), mention.end
     words = [*example.words[:start], pronoun, *example.words[end:]]
-    kept = Example(
-        words,
-        example.objects,
-        [(owner, value) for owner, value in example.attributes if not start <= value.start < end],
-        [r for r in example.relations if r.verb_at is None or not start <= r.verb_at < end],
-    )
+    kept = unsaid(example, start, end)
     shrunk = moved(kept, words, lambda at: at if at < start else max(start, at - end + start + 1))
     return shrunk, Span(start, start + 1)
 
@@ -461,7 +456,6 @@ class Varier:
         words, tags = list(example.words), example.tags()
         for at, word in enumerate(words):
             if is_word(word) and rng.random() < SWAPPED_SHARE:
-                words[at] = rng.choice(
-                    self._seen.get(rng.choice(_contexts(words, tags, at)), [word])
-                )
+                context = rng.choice(_contexts(words, tags, at))
+                words[at] = rng.choice(self._seen.get(context, [word]))
         return replace(example, words=words)

@@ -4,19 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from capvar_cli.errors import BadRecordError
 from capvar_cli.graphs.graph import Graph, from_factual, graph_of, make_graph, without_numbers
 from capvar_cli.graphs.names import PREPOSITIONS, split_predicate
-from capvar_cli.graphs.parser.decoder import (
-    ATTRIBUTE_START,
-    OBJECT_START,
-    OUTSIDE,
-    Labels,
-)
+from capvar_cli.graphs.parser.decoder import ATTRIBUTE_START, OBJECT_START, OUTSIDE, Labels
 from capvar_cli.graphs.parser.words import (
     STOP,
     is_word,
@@ -142,12 +137,8 @@ def _spelled_alike(name: str, words: Sequence[str], is_object: bool) -> list[Spa
     ]:
         return inflected
     likeness = {span: SequenceMatcher(None, own, wanted).ratio() for span, own in spelled.items()}
-    best = max(likeness, key=lambda span: likeness[span], default=None)
+    best = max(likeness, key=likeness.__getitem__, default=None)
     return [best] if best and likeness[best] >= MIN_SPELLING_LIKENESS else []
-
-
-def _covered(spans: Iterable[Span]) -> set[int]:
-    return {at for span in spans for at in range(span.start, span.end)}
 
 
 def _lowered(graph: Graph) -> Graph:
@@ -172,12 +163,12 @@ class _Draft:
             taken = self.taken()
             places = self.places[is_object, name] = []
             for span in _spelled_alike(name, words, is_object):
-                if not taken & _covered([span]):
+                if taken.isdisjoint(range(*span)):
                     places.append(span)
-                    taken |= _covered([span])
+                    taken.update(range(*span))
 
     def taken(self) -> set[int]:
-        return _covered(span for spans in self.places.values() for span in spans)
+        return {at for span in chain(*self.places.values()) for at in range(*span)}
 
     def missing(self) -> list[Key]:
         return [key for key, spans in self.places.items() if not spans]
@@ -251,7 +242,7 @@ def _place_by_association(drafts: Sequence[_Draft]) -> None:
         for key in draft.missing():
             free = draft.free_words()
             strength = {word: (together[key, word] - 1) / (seen[word] + 1) for word in free}
-            best = max(strength, key=lambda word: strength[word], default=None)
+            best = max(strength, key=strength.__getitem__, default=None)
             if best is not None and strength[best] >= MIN_ASSOCIATION:
                 draft.places[key] = [Span(at, at + 1) for at in free[best]]
 
