@@ -15,6 +15,7 @@ from capvar_cli.render.text import signatures
 
 AnyRow = TypeVar("AnyRow", bound=AnyRecord)
 MakeDocument = Callable[[Sequence[Any]], Document]
+Maker = TypeVar("Maker", bound=MakeDocument)
 
 MOST_DOTS = 20  # in a chart
 
@@ -70,8 +71,8 @@ class Analysis:
     # The report gives each run a section of its own.
     run_of: Callable[[AnyRecord], Hashable] = lambda row: (file_of(row), repr(row.get("made_by")))
 
-    def __call__(self, document: MakeDocument) -> MakeDocument:
-        self.document = document
+    def __call__(self, document: Maker) -> Maker:
+        self.document: MakeDocument = document
         ANALYSES.add(self)
         return document
 

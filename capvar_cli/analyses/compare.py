@@ -1,7 +1,7 @@
 """`compare`: does a mixed set cover more than single-group sets of the same size?"""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NotRequired
 
 from capvar_cli.analyses import (
@@ -10,33 +10,27 @@ from capvar_cli.analyses import (
     Gain,
     Interval,
     ends,
+    floors,
     method_of,
     ranked,
     split_by,
 )
-from capvar_cli.analyses.floors import (
-    FLOOR_NAMES,
-    Verdict,
-    floor_of,
-    judged_findings,
-    judged_prefix,
-    reference,
-    why_unjudged,
-)
+from capvar_cli.analyses.floors import Verdict, judged_prefix, why_unjudged
 from capvar_cli.analyses.gains import (
     EXTRAPOLATED,
     AdjustedGain,
     Comparison,
     CoverageRows,
+    Subject,
     is_count,
-    subjects_of,
 )
 from capvar_cli.analyses.inputs import Bootstrap, unit_of
 from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import CapvarError
+from capvar_cli.measures.draws import set_name
 from capvar_cli.measures.sets.ranges import measure_of
 from capvar_cli.records import log
-from capvar_cli.records.record import AnyRecord, Record
+from capvar_cli.records.record import AnyRecord
 from capvar_cli.records.signatures import signature
 from capvar_cli.render.document import (
     Chart,
@@ -61,6 +55,8 @@ VERDICTS = {
     "within-floor": "stays within the floor",
     "unclear": "has no clear effect",
 }
+_JUDGED = ("Gain", "Floor", "Floor from", "Verdict")
+_WRITTEN = ("As written", "vs English", "Verdict")
 
 
 class CompareRow(Interval, Gain, AdjustedGain, Verdict):
@@ -92,27 +88,26 @@ def _words_per_caption(rows: Sequence[AnyRecord]) -> dict[str, float]:
     }
 
 
-def _length_warning(lengths: dict[str, float]) -> str | None:
-    ordered = sorted(lengths, key=lambda group: lengths[group])
-    if len(ordered) < 2 or lengths[ordered[-1]] <= LENGTH_GAP * lengths[ordered[0]]:
-        return None
-    shortest, longest = ordered[0], ordered[-1]
-    return (
-        f"The groups differ in length ({shortest} has {lengths[shortest]:.1f} words a caption, "
-        f"{longest} has {lengths[longest]:.1f}), and length alone can make a gain. Read the "
+def _length_warnings(lengths: dict[str, float]) -> list[str]:
+    ordered = sorted(lengths.items(), key=lambda pair: pair[1])
+    if not ordered or ordered[-1][1] <= LENGTH_GAP * ordered[0][1]:
+        return []
+    (shortest, fewest), (longest, most) = ordered[0], ordered[-1]
+    return [
+        f"The groups differ in length ({shortest} has {fewest:.1f} words a caption, "
+        f"{longest} has {most:.1f}), and length alone can make a gain. Read the "
         "gain at equal length, or use `capvar coverage --match-length`."
-    )
+    ]
 
 
 def compare_sets(
-    records: Iterable[Record],
+    rows: CoverageRows,
     baseline: str | None,
     measures: Sequence[str],
     correction: Correction,
     bootstrap: Bootstrap,
 ) -> list[CompareRow]:
     """One row for each measure and set."""
-    rows = CoverageRows().read(records)
     if not rows.sets:
         return []
     measures = list(dict.fromkeys(measures)) or rows.measures
@@ -122,11 +117,15 @@ def compare_sets(
             "Choose --measure from those, or run `capvar coverage` again."
         )
     comparison = Comparison(rows, baseline, correction, bootstrap)
-    subjects = subjects_of(rows)
-    findings = [row for name in measures for row in judged_findings(comparison, name, subjects)]
+    subjects = [Subject(set_name(groups), [groups]) for groups in rows.sets]
+    mixed = [groups for groups in rows.sets if len(set(groups)) > 1]
+    for size in (sizes := sorted(set(map(len, mixed)))):
+        pooled = [groups for groups in mixed if len(groups) == size]
+        subjects.append(Subject(f"mixed-{size}" if sizes[1:] else "mixed", pooled, is_pooled=True))
+    findings = [r for name in measures for r in floors.judged_findings(comparison, name, subjects)]
     lengths = _words_per_caption(findings)
     for row in findings:
-        if _length_warning({group: lengths[group] for group in lengths.keys() & row["groups"]}):
+        if _length_warnings({group: lengths[group] for group in lengths.keys() & row["groups"]}):
             row["flags"].append("length-gap")
     for sampled in rows.provenance.values("sets", "coverage")[:1]:
         _, taken, _, possible = sampled.split("-")
@@ -141,17 +140,13 @@ def compare_sets(
         test="paired-t",
         correction=correction,
         adjusted="ols-hc3" if any("adjusted_gain" in row for row in findings) else None,
-        floors=content_key(reference())[:8],
+        floors=content_key(floors.reference())[:8],
     )
     return rows.provenance.marked("compare", findings, "compare", signed)
 
 
-def _is_pooled(row: CompareRow) -> bool:
-    return "gain" in row and row["set"] != "+".join(row["groups"])
-
-
-def _percent(value: float | None) -> Number:
-    return Number(value and value / 100, "+z.1%")
+def _percent(value: float | None, form: str = "+z.1%") -> Number:
+    return Number(value and value / 100, form)
 
 
 def _relative(row: AnyRecord, prefix: str, series: str = "") -> Point:
@@ -198,21 +193,14 @@ def _answer(row: CompareRow) -> str:
         reason = row.get("adjusted_reason", "these rows lack it. Run `capvar coverage` again.")
         caveat = f" This may be length alone, as there is no gain at equal length: {reason}"
     if row["floor_percent"]:
-        caveat += f" Translation alone can give {floor_of(row)}."
+        caveat += f" Translation alone can give {floors.floor_of(row)}."
     if 2 * row["gain_images"] < row["images"] + row["skipped"]:
         caveat += " Most images cannot fill every set, so read the sets one by one."
     subject = f"Sets of {row['size']} captions from different {unit_of(row)}s"
     return f"{subject} {_claim(row)}: {gain}, on {row['gain_images']:,} images.{caveat}"
 
 
-def _verdicts(pooled: Sequence[CompareRow]) -> Iterable[str]:
-    by_verdict = split_by((row for row in pooled if not why_unjudged(row)), "verdict")
-    for verdict, words in VERDICTS.items():
-        if labels := [measure_of(row).label.lower() for row in by_verdict.get(verdict, ())]:
-            yield f"In sets of {pooled[0]['size']}, mixing {words} in {', '.join(labels)}."
-
-
-def _findings(pooled: Sequence[CompareRow]) -> Iterable[str]:
+def _findings(pooled: Sequence[CompareRow]) -> Iterator[str]:
     row, by_measure = pooled[0], {row["measure"]: row for row in pooled}
     verdict = "gets no verdict" if why_unjudged(row) else VERDICTS[row["verdict"]]
     yield f"{measure_of(row).label}: mixing {verdict}."
@@ -231,51 +219,46 @@ def _findings(pooled: Sequence[CompareRow]) -> Iterable[str]:
             )
 
 
-def _form(row: AnyRecord) -> str:
-    return f"z.{measure_of(row).digits}f"
-
-
-def _verdict_cells(row: AnyRecord) -> Line:
-    floor, source = row.get("floor_percent"), row.get("floor_source", "unknown")
-    return {
-        "Floor": Number(floor and floor / 100, ".1%"),
-        "Floor from": source,
+def _line(row: AnyRecord) -> Line:
+    """All that any table shows of a set."""
+    measure = measure_of(row)
+    form = f"z.{measure.digits}f"
+    line: Line = {"Set": row["set"], "Images": row.get("gain_images", row["images"])}
+    if "gain" not in row:
+        return line | {"Words": Number(row["words"], ".1f"), "Mean": estimate(row, "mean", form)}
+    if "english_gain" in row:
+        line["vs English"] = _percent(row["english_gain_percent"])
+    # Over the images of the gain, so that the three columns add up.
+    level = row["mean"] if row["gain"] is None else (row["baseline"] or 0) + row["gain"]
+    return line | {
+        "Per image": measure.label,
+        "Unmixed": Number(row["baseline"], form),
+        "Mixed": Number(level, form),
+        "Difference": estimate(row, "gain", f"+{form}"),
+        "As written": _percent(row["gain_percent"]),
+        "Gain": _judged(row),
+        "p": PValue(row[f"{judged_prefix(row)}p"]),
+        "Floor": _percent(row.get("floor_percent"), ".1%"),
+        "Floor from": row.get("floor_source", "unknown"),
         "Verdict": row.get("verdict", "unclear"),
     }
 
 
-def _written_cells(row: AnyRecord) -> Line:
-    line: Line = {"As written": _percent(row["gain_percent"])}
-    if "english_gain" in row:
-        line["vs English"] = _percent(row["english_gain_percent"])
-    return line | {"Verdict": _verdict_cells(row)["Verdict"]}
-
-
-def _pooled_tables(pooled: Sequence[CompareRow]) -> list[Table]:
-    verdicts, written = list[Line](), list[Line]()
-    for row in pooled:
-        line: Line = {"Per image": measure_of(row).label}
-        # A mixed set has as many words as its own groups' sets, by construction.
-        if row["measure"] != "words" or row["gain"] or len(pooled) == 1:
-            verdicts.append({**line, "Gain": _judged(row), **_verdict_cells(row)})
-        # Over the images of the gain, so that the three columns add up.
-        level = row["mean"] if row["gain"] is None else (row["baseline"] or 0) + row["gain"]
-        line["Unmixed"] = Number(row["baseline"], _form(row))
-        line["Mixed"] = Number(level, _form(row))
-        line["Difference"] = estimate(row, "gain", f"+{_form(row)}")
-        written.append(line | _written_cells(row))
-    name = f"All mixed sets of {pooled[0]['size']}"
-    return [Table(name, verdicts), Table(f"{name}, as written", written, is_detail=True)]
-
-
-def _gain_points(row: AnyRecord, name: str) -> Iterable[Point]:
+def _gain_points(row: AnyRecord, name: str) -> Iterator[Point]:
     yield _relative(row, judged_prefix(row), "Gain")._replace(at=name)
     # A floor of 100% would flatten the rest.
     if 0 < (row.get("floor_percent") or 0) < 100:
         yield Point(name, row["floor_percent"] / 100, series="Floor: translation alone")
 
 
-def _pooled_charts(pooled: Sequence[CompareRow]) -> Iterable[Chart]:
+def _of_pool(pooled: Sequence[CompareRow]) -> Iterator[Table | Chart]:
+    """All mixed sets of one size, in every measure."""
+    title = f"All mixed sets of {pooled[0]['size']}"
+    # A mixed set has as many words as its own groups' sets, by construction.
+    judged = [row for row in pooled if row["measure"] != "words" or row["gain"]] or pooled
+    yield Table(title, [*map(_line, judged)], headings=["Per image", *_JUDGED])
+    headings = ["Per image", "Unmixed", "Mixed", "Difference", *_WRITTEN]
+    yield Table(f"{title}, as written", [*map(_line, pooled)], True, headings)
     points = [found for row in pooled for found in _gain_points(row, measure_of(row).label)]
     caption = f"What {pooled[0]['size']} mixed captions gain over as many unmixed ones."
     yield Chart("dots", "gains", caption, points, "Gain", form="~%")
@@ -284,70 +267,73 @@ def _pooled_charts(pooled: Sequence[CompareRow]) -> Iterable[Chart]:
     yield Chart("dots", "gains-over-english", caption, points, "Gain", form="~%")
 
 
-def _by_gain(rows: Sequence[CompareRow]) -> list[CompareRow]:
-    """The mixed sets, the largest gain first."""
+def _of_sets(
+    rows: Sequence[CompareRow], is_first: bool, is_detail: bool
+) -> Iterator[Table | Chart]:
+    """Each set by itself, in one measure."""
 
     def gain(row: CompareRow) -> float:
         return -math.inf if (value := _judged(row).value) is None else value
 
-    return sorted((r for r in rows if "gain" in r and not _is_pooled(r)), key=gain, reverse=True)
+    label, singles = measure_of(rows[0]).label, [row for row in rows if "gain" not in row]
+    mixed = sorted((row for row in rows if "gain" in row), key=gain, reverse=True)
+    lines = [*map(_line, mixed)]
+    if is_first:
+        title = f"{label}: the sets that gain most, of {len(mixed):,}"
+        yield Table(title, lines[:BEST_SETS] if lines[1:] else [], headings=["Set", *_JUDGED])
+        points = [point(row["set"], row, "mean") for row in ranked(singles, "mean")]
+        caption = f"{label}, in sets of captions from one {unit_of(rows[0])}."
+        yield Chart("dots", "unmixed-sets", caption, points, f"{label}, per image")
+        points = [found for r in ends(mixed, MOST_DOTS) for found in _gain_points(r, r["set"])]
+        extent = "the largest and smallest gains" if mixed[MOST_DOTS:] else "each mixed set's gain"
+        yield Chart("dots", "gain-by-set", f"{label}: {extent}.", points, "Gain", form="~%")
+    yield Table(f"{label}: each unmixed set", [*map(_line, singles)], is_detail)
+    headings = ["Set", "Images", "Gain", "p", "Floor", *_WRITTEN]
+    yield Table(f"{label}: each mixed set", lines, is_detail, headings)
 
 
-def _best_sets(rows: Sequence[CompareRow]) -> Table:
-    mixed = _by_gain(rows)
-    lines: list[Line] = [
-        {"Set": row["set"], "Gain": _judged(row), **_verdict_cells(row)}
-        for row in mixed[:BEST_SETS]
-    ]
-    title = f"{measure_of(rows[0]).label}: the sets that gain most, of {len(mixed):,}"
-    return Table(title, lines if len(mixed) > 1 else [])
+def _method(rows: Sequence[CompareRow], pooled: Sequence[CompareRow]) -> Iterator[str]:
+    yield method_of(
+        rows,
+        "compare",
+        "Mixed sets were compared with the baseline `{baseline}` by t-tests paired by image "
+        "(correction: {correction}). A gain at equal length is the intercept of the images' gains, "
+        "regressed on the same contrast of how far captions differ in words and in elements, with "
+        "a jackknife interval.",
+    )
+    sources = {row.get("floor_source") for row in pooled}
+    if names := [name for source, name in floors.FLOOR_NAMES.items() if source in sources]:
+        yield (
+            "A gain counted only where its interval lay above the floor that translation alone "
+            f"gives ({'; '.join(names)})."
+        )
+    elif sources == {"none"}:
+        yield "The captions were not translated, so a gain had no floor to clear."
+    for size, of_size in split_by((r for r in pooled if not why_unjudged(r)), "size").items():
+        for verdict, words in VERDICTS.items():
+            if labels := [measure_of(r).label.lower() for r in of_size if r["verdict"] == verdict]:
+                yield f"In sets of {size}, mixing {words} in {', '.join(labels)}."
 
 
-def _set_tables(rows: Sequence[CompareRow], is_detail: bool) -> Iterable[Table]:
-    """Of one measure."""
-    label, unmixed, mixed = measure_of(rows[0]).label, list[Line](), list[Line]()
-    for row in (row for row in rows if "gain" not in row):
-        line: Line = {"Set": row["set"], "Images": row["images"]}
-        line["Words"] = Number(row["words"], ".1f")
-        unmixed.append(line | {"Mean": estimate(row, "mean", _form(row))})
-    for row in _by_gain(rows):
-        line = {"Set": row["set"], "Images": row["gain_images"], "Gain": _judged(row)}
-        line["p"] = PValue(row["adjusted_p"] if judged_prefix(row) else row["p"])
-        mixed.append(line | {"Floor": _verdict_cells(row)["Floor"]} | _written_cells(row))
-    yield Table(f"{label}: each unmixed set", unmixed, is_detail)
-    yield Table(f"{label}: each mixed set", mixed, is_detail)
-
-
-def _set_charts(rows: Sequence[CompareRow]) -> Iterable[Chart]:
-    label, singles = measure_of(rows[0]).label, (row for row in rows if "gain" not in row)
-    points = [point(row["set"], row, "mean") for row in ranked(singles, "mean")]
-    caption = f"{label}, in sets of captions from one {unit_of(rows[0])}."
-    yield Chart("dots", "unmixed-sets", caption, points, f"{label}, per image")
-    mixed = _by_gain(rows)
-    points = [found for row in ends(mixed, MOST_DOTS) for found in _gain_points(row, row["set"])]
-    extent = "the largest and smallest gains" if len(mixed) > MOST_DOTS else "each mixed set's gain"
-    yield Chart("dots", "gain-by-set", f"{label}: {extent}.", points, "Gain", form="~%")
-
-
-def _key(rows: Sequence[AnyRecord], gains: Sequence[AnyRecord]) -> Iterable[str]:
-    """What the short table cannot be read without."""
+def _notes(rows: Sequence[AnyRecord]) -> Iterator[str]:
+    """The first is what the short table cannot be read without."""
+    gains, key = [row for row in rows if "gain" in row], []
+    is_adjusted = any(map(judged_prefix, gains))
     if gains:
         baseline = f"its {unit_of(gains[0])}s' unmixed sets"
         if len(gains[0]["baseline_sets"]) == 1:
             baseline = "as many captions of the --baseline group"
-        equal = "; counts at equal length" if any(map(judged_prefix, gains)) else ""
-        yield f"Gain: a mixed set over {baseline}, with a 95% interval{equal}."
-        yield "Floor: what translation alone can give. For `more`, the interval must lie above it."
-    yield from sorted({*filter(None, map(why_unjudged, gains))})
-    reasons = {row[key] for row in gains for key in ("reason", "english_reason") if key in row}
-    yield from (f"A gain shown as -: {reason}." for reason in sorted(reasons)[:3])
-    yield from sorted({measure_of(row).note for row in rows} - {""})
-
-
-def _notes(rows: Sequence[AnyRecord]) -> Iterable[str]:
-    gains = [row for row in rows if "gain" in row]
-    yield " ".join([*_key(rows, gains), "--full shows every table."])
-    if any(map(judged_prefix, gains)):
+        equal = "; counts at equal length" if is_adjusted else ""
+        key = [
+            f"Gain: a mixed set over {baseline}, with a 95% interval{equal}.",
+            "Floor: what translation alone can give. For `more`, the interval must lie above it.",
+            *sorted({*filter(None, map(why_unjudged, gains))}),
+        ]
+    reasons = {row[name] for row in gains for name in ("reason", "english_reason") if name in row}
+    key += [f"A gain shown as -: {reason}." for reason in sorted(reasons)[:3]]
+    key += sorted({measure_of(row).note for row in rows} - {""})
+    yield " ".join([*key, "--full shows every table."])
+    if is_adjusted:
         yield "At equal length: what is left after regressing on differences in length."
     if any("english_gain" in row for row in gains):
         yield "vs English: the gain over English captions alone, as papers report it."
@@ -358,54 +344,29 @@ def _notes(rows: Sequence[AnyRecord]) -> Iterable[str]:
         yield "Some means are over sampled draws, as there were too many to list."
 
 
-def _floor_method(pools: Iterable[Sequence[CompareRow]]) -> Iterable[str]:
-    sources = {row.get("floor_source") for pooled in pools for row in pooled}
-    if names := [name for source, name in FLOOR_NAMES.items() if source in sources]:
-        yield (
-            "A gain counted only where its interval lay above the floor that translation alone "
-            f"gives ({'; '.join(names)})."
-        )
-    elif sources == {"none"}:
-        yield "The captions were not translated, so a gain had no floor to clear."
-    yield from (sentence for pooled in pools for sentence in _verdicts(pooled))
-
-
-LIMITS = (
-    "The reference floor comes from one pair of languages. A poor translator can give more. "
-    "Objects, attributes and relations are counted by a parser that misses some, more so in long "
-    "captions, and depend on which names were merged. Meaning distance is the largest cosine "
-    "distance within a set. Concreteness covers only rated words."
-)
-METHOD = (
-    "Mixed sets were compared with the baseline `{baseline}` by t-tests paired by image "
-    "(correction: {correction}). A gain at equal length is the intercept of the images' gains, "
-    "regressed on the same contrast of how far captions differ in words and in elements, with a "
-    "jackknife interval."
-)
-
-
 @Analysis("compare", 1, CompareRow, key=["measure", "set"])
 def compare_document(rows: Sequence[CompareRow]) -> Document:
     """Every measure for all mixed sets together, then the sets that gain most in the first."""
-    pools = split_by(filter(_is_pooled, rows), "set").values()
-    first, *others = split_by(rows, "measure").values()
-    tables = [table for pooled in pools for table in _pooled_tables(pooled)]
-    tables.append(_best_sets(first))
-    for of_measure in (first, *others):
-        tables += _set_tables(of_measure, is_detail=bool(pools))
+    pooled, sets = list[CompareRow](), list[CompareRow]()
+    for row in rows:
+        is_pooled = "gain" in row and row["set"] != "+".join(row["groups"])
+        (pooled if is_pooled else sets).append(row)
+    pools = split_by(pooled, "set").values()
     no_gains = "There are no mixed sets, so no gains. See --set in `capvar coverage --help`."
-    return Document(
+    shown = Document(
         f"Does mixing {unit_of(rows[0])}s cover more?",
-        [_answer(pooled[0]) for pooled in pools] or [no_gains],
-        findings=[finding for pooled in pools for finding in _findings(pooled)],
-        warnings=[*filter(None, [_length_warning(_words_per_caption(rows))])],
-        tables=tables,
+        [_answer(pool[0]) for pool in pools] or [no_gains],
+        warnings=_length_warnings(_words_per_caption(rows)),
         notes=[*_notes(rows)],
-        method=" ".join([method_of(rows, "compare", METHOD), *_floor_method(pools)]),
+        method=" ".join(_method(rows, pooled)),
         is_short=True,
-        charts=[
-            *(chart for pooled in pools for chart in _pooled_charts(pooled)),
-            *_set_charts(first),
-        ],
-        limits=LIMITS,
+        limits="The reference floor comes from one pair of languages. A poor translator can give "
+        "more. Objects, attributes and relations are counted by a parser that misses some, more so "
+        "in long captions, and depend on which names were merged. Meaning distance is the largest "
+        "cosine distance within a set. Concreteness covers only rated words.",
     )
+    for pool in pools:
+        shown.add(*_findings(pool), *_of_pool(pool))
+    for at, of_measure in enumerate(split_by(sets, "measure").values()):
+        shown.add(*_of_sets(of_measure, is_first=at == 0, is_detail=bool(pools)))
+    return shown

@@ -1,14 +1,15 @@
 """`overlap --concepts`: what a group mentions more than the others do, for the same images."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import groupby
 from math import comb
 
 import numpy as np
 
 from capvar_cli.analyses import MOST_DOTS, Analysis, method_of, ranked, split_by
-from capvar_cli.analyses.inputs import require_two_groups, signed, unit_of
+from capvar_cli.analyses.inputs import in_words, require_two_groups, signed, unit_of
 from capvar_cli.graphs.graph import PARTS
 from capvar_cli.graphs.store import Element, ImageStore
 from capvar_cli.records import log
@@ -96,27 +97,24 @@ def _at_the_others_rate(counts: Array, sizes: Array) -> Array:
 
 
 def _part_rows(store: ImageStore, part: str) -> Iterator[Record]:
-    groups, names, sizes, blocks = store.groups, list[str](), [], []
-    places: dict[Element, list[int]] = {}
-    owners: list[int] = []
+    groups, places = store.groups, defaultdict[Element, list[tuple[str, int, int]]](list)
+    sizes, blocks = list[list[int]](), list[Array]()
     for image in (image for image in store if len(image.members) > 1):
-        for element in image.elements(part):
-            places.setdefault(element, []).append(len(owners))
-            owners.append(len(names))
-        names.append(image.id)
+        for column, element in enumerate(image.elements(part)):
+            places[element].append((image.id, len(blocks), column))
         sizes.append(image.sizes(groups))
-        blocks.append(image.counts(groups, part).T)
-    if not owners:
+        blocks.append(image.counts(groups, part))
+    if not places:
         return
-    counts, images, written = np.concatenate(blocks), np.array(owners), np.array(sizes)
-    all_mentions = np.array([block.sum(0) for block in blocks])
+    written, all_mentions = np.array(sizes), np.array([block.sum(1) for block in blocks])
     wordiness = divide(all_mentions.sum(0), _at_the_others_rate(all_mentions, written).sum(0))
     captions = written.sum(0)
-    for element, rows in sorted(places.items()):
-        if len(rows) < FEWEST_IMAGES:
+    for element, found in sorted(places.items()):
+        if len(found) < FEWEST_IMAGES:
             continue
-        rows.sort(key=lambda row: names[owners[row]])
-        mentioning, captions_there = counts[rows], written[images[rows]]
+        found.sort()
+        mentioning = np.array([blocks[image][:, column] for _, image, column in found])
+        captions_there = written[[image for _, image, _ in found]]
         z, p = _tests(mentioning, captions_there)
         others = _at_the_others_rate(mentioning, captions_there)
         mentions, usual = mentioning.sum(0), others.sum(0)
@@ -129,13 +127,13 @@ def _part_rows(store: ImageStore, part: str) -> Iterator[Record]:
             yield {
                 "group": group,
                 "measure": part,
-                "concept": " ".join(element[::-1] if part == "attributes" else element),
+                "concept": in_words(element),
                 "mentions": int(mentions[at]),
                 "rate": float(mentions[at] / captions[at]),
                 "others_rate": float(usual[at] / captions[at]),
                 "ratio": ratio,
                 "length_adjusted_ratio": ratio and float(ratio / wordiness[at]),
-                "examples": [names[owners[rows[row]]] for row in clearest if mentioning[row, at]],
+                "examples": [found[row][0] for row in clearest if mentioning[row, at]],
                 "z": float(z[at]),
                 "p": float(p[at]),
             }
@@ -156,10 +154,9 @@ def distinctive_concepts(store: ImageStore, fdr: float, top: int | None) -> list
     log.count("discoveries", len(found))
     if not found:
         log.say(f"no group mentions anything clearly more than the others, at --fdr {fdr:g}.")
-    ranks: Counter[tuple[str, str]] = Counter()
-    for row in found:
-        ranks[row["measure"], row["group"]] += 1
-        row["rank"] = ranks[row["measure"], row["group"]]
+    for _, ranking in groupby(found, lambda row: (row["measure"], row["group"])):
+        for rank, row in enumerate(ranking, 1):
+            row["rank"] = rank
     kept = (row for row in found if not top or row["rank"] <= top)
     return signed(
         "concepts", kept, store, test="exact-stratified", fdr=fdr, tests=len(tested), top=top
@@ -183,12 +180,6 @@ def _line(row: ConceptRow) -> Line:
     }
 
 
-METHOD = (
-    "Concepts were found by {tests} exact tests stratified by image, at a "
-    "Benjamini–Hochberg false discovery rate of {fdr}."
-)
-
-
 @Analysis("concepts", 12, ConceptRow, key=["measure", "group", "rank"])
 def concepts_document(rows: Sequence[ConceptRow]) -> Document:
     measure, tables = rows[0]["measure"], []
@@ -209,6 +200,10 @@ def concepts_document(rows: Sequence[ConceptRow]) -> Document:
         for row in ranked((of_group[0] for of_group in by_group.values()), "z")[:2]
     ]
     caption = f"The {measure} that most clearly set each group apart."
+    method = (
+        "Concepts were found by {tests} exact tests stratified by image, at a "
+        "Benjamini–Hochberg false discovery rate of {fdr}."
+    )
     return Document(
         f"What does each {unit_of(rows[0])} mention more?",
         [f"Compared with the others on the same images, {', and '.join(clearest)}."],
@@ -222,7 +217,7 @@ def concepts_document(rows: Sequence[ConceptRow]) -> Document:
             "images. * Adjusted for how much the group mentions in all. q: the false discovery "
             "rate. Each group's first concepts are shown; --format csv has them all."
         ],
-        method=method_of(rows, "concepts", METHOD),
+        method=method_of(rows, "concepts", method),
         charts=[Chart("dots", "concepts", caption, points, "Captions that mention it", form="~%")],
         links=[_link(row, row["concept"]) for of in by_group.values() for row in of[:SHOWN]],
         limits="A concept can stand out because of the translator's choice of word, or one "

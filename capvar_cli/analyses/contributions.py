@@ -1,23 +1,29 @@
 """`overlap --contributions`: a gain, split exactly into concepts and into broad kinds."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from capvar_cli import defaults
-from capvar_cli.analyses import MOST_DOTS, Analysis, Interval, split_by
+from capvar_cli.analyses import MOST_DOTS, Analysis, Interval, ranked, split_by
 from capvar_cli.analyses.floors import Verdict, floor_of, judged_findings, why_unjudged
 from capvar_cli.analyses.gains import Comparison, CoverageRows, Subject
-from capvar_cli.analyses.inputs import Bootstrap, Mentions, require_two_groups, signed, unit_of
+from capvar_cli.analyses.inputs import (
+    Bootstrap,
+    Mentions,
+    in_words,
+    require_two_groups,
+    signed,
+    unit_of,
+)
 from capvar_cli.errors import CapvarError, UsageError
 from capvar_cli.graphs.graph import Part, bare_name
-from capvar_cli.graphs.store import Element, ImageStore
+from capvar_cli.graphs.store import ImageStore
 from capvar_cli.graphs.vocabulary import OTHER, broad_kind
 from capvar_cli.measures.coverage import count_sets
-from capvar_cli.measures.draws import GroupSet
+from capvar_cli.measures.draws import GroupSet, set_name
 from capvar_cli.records import log
 from capvar_cli.records.record import Record
 from capvar_cli.render.document import (
@@ -39,7 +45,6 @@ TOP = 10
 SHOWN, NAMED = 12, 5  # concepts in a table, and in a sentence
 LEAD = 1.25  # a group is said to add what it mentions so many times as often as the others
 EXAMPLES = 3
-BLOCK = 32  # labels whose values for every image are held at once
 
 
 class ContributionRow(Interval, Verdict):
@@ -61,181 +66,139 @@ class ContributionRow(Interval, Verdict):
     images: int
 
 
-@dataclass
-class _Subject:
-    """A pair, one group with each of the others, or all pairs."""
+class _Gain(NamedTuple):
+    """Of a pair, of one group with each of the others, or of all pairs."""
 
-    name: str
-    groups: list[str]
+    subject: Subject
     sides: dict[str, list[str]]
-    gains: Array  # of each slot
+    values: Array  # of each slot
     is_filled: Array  # of each image
 
 
-def _subjects(mentions: Mentions, against: str | None) -> Iterator[_Subject]:
+def _gains(mentions: Mentions, against: str | None) -> Iterator[_Gain]:
     """A slot's gain comes to (p - q)² / 2, where two groups mention it with chances p and q."""
     groups = mentions.groups
+    pairs: list[GroupSet] = [pair for pair in combinations(groups, 2) if against in (None, *pair)]
     unmixed = {group: mentions.chances((group, group)) for group in groups}
     totals = {group: np.zeros(len(mentions.owners)) for group in groups}
     filled = {group: np.ones(len(mentions.ids), bool) for group in groups}
-    for pair in (pair for pair in combinations(groups, 2) if against in (None, *pair)):
+    for pair in pairs:
         values, is_filled = mentions.chances(pair)
         for chances, fills_baseline in (unmixed[group] for group in pair):
             values -= chances / 2
             is_filled &= fills_baseline
-        yield _Subject("+".join(pair), [*pair], {g: [g] for g in pair}, values, is_filled)
+        yield _Gain(Subject(set_name(pair), [pair]), {g: [g] for g in pair}, values, is_filled)
         for group in pair:
             totals[group] += values / (len(groups) - 1)
             filled[group] &= is_filled
     if len(groups) == 2:
         return
     for group in [against] if against else groups:
+        subject = Subject(f"{group}+{OTHERS}", [p for p in pairs if group in p], is_pooled=True)
         sides = {group: [group], OTHERS: [other for other in groups if other != group]}
-        yield _Subject(f"{group}+{OTHERS}", [group], sides, totals[group], filled[group])
+        yield _Gain(subject, sides, totals[group], filled[group])
     if not against:
         mean, is_filled = np.mean([*totals.values()], 0), np.all([*filled.values()], 0)
-        yield _Subject(ALL_PAIRS, groups, {group: [group] for group in groups}, mean, is_filled)
+        yield _Gain(Subject(ALL_PAIRS, pairs, True), {g: [g] for g in groups}, mean, is_filled)
 
 
-class _Split:
-    """One subject's gain, by the slots' labels."""
+def _split(
+    mentions: Mentions, gain: _Gain, names: Array, labels: Array, top: int | None
+) -> Iterator[tuple[str, Record]]:
+    """By the slots' `labels`, which number the `names`: `top` for each side, and then the rest."""
+    sides, ids = list(gain.sides), np.array(mentions.ids)[gain.is_filled]
+    is_used = gain.is_filled[mentions.owners]
+    owners, labels = (gain.is_filled.cumsum() - 1)[mentions.owners[is_used]], labels[is_used]
+    rates = [np.mean([*map(mentions.rates, groups)], 0) for groups in gain.sides.values()]
+    values = np.array([gain.values, *rates])[:, is_used]
+    means = np.array([np.bincount(labels, own / len(ids)) for own in values]).round(12)
+    total, is_ahead = float(means[0].sum().round(9)), means[1:] == means[1:].max(0)
+    leaders = np.where(is_ahead.sum(0) == 1, is_ahead.argmax(0), -1)
+    order = np.argsort(-means[0], kind="stable")
+    listed = order = order[means[1:].max(0)[order] > 0]
+    if top:
+        kept = [order[leaders[order] == side][:top] for side in range(len(sides))]
+        listed = order[np.isin(order, np.concatenate(kept))]
 
-    def __init__(self, mentions: Mentions, subject: _Subject, labels: Array, count: int) -> None:
-        self._ids = np.array(mentions.ids)[subject.is_filled]
-        is_used = subject.is_filled[mentions.owners]
-        places = (subject.is_filled.cumsum() - 1)[mentions.owners[is_used]], labels[is_used]
-
-        def by_image(values: Array) -> sparse.csc_array:
-            return sparse.csc_array((values[is_used], places), (len(self._ids), count))
-
-        self._gains = by_image(subject.gains)
-        self._rates = {
-            side: by_image(np.mean([mentions.rates(group) for group in groups], 0))
-            for side, groups in subject.sides.items()
-        }
-        self._mean_rates = np.array([rates.mean(0) for rates in self._rates.values()]).round(12)
-        self.contributions = self._gains.mean(0).round(12)
-        self._tests = len(np.unique(places[1]))
-        is_ahead = self._mean_rates == self._mean_rates.max(0)
-        self.leaders = np.where(is_ahead.sum(0) == 1, is_ahead.argmax(0), -1)
-
-    def largest(self, most: int | None = None) -> list[int]:
-        """Labels that occur, by their contribution; with `most`, so many for each side."""
-        order = np.argsort(-self.contributions, kind="stable")
-        order = order[self._mean_rates.max(0)[order] > 0]
-        if most:
-            kept = [order[self.leaders[order] == side][:most] for side in range(len(self._rates))]
-            order = order[np.isin(order, np.concatenate(kept))]
-        return list(map(int, order))
-
-    def _amount(self, gains: Array) -> Record:
-        """The labels were picked for their size, so the intervals hold for all of them at once."""
-        mean, total = float(gains.mean().round(12)), float(self.contributions.sum().round(9))
+    def split_off(is_chosen: Array) -> tuple[Record, Array, Array]:
+        """Those slots' row, and their gain and each side's rate in each image."""
+        gains, *rates = (np.bincount(owners[is_chosen], v[is_chosen], len(ids)) for v in values)
+        mean = float(gains.mean().round(12))
         row: Record = {"contribution": mean + 0, "low": None, "high": None}
-        if not too_few(len(gains)):
-            error = gains.std(ddof=1) / np.sqrt(len(gains))
-            margin = t_margin(error, len(gains) - 1, max(self._tests, 1))
-            row.update(low=mean - margin, high=mean + margin)
-        share = mean / total if total > 0 else None
-        return row | {"share": share, "set_gain": total, "images": len(gains)}
+        row.update(share=mean / total if total > 0 else None, set_gain=total, images=len(ids))
+        return row | {"more_in": None, "rates": {}, "examples": []}, gains, np.array(rates)
 
-    def rows(self, labels: Sequence[int]) -> Iterator[Record]:
-        sides = list(self._rates)
-        for start in range(0, len(labels), BLOCK):
-            block = labels[start : start + BLOCK]
-            gains = self._gains[:, block].toarray().T
-            rates = np.array([side[:, block].toarray().T for side in self._rates.values()])
-            for at, label in enumerate(block):
-                means = dict(zip(sides, self._mean_rates[:, label].tolist(), strict=True))
-                row = self._amount(gains[at])
-                row.update(more_in=None, rates=means, examples=[])
-                if (leader := self.leaders[label]) >= 0:
-                    examples = self._examples(gains[at], rates[:, at], leader)
-                    row.update(more_in=sides[leader], examples=examples)
-                yield row
-
-    def _examples(self, gains: Array, rates: Array, leader: int) -> list[str]:
-        lead = (rates[leader] - np.delete(rates, leader, 0).mean(0)).round(9)
-        ahead = np.flatnonzero(lead > 0)
-        clearest = ahead[np.lexsort((-gains[ahead].round(9), -lead[ahead]))[:EXAMPLES]]
-        return list(map(str, self._ids[clearest]))
-
-    def rest(self, listed: Sequence[int]) -> Record:
-        """It has no interval: what is left when the largest are taken is low by that choice."""
-        gains = self._gains.sum(1) - self._gains[:, listed].sum(1)
-        unknown = dict.fromkeys(("low", "high", "more_in"))
-        return self._amount(gains) | unknown | {"rates": {}, "examples": []}
-
-
-def _concept_name(part: str, element: Element) -> str:
-    """`red car`, `man ride horse`. A second thing of one name is the same concept."""
-    return " ".join(map(bare_name, element[::-1] if part == "attributes" else element))
-
-
-def _verdicts(store: ImageStore, part: Part, against: str | None, seed: int) -> dict[str, Record]:
-    """Of each subject, by its name."""
-    groups = store.groups
-    pairs: list[GroupSet] = [pair for pair in combinations(groups, 2) if against in (None, *pair)]
-    subjects = [Subject("+".join(pair), [pair]) for pair in pairs]
-    for group in [against] if against else groups:
-        subjects.append(Subject(f"{group}+{OTHERS}", [p for p in pairs if group in p], True))
-    if len(groups) == 2:
-        del subjects[1:]
-    subjects.append(Subject(ALL_PAIRS, pairs, is_pooled=True))
-    sets = [*((group, group) for group in groups), *pairs]
-    with log.muted():
-        rows = CoverageRows().read(count_sets(store, sets, part))
-    comparison = Comparison(rows, None, "holm", Bootstrap(defaults.RESAMPLES, seed))
-    return {
-        row["set"]: {name: row[name] for name in Verdict.__annotations__}
-        for row in judged_findings(comparison, part, subjects)
-    }
-
-
-def _rows(
-    store: ImageStore, mentions: Mentions, part: Part, against: str | None, top: int
-) -> Iterator[Record]:
-    elements = {image.id: image.elements(part) for image in store}
-    slots = [element for name in mentions.ids for element in elements[name]]
-    names = [_concept_name(part, element) for element in slots]
-    kinds = [broad_kind(bare_name(element[0])) for element in slots]
-    kind_of = dict(zip(names, kinds, strict=True))
-    levels = {"kind": kinds, "concept": names}
-    labelled = {
-        level: np.unique(np.array(of, object), return_inverse=True) for level, of in levels.items()
-    }
-    for subject in _subjects(mentions, against):
-        if not subject.is_filled.any():
-            log.count("sets that no image fills")
-            continue
-        for level, (distinct, labels) in labelled.items():
-            split = _Split(mentions, subject, labels, len(distinct))
-            listed = split.largest(top if level == "concept" else None)
-            head = {"set": subject.name, "groups": subject.groups, "measure": part, "level": level}
-            for name, row in zip(distinct[listed], split.rows(listed), strict=True):
-                kind = kind_of[name] if level == "concept" else name
-                yield {**head, "concept": name, "kind": kind, **row}
-            if len(listed) < len(split.largest()):
-                yield {**head, "concept": REST, "kind": None, **split.rest(listed)}
+    # The labels were picked for their size, so the intervals hold for all of them at once.
+    tests = len(np.unique(labels))
+    for label in listed:
+        row, gains, by_side = split_off(labels == label)
+        row["rates"] = dict(zip(sides, means[1:, label].tolist(), strict=True))
+        if not too_few(len(ids)):
+            margin = t_margin(gains.std(ddof=1) / np.sqrt(len(ids)), len(ids) - 1, tests)
+            row.update(low=row["contribution"] - margin, high=row["contribution"] + margin)
+        if (leader := leaders[label]) >= 0:
+            lead = (by_side[leader] - np.delete(by_side, leader, 0).mean(0)).round(9)
+            ahead = np.flatnonzero(lead > 0)
+            clearest = ahead[np.lexsort((-gains[ahead].round(9), -lead[ahead]))[:EXAMPLES]]
+            row.update(more_in=sides[leader], examples=ids[clearest].tolist())
+        yield names[label], row
+    # It has no interval: what is left when the largest are taken is low by that choice.
+    if len(listed) < len(order):
+        yield REST, split_off(~np.isin(labels, listed))[0]
 
 
 def split_gains(
-    store: ImageStore, part: Part, against: str | None, top: int, seed: int
+    store: ImageStore,
+    part: Part,
+    against: str | None,
+    top: int,
+    seed: int,
+    counts: CoverageRows | None = None,
 ) -> list[ContributionRow]:
-    """For sets of two captions. `top` concepts are listed for each side, and then the rest."""
+    """For sets of two captions. `counts` are the rows that `compare` has read, if it has."""
     require_two_groups(store)
     if OTHERS in store.groups and len(store.groups) > 2:
         raise UsageError(f"a group is called `{OTHERS}`, as the rows call all but one. Rename it.")
     against = against and store.resolve(against, "--against")
     mentions = Mentions(store, store.groups, part, seed)
-    rows = list(_rows(store, mentions, part, against, top))
-    if not rows and len(mentions.owners):
+    elements = {image.id: image.elements(part) for image in store}
+    # A second thing of one name is the same concept.
+    slots = [tuple(map(bare_name, element)) for i in mentions.ids for element in elements[i]]
+    concepts, kinds = [*map(in_words, slots)], [broad_kind(slot[0]) for slot in slots]
+    kind_of = dict(zip(concepts, kinds, strict=True))
+    levels = {
+        level: np.unique(np.array(names, object), return_inverse=True)
+        for level, names in {"kind": kinds, "concept": concepts}.items()
+    }
+    rows, subjects = list[Record](), []
+    for gain in _gains(mentions, against):
+        subjects.append(gain.subject)
+        if not gain.is_filled.any():
+            log.count("sets that no image fills")
+            continue
+        groups = [side for side in gain.sides if side in store.groups]
+        for level, (names, labels) in levels.items():
+            head = {"set": gain.subject.name, "groups": groups, "measure": part, "level": level}
+            for name, row in _split(
+                mentions, gain, names, labels, None if level == "kind" else top
+            ):
+                kind = name if level == "kind" else kind_of.get(name)
+                rows.append({**head, "concept": name, "kind": kind, **row})
+    if not slots:
+        return []
+    if not rows:
         raise CapvarError(
             "a gain needs two captions of an image in each of two groups, and no image has them. "
             "`capvar overlap --concepts` and `capvar rank` need only one."
         )
-    verdicts = _verdicts(store, part, against, seed) if rows else {}
-    rows = [row | verdicts[row["set"]] for row in rows]
+    sets = [(g, g) for g in store.groups] + [s.sets[0] for s in subjects if not s.is_pooled]
+    if not counts or not set(sets) <= set(counts.sets):
+        with log.muted():
+            counts = CoverageRows().read(count_sets(store, sets, part))
+    comparison = Comparison(counts, None, "holm", Bootstrap(defaults.RESAMPLES, seed))
+    judged = {row["set"]: row for row in judged_findings(comparison, part, subjects)}
+    for row in rows:
+        row.update({name: judged[row["set"]][name] for name in Verdict.__annotations__})
     return signed(
         "contributions", rows, store, size=2, against=against, top=top, interval="simultaneous-t-95"
     )
@@ -266,8 +229,8 @@ def _link(row: ContributionRow, text: str) -> Link:
     return Link(text, concept=row["concept"], group=group)
 
 
-def _starred(row: ContributionRow) -> str:
-    return f"{row['concept']}*" if _is_clear(row) else row["concept"]
+def _starred(row: ContributionRow) -> Link:
+    return _link(row, f"{row['concept']}*" if _is_clear(row) else row["concept"])
 
 
 def _of_level(rows: Iterable[ContributionRow], level: str) -> list[ContributionRow]:
@@ -289,9 +252,9 @@ def _added_by(rows: Sequence[ContributionRow]) -> dict[str, list[ContributionRow
 
 
 def _line(row: ContributionRow) -> Line:
-    name = _starred(row)
+    link = _starred(row)
     return {
-        row["level"].capitalize(): _link(row, name) if row["level"] == "concept" else name,
+        row["level"].capitalize(): link if row["level"] == "concept" else link.text,
         "Adds": estimate(row, "contribution", "+z.3f"),
         "Of the gain": Number(row["share"], "z.0%"),
         "More in": row["more_in"] or "",
@@ -328,12 +291,11 @@ def _gallery(group: str, led: Sequence[ContributionRow], groups: Iterable[str]) 
 
 
 def _headline(
-    overall: Sequence[ContributionRow], leads: Iterable[ContributionRow]
+    overall: Sequence[ContributionRow], clear: Iterable[ContributionRow]
 ) -> Iterator[str]:
-    clear = sorted(filter(_is_clear, leads), key=lambda row: -row["contribution"])
     parts = [
         f"{group} adds {_joined(row['concept'] for row in led[:3])}"
-        for group, led in split_by(clear, "more_in").items()
+        for group, led in split_by(ranked(clear, "contribution"), "more_in").items()
     ]
     if not _clears_floor(overall[0]):
         yield _verdict(overall[0])
@@ -352,12 +314,10 @@ def _headline(
 
 
 def _chart(rows: Sequence[ContributionRow], level: str) -> Chart:
-    points = [
-        point(
-            f"{r['concept']} ({r['more_in']})" if r["more_in"] else r["concept"], r, "contribution"
-        )
-        for r in _of_level(rows, level)[:MOST_DOTS]
-    ]
+    points = []
+    for row in _of_level(rows, level)[:MOST_DOTS]:
+        leader = f" ({row['more_in']})" if row["more_in"] else ""
+        points.append(point(row["concept"] + leader, row, "contribution"))
     caption = f"What each {level} adds to the gain, and who mentions it most."
     return Chart("dots", f"contributions-{level}", caption, points, "Gain per image")
 
@@ -367,12 +327,9 @@ def contributions_document(rows: Sequence[ContributionRow]) -> Document:
     last, unit, added = rows[-1], unit_of(rows[0]), _added_by(rows)
     overall = [row for row in rows if row["set"] == last["set"]]  # the widest subject comes last
     groups = sorted({group for row in rows for group in row["groups"]})
-    leads = [row for led in added.values() for row in led]
+    clear = [row for led in added.values() for row in led if _is_clear(row)]
     by_group: list[Line] = [
-        {
-            unit.capitalize(): group,
-            "What it mentions more": [_link(r, _starred(r)) for r in led[:NAMED]],
-        }
+        {unit.capitalize(): group, "What it mentions more": [*map(_starred, led[:NAMED])]}
         for group, led in added.items()
     ]
     by_pair: list[Line] = [
@@ -382,8 +339,8 @@ def contributions_document(rows: Sequence[ContributionRow]) -> Document:
     ]
     return Document(
         f"Which {unit} adds what?",
-        [*_headline(overall, leads)],
-        links=[_link(row, row["concept"]) for row in leads if _is_clear(row)],
+        [*_headline(overall, clear)],
+        links=[_link(row, row["concept"]) for row in clear],
         findings=[_verdict(last)] if _clears_floor(last) else [],
         tables=[
             Table("The gain, by kind", [*map(_line, _of_level(overall, "kind"))]),

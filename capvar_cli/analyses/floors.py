@@ -1,4 +1,8 @@
-"""The floor of a gain, which is what translation alone gives, and the verdict on the gain."""
+"""The floor of a gain, which is what translation alone gives, and the verdict on the gain.
+
+To measure a floor, an image needs two translated captions, or one beside other captions in both
+languages. `quoted` and `tone` are too rare in the reference, so their floor there is 100%.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -38,9 +42,6 @@ class Verdict(TypedDict, total=False):
 class Floor(NamedTuple):
     percent: float
     source: str
-
-
-NONE, UNKNOWN = Floor(0, "none"), Floor(0, "unknown")
 
 
 @cache
@@ -102,8 +103,7 @@ class Floors:
 
     def __init__(self, comparison: Comparison, measure: str) -> None:
         self._comparison, self._rows, self._measure = comparison, comparison.rows, measure
-        signatures = self._rows.provenance.signatures("coverage")
-        coverage = signatures[0] if signatures else Signature()
+        coverage = next(iter(self._rows.provenance.signatures("coverage")), Signature())
         self._is_untranslated = measure == "embedding" and coverage.get("text") == "untranslated"
         self._reference = self._fitting_reference(coverage)
         self._own: dict[str, dict[str, Any]] = {}
@@ -114,12 +114,11 @@ class Floors:
 
     def _fitting_reference(self, coverage: Signature) -> dict[str, Any] | None:
         """It holds only for the built-in measures, with the model or word list that it had."""
-        if self._is_untranslated or self._measure in coverage.listed("ranges"):
-            return None
         is_linked = set(self._rows.provenance.values("merge", "union")) <= {"linked"}
         merge = "linked" if is_linked else "exact"
         table = reference()["floors"][f"{merge}-matched" if "length" in coverage else merge]
-        if self._measure not in table:
+        is_own = self._measure not in table or self._measure in coverage.listed("ranges")
+        if is_own or self._is_untranslated:
             return None
         made_with = Signature.parse(reference()["coverage"])
         setting = MEASURES[self._measure].setting
@@ -139,7 +138,7 @@ class Floors:
                 return None
             ends.append(max(map(abs, gain)))
         # A few images in which translation happened to change nothing say little of the rest.
-        changed = np.abs(comparison.contrast(rows.column, ("a", "b"), self._measure)) > ROUNDING
+        changed = np.abs(comparison.contrast(("a", "b"), self._measure)) > ROUNDING
         if changed.sum() < FEWEST_IMAGES and 2 * row["gain_images"] < self._rows.image_count:
             return None
         return {"mixing": ends[:1], "baseline": max(ends)}
@@ -155,26 +154,27 @@ class Floors:
             return float(floors["mixing"][largest - 2] * (size - 1) / (largest - 1))
 
         if first == second and (first == "en" or (self._is_untranslated and first != "und")):
-            return NONE
+            return Floor(0, "none")
         pair = {written_in(first), written_in(second)}
         if own := self._own.get("+".join(sorted(pair if len(pair) == 2 else {*pair, "en"}))):
             floor = Floor(percent(own), "measured")
         elif self._reference:
             floor = Floor(percent(self._reference), "reference")
         else:
-            return UNKNOWN
+            return Floor(0, "unknown")
         # A round trip is gentler than people's translation, so it can only raise a floor.
         raised = max(map(percent, self._round_trips), default=0)
         return Floor(raised, "round-trip") if raised > floor.percent else floor
 
     def _of_groups(self, first: str, second: str, size: int | None) -> Floor:
         if first == second:
-            return NONE
+            return Floor(0, "none")
         pairs = product(self._rows.languages(first), self._rows.languages(second))
         floors = [self._of_languages(*pair, size) for pair in pairs]
         return _joined(floors, max(floor.percent for floor in floors))
 
-    def _of_set(self, groups: GroupSet) -> Floor:
+    def of_set(self, groups: GroupSet) -> Floor:
+        """The mean over its pairs."""
         floors = [self._of_groups(*pair, len(groups)) for pair in combinations(groups, 2)]
         percent = fmean(floor.percent for floor in floors)
         if baseline := self._comparison.baseline:
@@ -184,15 +184,6 @@ class Floors:
             floors += shifts
         return _joined(floors, percent)
 
-    def verdict(self, row: Record, subject: Subject) -> Record:
-        floors = list(map(self._of_set, subject.sets))
-        floor = _joined(floors, round(fmean(floor.percent for floor in floors), 6))
-        return {
-            "floor_percent": None if floor.source == "unknown" else floor.percent,
-            "floor_source": floor.source,
-            "verdict": _verdict(row, floor),
-        }
-
 
 def judged_findings(
     comparison: Comparison, measure: str, subjects: Sequence[Subject]
@@ -201,5 +192,8 @@ def judged_findings(
     floors, rows = Floors(comparison, measure), comparison.findings(measure, subjects)
     for row, subject in zip(rows, subjects, strict=True):
         if subject.is_mixed:
-            row.update(floors.verdict(row, subject))
+            of_sets = list(map(floors.of_set, subject.sets))
+            floor = _joined(of_sets, round(fmean(floor.percent for floor in of_sets), 6))
+            row["floor_percent"] = None if floor.source == "unknown" else floor.percent
+            row.update(floor_source=floor.source, verdict=_verdict(row, floor))
     return rows

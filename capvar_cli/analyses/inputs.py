@@ -15,7 +15,7 @@ from capvar_cli import defaults, limits
 from capvar_cli.analyses import with_parts
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.graphs.graph import Part
-from capvar_cli.graphs.store import Image, ImageStore
+from capvar_cli.graphs.store import Element, Image, ImageStore
 from capvar_cli.measures.draws import Drawer, GroupSet
 from capvar_cli.records import fields, log
 from capvar_cli.records.fields import is_included, is_long_loop
@@ -23,7 +23,7 @@ from capvar_cli.records.kinds import kind_of, require_kind
 from capvar_cli.records.record import AnyRecord, Record, where
 from capvar_cli.records.signatures import Provenance, signature
 from capvar_cli.statistics.inference import Array, divide
-from capvar_cli.statistics.ratios import Estimate
+from capvar_cli.statistics.ratios import Estimate, Ratios
 
 Group = tuple[str | None, ...]
 
@@ -145,8 +145,7 @@ class Corpus:
 class Tally:
     """Sums of numbers for each image and group."""
 
-    def __init__(self, width: int) -> None:
-        self._width = width
+    def __init__(self) -> None:
         self._sums: dict[Group, dict[str, array[float]]] = {}
 
     def add(self, group: Group, unit: str, values: Sequence[float]) -> None:
@@ -154,19 +153,26 @@ class Tally:
         earlier = units.get(unit)
         units[unit] = array("d", values if earlier is None else map(add, earlier, values))
 
-    def tables(self, groups: Sequence[Group]) -> Iterator[tuple[Sequence[Group], Array]]:
-        """Images by groups by numbers. Images are sorted, so that input order changes nothing.
+    def ratios(
+        self, corpus: Corpus, tops: Sequence[int], bottoms: Sequence[int]
+    ) -> Iterator[tuple[Group, Array, list[Estimate], list[Estimate]]]:
+        """Each group's sums by image, its ratios, and of two groups how its ratios differ.
 
-        Two groups come together, to be tested. More come one by one, to save memory.
+        Images are sorted, so that input order changes nothing. More than two groups are taken one
+        by one, to save memory.
         """
+        groups, count = corpus.groups, len(tops)
         for together in [groups] if len(groups) == 2 else [[group] for group in groups]:
-            units = sorted({unit for group in together for unit in self._sums[group]})
-            rows = {unit: row for row, unit in enumerate(units)}
-            table = np.zeros((len(units), len(together), self._width))
-            for column, group in enumerate(together):
-                for unit, values in self._sums[group].items():
-                    table[rows[unit], column] = values
-            yield together, table
+            sums = [self._sums[group] for group in together]
+            nothing = [0] * len(next(iter(sums[0].values())))
+            units = sorted(set().union(*sums))
+            table = np.array([[own.get(unit, nothing) for own in sums] for unit in units], float)
+            above, below = (table[..., part].reshape(len(units), -1) for part in (tops, bottoms))
+            ratios = Ratios(above, below, *corpus.bootstrap)
+            for at, group in enumerate(together):
+                own, other = (range(n * count, (n + 1) * count) for n in (at, 1 - at))
+                differences = map(ratios.difference, own, other) if len(together) == 2 else ()
+                yield group, table[:, at], [*map(ratios.estimate, own)], [*differences]
 
 
 def require_two_groups(store: ImageStore) -> None:
@@ -194,13 +200,14 @@ def unit_of(row: AnyRecord) -> str:
     return "language" if field == "lang" else field
 
 
+def in_words(element: Element) -> str:
+    """`car`, `red car` or `man ride horse`."""
+    return " ".join(element[::-1] if len(element) == 2 else element)
+
+
 def most_common(counts: Counter[str]) -> dict[str, int]:
     """The first ten names, whatever the order that they were counted in."""
     return dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:10])
-
-
-def with_counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} ({count:,})" for name, count in counts.items())
 
 
 class Mentions:
@@ -213,24 +220,22 @@ class Mentions:
 
     def __init__(self, images: Iterable[Image], groups: list[str], part: Part, seed: int) -> None:
         self.groups, self._part, self._seed = groups, part, seed
-        found, with_copies = {}, {}
-        for image in images:
-            found[image.id] = image.sizes(groups), image.counts(groups, part).astype(np.int16)
-            if image.has_copies:
-                with_copies[image.id] = image
-        self.ids = sorted(found)
-        self._with_copies = {
-            at: with_copies[i] for at, i in enumerate(self.ids) if i in with_copies
+        found = {
+            image.id: (
+                image.sizes(groups),
+                image.counts(groups, part).astype(np.int16),
+                image if image.has_copies else None,
+            )
+            for image in images
         }
-        self._captions = np.array([found[name][0] for name in self.ids])
-        blocks = [found[name][1] for name in self.ids]
-        self._counts = np.hstack(blocks)
+        self.ids = sorted(found)
+        sizes, blocks, copies = zip(*map(found.__getitem__, self.ids), strict=True)
+        self._with_copies = {at: image for at, image in enumerate(copies) if image}
+        self._captions, self._counts = np.array(sizes), np.hstack(blocks)
         self.owners = np.repeat(range(len(blocks)), [block.shape[1] for block in blocks])
-
-    def usual_count(self, group: str) -> int:
-        """The most captions that more than half of the images have in the group."""
-        ordered = np.sort(self._captions[:, self.groups.index(group)])
-        return int(ordered[(len(ordered) - 1) // 2])
+        # The most captions that more than half of the images have, in each group.
+        middle = np.sort(self._captions, 0)[(len(sizes) - 1) // 2]
+        self.usual = Counter(dict(zip(groups, middle.tolist(), strict=True)))
 
     def fills(self, groups: GroupSet) -> Array:
         wanted = np.array([groups.count(group) for group in self.groups])

@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from capvar_cli.analyses import Analysis, method_of, ranked
-from capvar_cli.analyses.inputs import Bootstrap, most_common, signed, with_counts
+from capvar_cli.analyses.inputs import Bootstrap, most_common, signed
 from capvar_cli.errors import BadRecordError, CapvarError
-from capvar_cli.graphs.store import Image, ImageStore, read_unions
+from capvar_cli.graphs.store import Image, ImageStore
 from capvar_cli.graphs.vocabulary import SYNSET, Vocabulary, is_known_synset
 from capvar_cli.records import log
 from capvar_cli.records.fields import image_of
@@ -94,7 +95,9 @@ def _image_rows(image: Image, reference: Reference, known: Vocabulary | None) ->
         said = [names[at] for at in np.flatnonzero(image.mentions["objects"][members].any(0))]
         captioned = Vocabulary(spelling for name in said for spelling in spellings[name])
         yield {
-            **{"image": image.id, "group": group, "captions": len(members)},
+            "image": image.id,
+            "group": group,
+            "captions": len(members),
             "mentioned": [name for name in said if name in counted],
             "missing": [name for name in said if name in lacking],
             "reference": sorted(reference.objects),
@@ -102,8 +105,10 @@ def _image_rows(image: Image, reference: Reference, known: Vocabulary | None) ->
         }
 
 
-def _matched(store: ImageStore, references: dict[str, Reference], closed: bool) -> Iterator[Record]:
-    if store.ids and store.ids.isdisjoint(references):
+def missing_by_image(
+    store: ImageStore, references: dict[str, Reference], closed: bool
+) -> Iterator[Record]:
+    if store.ids.isdisjoint(references):
         theirs = f"such as {min(references)}" if references else "none"
         raise CapvarError(
             f"the captions' images (such as {min(store.ids)}) and the reference's ({theirs}) have "
@@ -111,34 +116,21 @@ def _matched(store: ImageStore, references: dict[str, Reference], closed: bool) 
         )
     log.count("of them without a reference", len(store.ids - references.keys()))
     log.count("references without captions", len(references.keys() - store.ids))
-    known = None
-    if closed:
-        known = Vocabulary(
-            {name for listed in references.values() for part in listed for name in part}
-        )
+    known = Vocabulary(set().union(*chain(*references.values()))) if closed else None
+    text = signature(group=store.group_field, categories="closed" if closed else "open")
+    tail = {"group_field": store.group_field, "made_by": store.provenance.made_by("missing", text)}
     for image in log.progress(store, unit="images"):
         if image.id in references and image.captions:
-            yield from _image_rows(image, references[image.id], known)
-
-
-def missing_by_image(
-    records: Iterable[Record], group: str, references: dict[str, Reference], closed: bool
-) -> Iterator[Record]:
-    with read_unions(records, group) as store:
-        text = signature(group=group, categories="closed" if closed else "open")
-        made_by = store.provenance.made_by("missing", text)
-        for row in _matched(store, references, closed):
-            yield {**row, "group_field": group, "made_by": made_by}
+            yield from (row | tail for row in _image_rows(image, references[image.id], known))
 
 
 def summarise_missing(
     store: ImageStore, references: dict[str, Reference], closed: bool, bootstrap: Bootstrap
 ) -> list[MissingRow]:
     """A row for each group, and `all` for every caption together."""
-    counts: defaultdict[str | None, dict[str, list[int]]] = defaultdict(dict)
-    lacking: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    unsaid: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
-    for row in _matched(store, references, closed):
+    counts = defaultdict[str | None, dict[str, list[int]]](dict)
+    lacking, unsaid = (defaultdict[str | None, Counter[str]](Counter) for _ in range(2))
+    for row in missing_by_image(store, references, closed):
         counts[row["group"]][row["image"]] = [*(len(row[n]) for n in _COUNTED), row["captions"]]
         lacking[row["group"]].update(row["missing"])
         unsaid[row["group"]].update(set(row["reference"]) - set(row["covered"]))
@@ -146,14 +138,14 @@ def summarise_missing(
     for group in sorted(counts, key=lambda name: (name is None, name)):
         table = np.array([numbers for _, numbers in sorted(counts[group].items())])
         shares = Ratios(table[:, [1, 3]], table[:, [0, 2]], *bootstrap)
-        rows.append(
-            {"group": "all" if group is None else group, "images": len(table)}
-            | dict(zip((*_COUNTED, "captions"), table.mean(0).tolist(), strict=True))
-            | shares.estimate(0).fields("missing_share", "missing_")
-            | shares.estimate(1).fields("covered_share", "covered_")
-            | {"most_missing": most_common(lacking[group])}
-            | {"most_uncovered": most_common(unsaid[group])}
+        row = {"group": "all" if group is None else group, "images": len(table)}
+        row.update(zip((*_COUNTED, "captions"), table.mean(0).tolist(), strict=True))
+        for at, name in enumerate(("missing", "covered")):
+            row.update(shares.estimate(at).fields(f"{name}_share", f"{name}_"))
+        row.update(
+            most_missing=most_common(lacking[group]), most_uncovered=most_common(unsaid[group])
         )
+        rows.append(row)
     categories = "closed" if closed else "open"
     return signed("missing", rows, store, categories=categories, **bootstrap._asdict())
 
@@ -167,12 +159,6 @@ def _line(row: MissingRow) -> Line:
         "Not in the reference": estimate(row, "missing_share", ".1%"),
         "Reference covered": estimate(row, "covered_share", ".1%"),
     }
-
-
-METHOD = (
-    "Objects were matched with the reference through WordNet's synonyms and hypernyms "
-    "({categories} categories)."
-)
 
 
 @Analysis("missing", 30, MissingRow, key=["group"])
@@ -189,25 +175,34 @@ def missing_document(rows: Sequence[MissingRow]) -> Document:
         f"{estimate(whole, 'missing_share', '.1%')} of the objects that captions "
         f"mention. The captions cover {estimate(whole, 'covered_share', '.1%')} of it."
     )
-    lists = {"not in the reference": whole["most_missing"]}
-    lists["in the reference alone"] = whole["most_uncovered"]
+    findings = [
+        f"Most often {what}: {', '.join(f'{name} ({n:,})' for name, n in counts.items())}."
+        for what, counts in (
+            ("not in the reference", whole["most_missing"]),
+            ("in the reference alone", whole["most_uncovered"]),
+        )
+        if counts
+    ]
     names = {"covered": "Reference covered", "missing": "Mentioned, not in the reference"}
     points = [
         point(row["group"], row, f"{name}_share", series)
         for row in ranked(rows, "covered_share")
         for name, series in names.items()
     ]
+    method = (
+        "Objects were matched with the reference through WordNet's synonyms and hypernyms "
+        "({categories} categories)."
+    )
+    caption = "Captions against the reference"
     return Document(
         "What does the reference miss?",
         [answer],
-        findings=[f"Most often {what}: {with_counts(of)}." for what, of in lists.items() if of],
+        findings=findings,
         warnings=warnings,
-        tables=[Table("Captions against the reference", [*map(_line, rows)])],
+        tables=[Table(caption, [*map(_line, rows)])],
         notes=[f"Captions and objects are means for an image. {INTERVALS}"],
-        method=method_of(rows, "missing", METHOD),
-        charts=[
-            Chart("dots", "missing", "Captions against the reference.", points, "Share", form="~%")
-        ],
+        method=method_of(rows, "missing", method),
+        charts=[Chart("dots", "missing", f"{caption}.", points, "Share", form="~%")],
         links=[Link(name, concept=name) for name in whole["most_missing"]],
         limits="Names are matched through WordNet's usual senses, so some matches are wrong and "
         "some are missed. What the reference lacks may be a caption's or the parser's mistake.",

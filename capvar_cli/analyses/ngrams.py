@@ -18,7 +18,6 @@ from capvar_cli.analyses.inputs import (
     Bootstrap,
     Corpus,
     Group,
-    Text,
     difference_fields,
     field_language,
 )
@@ -50,14 +49,14 @@ class NgramRow(Interval, Difference):
 
 
 @cache
-def stop_words(language: str) -> frozenset[str] | None:
+def stop_words(language: str) -> frozenset[str]:
     """spaCy's English list holds `front`, `side` and numbers, which say a lot about a picture."""
     if language == "en":
         return function_words()
     try:
         module = import_module(f"spacy.lang.{'nb' if language == 'no' else language}.stop_words")
     except ImportError:
-        return None
+        return frozenset()
     return frozenset(module.STOP_WORDS)
 
 
@@ -127,45 +126,40 @@ class _Rates:
         )
         counts = np.zeros((len(units), len(rows)))
         np.add.at(counts, inverse, self._by_text[texts][:, columns].toarray())
-        options = *bootstrap, tests
-        own = Ratios(counts, np.repeat(written[:, None], len(rows), 1), *options)
+        own = Ratios(counts, np.repeat(written[:, None], len(rows), 1), *bootstrap, tests)
         bottoms = np.zeros((len(self._texts), 2))
         bottoms[units, 0] = written
         bottoms[:, 1] = self._texts - bottoms[:, 0]
         for at, row in enumerate(rows):
-            row.update(
-                own.estimate(at).times(PER_TEXTS).fields("per_1000_texts"), images=len(units)
-            )
+            row.update(own.estimate(at).times(PER_TEXTS).fields("per_1000_texts"))
+            row["images"] = len(units)
             if "z" in row:
                 tops = np.zeros_like(bottoms)
                 tops[units, 0] = counts[:, at]
                 tops[:, 1] = self._by_unit[:, [columns[at]]].toarray()[:, 0] - tops[:, 0]
-                difference = Ratios(tops, bottoms, *options).difference(0, 1)
+                difference = Ratios(tops, bottoms, *bootstrap, tests).difference(0, 1)
                 row.update(difference_fields(difference.times(PER_TEXTS)))
                 row["p"] = row["p"] and min(1.0, row["p"] * tests)
 
 
-def _stop_words_for(text: Text, field: str | None) -> frozenset[str]:
-    language = primary(field_language(text.record, field or "text_en") or "en")
-    if (stop := stop_words(language)) is None:
-        log.warn(f"there is no list of stop words for `{language}`, so all its words count.")
-    return stop or frozenset()
-
-
 def top_ngrams(corpus: Corpus, sizes: Sequence[int], top: int) -> list[NgramRow]:
-    counts: defaultdict[tuple[Group, int], Counts] = defaultdict(Counter)
-    pooled: defaultdict[int, Counts] = defaultdict(Counter)
-    seen = set()
+    counts = defaultdict[tuple[Group, int], Counts](Counter)
+    pooled, seen = {size: Counts() for size in sizes}, set()
     with Spool() as spool:
-        for text in corpus.texts():
-            stop, found = _stop_words_for(text, corpus.field), []
+        for group, unit, text, record in corpus.texts():
+            language = primary(field_language(record, corpus.field or "text_en") or "en")
+            if not (stop := stop_words(language)):
+                log.warn(
+                    f"there is no list of stop words for `{language}`, so all its words count."
+                )
+            found = []
             for size in sizes:
-                of_size = list(ngrams_of(text.text, size, stop))
-                counts[text.group, size].update(of_size)
+                of_size = list(ngrams_of(text, size, stop))
+                counts[group, size].update(of_size)
                 pooled[size].update(of_size)
                 found += of_size
-            seen.add(text.unit)
-            spool.add((text.group, text.unit, found))
+            seen.add(unit)
+            spool.add((group, unit, found))
         units = {unit: at for at, unit in enumerate(sorted(seen))}
         groups, tests = corpus.groups, sum(map(len, pooled.values()))
         totals = {size: pooled[size].total() for size in sizes}
@@ -183,6 +177,15 @@ def top_ngrams(corpus: Corpus, sizes: Sequence[int], top: int) -> list[NgramRow]
 
 @Analysis("ngrams", 52, NgramRow, key=["group", "n", "ranking", "rank"])
 def ngrams_document(rows: Sequence[NgramRow]) -> Document:
+    shown = Document(
+        "Which phrases?",
+        notes=["In brackets: 95% intervals that hold for all n-grams together."],
+        method="Distinctive n-grams were ranked by log-odds with an informative Dirichlet prior.",
+        limits="Stop words are taken out first. One prolific writer can make a phrase frequent.",
+    )
+    if "z" in rows[0]:
+        note = "z: log-odds against the other texts, over its error. p is corrected likewise."
+        shown.notes = [*shown.notes, note]
     tables: defaultdict[str, list[Line]] = defaultdict(list)
     for row in rows:
         line: Line = {"Phrase": row["ngram"], "Count": row["count"]}
@@ -190,29 +193,15 @@ def ngrams_document(rows: Sequence[NgramRow]) -> Document:
         if "z" in row:
             line |= {"z": Number(row["z"], "+.1f"), "p": PValue(row["p"])}
         tables[f"{row['group']}: most {row['ranking']} {row['n']}-grams"].append(line)
-    notes = ["In brackets: 95% intervals that hold for all n-grams together."]
-    if "z" in rows[0]:
-        notes.append(
-            "z: log-odds against the other texts, over its error. p is corrected likewise."
-        )
-    shown = split_by(rows, "ranking").get("distinctive", rows)
-    ranking, by_group, charts = shown[0]["ranking"], split_by(shown, "group"), []
-    findings = [
-        f"The most {ranking} phrases of {group}: {', '.join(r['ngram'] for r in of_group[:4])}."
-        for group, of_group in by_group.items()
-    ]
-    for size, of_size in split_by(shown, "n").items():
+    shown.tables = [Table(title, lines) for title, lines in tables.items()]
+    rows = split_by(rows, "ranking").get("distinctive", rows)
+    ranking, by_group = rows[0]["ranking"], split_by(rows, "group")
+    for group, of_group in by_group.items():
+        phrases = ", ".join(row["ngram"] for row in of_group[:4])
+        shown.add(f"The most {ranking} phrases of {group}: {phrases}.")
+    for size, of_size in split_by(rows, "n").items():
         first = (row for row in of_size if row["rank"] <= max(1, MOST_DOTS // len(by_group)))
         points = [point(f"{row['group']}: {row['ngram']}", row, "per_1000_texts") for row in first]
         caption = f"Each group's most {ranking} {size}-grams."
-        charts.append(Chart("dots", f"{size}-grams", caption, points, "In 1,000 texts"))
-    return Document(
-        "Which phrases?",
-        findings[:1],
-        findings=findings[1:],
-        tables=[Table(title, lines) for title, lines in tables.items()],
-        notes=notes,
-        method="Distinctive n-grams were ranked by log-odds with an informative Dirichlet prior.",
-        charts=charts,
-        limits="Stop words are taken out first. One prolific writer can make a phrase frequent.",
-    )
+        shown.add(Chart("dots", f"{size}-grams", caption, points, "In 1,000 texts"))
+    return shown

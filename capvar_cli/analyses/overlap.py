@@ -33,8 +33,8 @@ from capvar_cli.render.document import (
     Line,
     Number,
     Point,
-    PValue,
     Table,
+    difference_cells,
     estimate,
     point,
 )
@@ -96,13 +96,6 @@ def _sides(
     return {name: fixed} | sides, [(name, group) for group in sides]
 
 
-def _against_the_rest(shared: Array) -> Array:
-    """Each pair minus the mean of the image's other pairs."""
-    totals = np.nansum(shared, axis=1, keepdims=True) - shared
-    differences: Array = shared - divide(totals, (~np.isnan(shared)).sum(1, keepdims=True) - 1)
-    return differences
-
-
 def _pair_rows(
     pairs: Sequence[Pair], values: Array, correction: Correction, bootstrap: Bootstrap
 ) -> list[Record]:
@@ -115,7 +108,9 @@ def _pair_rows(
         rows.append(row if found["images"] else row | {"reason": "no image fills both sides"})
     mixed = [at for at, (first, second) in enumerate(pairs) if first != second]
     if len(mixed) > 1:
-        differences = _against_the_rest(shared[:, mixed])
+        own = shared[:, mixed]  # each is set against the mean of the image's other pairs
+        totals, counts = np.nansum(own, 1, keepdims=True), np.isfinite(own).sum(1, keepdims=True)
+        differences = own - divide(totals - own, counts - 1)
         tests = inference.difference_rows(differences, "difference", *bootstrap)
         inference.correct_rows(tests, correction)
         for at, test in zip(mixed, tests, strict=True):
@@ -183,34 +178,33 @@ def _line(row: AnyRecord) -> Line:
     if "shared" in row:
         line["Shared"] = estimate(row, "shared", ".2f")
         line["Of the union"] = Number(row["jaccard"], ".1%")
-    if "p" in row:
-        line["Difference"] = estimate(row, "difference", "+.2f")
-        line["p"] = PValue(row["p"])
-    return line
+    return line | difference_cells(row, "+.2f")
 
 
-METHOD = (
-    "Overlap is M(A) + M(B) − M(A ∪ B), with {size} of an image's captions on each side; "
-    "pairs were compared by paired t-tests (correction: {correction})."
-)
-LIMITS = (
-    "Longer captions share more, and so do captions that use the same words: a synonym that was "
-    "not merged counts as a difference. Two captions of one group do not overlap fully either; "
-    "that is the baseline, where there are enough captions to show it."
-)
-
-
-def _tables(rows: Sequence[AnyRecord]) -> list[Table]:
-    by_measure = split_by(rows, "measure")
-    return [Table(f"Shared {name}", [*map(_line, of)]) for name, of in by_measure.items()]
-
-
-def _notes(rows: Sequence[AnyRecord]) -> Iterator[str]:
-    yield f"Each side is {rows[0]['size']} of an image's captions. {INTERVALS}"
+def _document(title: str, rows: Sequence[AnyRecord]) -> Document:
+    notes = [f"Each side is {rows[0]['size']} of an image's captions. {INTERVALS}"]
     if "shared" in rows[0] and any("p" in row for row in rows):
-        yield "Difference: from the mean of the other pairs; --tests compares them one by one."
+        notes.append(
+            "Difference: from the mean of the other pairs; --tests compares them one by one."
+        )
     if rows[0]["size"] > 1 and all(len(set(row["groups"])) > 1 for row in rows):
-        yield "A smaller --size adds each group's overlap with itself, which is the baseline."
+        notes.append(
+            "A smaller --size adds each group's overlap with itself, which is the baseline."
+        )
+    method = (
+        "Overlap is M(A) + M(B) − M(A ∪ B), with {size} of an image's captions on each side; "
+        "pairs were compared by paired t-tests (correction: {correction})."
+    )
+    by_measure = split_by(rows, "measure")
+    return Document(
+        title,
+        tables=[Table(f"Shared {name}", [*map(_line, of)]) for name, of in by_measure.items()],
+        notes=notes,
+        method=method_of(rows, "overlap", method),
+        limits="Longer captions share more, and so do captions that use the same words: a synonym "
+        "that was not merged counts as a difference. Two captions of one group do not overlap "
+        "fully either; that is the baseline, where there are enough captions to show it.",
+    )
 
 
 def _finding(pairs: Sequence[OverlapRow], selves: Sequence[OverlapRow]) -> str:
@@ -226,32 +220,24 @@ def _finding(pairs: Sequence[OverlapRow], selves: Sequence[OverlapRow]) -> str:
     return sentence
 
 
-@Analysis("overlap", 10, OverlapRow, key=["measure", "groups", "other"])
+@Analysis("overlap", 10, OverlapRow, key=["measure", "groups"])
 def overlap_document(rows: Sequence[OverlapRow]) -> Document:
-    findings, charts = [], []
+    shown = _document(f"What do two {unit_of(rows[0])}s share?", rows)
     for measure, of_measure in split_by(rows, "measure").items():
         pairs = ranked((row for row in of_measure if len(set(row["groups"])) > 1), "shared")
         selves = ranked((row for row in of_measure if len(set(row["groups"])) == 1), "shared")
-        findings += [_finding(pairs, selves)] if pairs else []
+        if pairs:
+            shown.add(_finding(pairs, selves))
         name, title = f"overlap-{measure}", f"Shared {measure} per image"
         caption = f"{title}, with {rows[0]['size']} of its captions on each side."
         if len({row["groups"][0] for row in of_measure}) > 1 and len(pairs) > 3:
             cells = {(a, b): r["shared"] for r in of_measure for a, b in permutations(r["groups"])}
             points = [Point(a, value, series=b) for (a, b), value in cells.items()]
-            charts.append(Chart("matrix", name, caption, points, form=".2f"))
+            shown.add(Chart("matrix", name, caption, points, form=".2f"))
         else:
             points = [point(" & ".join(row["groups"]), row, "shared") for row in pairs + selves]
-            charts.append(Chart("dots", name, caption, points, title))
-    return Document(
-        f"What do two {unit_of(rows[0])}s share?",
-        findings[:1],
-        findings=findings[1:],
-        tables=_tables(rows),
-        notes=[*_notes(rows)],
-        method=method_of(rows, "overlap", METHOD),
-        charts=charts,
-        limits=LIMITS,
-    )
+            shown.add(Chart("dots", name, caption, points, title))
+    return shown
 
 
 @Analysis("overlap-tests", 11, OverlapTestRow, key=["measure", "groups", "other"])
@@ -262,12 +248,7 @@ def tests_document(rows: Sequence[OverlapTestRow]) -> Document:
         points.append(point(name, row, "difference"))
     caption = f"The largest differences between pairs, in shared {measure}."
     clear = sum(row["p"] is not None and row["p"] < 0.05 for row in rows)
-    return Document(
-        "Do some pairs share more than others?",
-        [f"{clear:,} of {len(rows):,} differences between pairs have a corrected p under 0.05."],
-        tables=_tables(rows),
-        notes=[*_notes(rows)],
-        method=method_of(rows, "overlap", METHOD),
-        charts=[Chart("dots", "overlap-differences", caption, points, "Difference per image")],
-        limits=LIMITS,
+    return _document("Do some pairs share more than others?", rows).add(
+        f"{clear:,} of {len(rows):,} differences between pairs have a corrected p under 0.05.",
+        Chart("dots", "overlap-differences", caption, points, "Difference per image"),
     )

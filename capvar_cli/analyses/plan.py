@@ -47,6 +47,8 @@ MOST_TRIED = 3000
 RANDOM_SETS = 200
 FEWEST_IMAGES = 4
 
+Mix = dict[GroupSet, float]  # sets, with the share of the images that gets each
+
 
 class GrowthRow(Interval, Gain):
     curve: str
@@ -134,25 +136,21 @@ def _curve(
     gains = np.diff(values, axis=1, prepend=0)
     found = mean_rows(np.hstack([values, gains]), *bootstrap, choices)
     for at, groups in enumerate(steps):
-        gain = found[len(steps) + at]
         row = {
             "step": at + 1,
             "added": groups[-1],
             "set": set_name(groups),
             "captions": len(groups),
         }
-        yield (
-            row
-            | found[at]
-            | {"gain": gain["mean"], "gain_low": gain["low"], "gain_high": gain["high"]}
-        )
+        gain = found[len(steps) + at]
+        row |= found[at]
+        yield row | {"gain": gain["mean"], "gain_low": gain["low"], "gain_high": gain["high"]}
 
 
 def growth_curves(
     images: SoundImages, order: Sequence[str], size: int, measure: Part, bootstrap: Bootstrap
 ) -> list[GrowthRow]:
     """A row for each point of the `mixed` curve, and of each group's `single` one."""
-    order = [images.store.resolve(name, "--order") for name in order]
     parts = [measure, *(part for part in PARTS if part != measure)]
     first, *_ = by_part = _mentions(images, order or _candidates(images, []), parts, bootstrap.seed)
     if not first.fills(tuple(order or first.groups) * size).any():
@@ -161,7 +159,7 @@ def growth_curves(
     steps = [captions[:end] for end in range(size, len(captions) + 1, size)]
     curves = [("mixed", steps, 1 if order else len(first.groups))]
     for group in first.groups:
-        most = min(first.usual_count(group), limits.CAPTIONS_PER_SET)
+        most = min(first.usual[group], limits.CAPTIONS_PER_SET)
         curves.append(("single", [(group,) * count for count in range(1, most + 1)], 1))
     rows = (
         {"curve": curve, "measure": part, **row}
@@ -225,109 +223,86 @@ def growth_document(rows: Sequence[GrowthRow]) -> Document:
     )
 
 
+def _words(caption: Record) -> int:
+    try:
+        if is_translated(caption):
+            return count_words(plain_field(caption, "text_en"))
+        is_english = primary(language_of(caption)) == "en"
+        return count_words(plain_field(caption) if is_english else english_text(caption))
+    except BadRecordError as error:
+        raise CapvarError(f"{where(caption)}: {error}") from None
+
+
 def _costs(
     images: SoundImages, groups: Sequence[str], prices: Mapping[str, float], word_cost: float
 ) -> dict[str, float]:
     """A caption costs its group's price, plus `word_cost` for each word."""
     prices = {images.store.resolve(name, "--cost"): price for name, price in prices.items()}
+    if not word_cost:
+        return {group: prices.get(group, 1.0) for group in groups}
     lengths: dict[str, list[int]] = {group: [] for group in groups}
-    for image in images if word_cost else ():
+    for image in images:
         for group in groups:
-            for caption in (image.captions[index] for index in image.members.get(group, ())):
-                try:
-                    field = "text_en" if is_translated(caption) else "text"
-                    is_english = field == "text_en" or primary(language_of(caption)) == "en"
-                    text = plain_field(caption, field) if is_english else english_text(caption)
-                except BadRecordError as error:
-                    raise CapvarError(f"{where(caption)}: {error}") from None
-                lengths[group].append(count_words(text))
-    usual = 0 if word_cost else 1
-    return {
-        group: prices.get(group, usual) + word_cost * sum(counts) / max(len(counts), 1)
-        for group, counts in lengths.items()
-    }
+            lengths[group] += (_words(image.captions[at]) for at in image.members.get(group, ()))
+    return {g: prices.get(g, 0) + word_cost * sum(own) / len(own) for g, own in lengths.items()}
 
 
 class _Budget:
     """The sets that the budget buys, as far as most images have the captions to judge them."""
 
     def __init__(self, mentions: Mentions, costs: dict[str, float], amount: float) -> None:
-        self._costs, self._amount = costs, amount * (1 + 1e-9)
-        self.stock = {
-            group: int(min(mentions.usual_count(group), self._amount / max(cost, 1e-9)))
-            for group, cost in costs.items()
-        }
-        while mentions.fills(self.everything()).mean() < 0.5:
-            scarcest = min(
-                costs, key=lambda group: mentions.fills((group,) * self.stock[group]).sum()
-            )
+        self._costs, self.amount, self.stock = costs, amount * (1 + 1e-9), Counter[str]()
+        for group, cost in costs.items():
+            self.stock[group] = int(min(mentions.usual[group], self.amount / max(cost, 1e-9)))
+        while (is_filled := mentions.fills(tuple(self.stock.elements()))).mean() < 0.5:
+            scarcest = min(costs, key=lambda g: mentions.fills((g,) * self.stock[g]).sum())
             self.stock[scarcest] -= 1
-
-    def everything(self) -> GroupSet:
-        return tuple(group for group, count in self.stock.items() for _ in range(count))
+        self.images = np.flatnonzero(is_filled)
 
     def cost(self, groups: GroupSet) -> float:
         return sum(self._costs[group] for group in groups)
 
-    def is_spent(self, groups: GroupSet) -> bool:
-        return self.cost(groups) + min(map(self._costs.__getitem__, groups)) > self._amount
-
-    def extensions(self, groups: GroupSet) -> list[str]:
-        left = self._amount - self.cost(groups) if len(groups) < limits.CAPTIONS_PER_SET else -1
+    def _extensions(self, groups: GroupSet) -> list[str]:
+        left = self.amount - self.cost(groups) if len(groups) < limits.CAPTIONS_PER_SET else -1
         return [g for g, n in self.stock.items() if groups.count(g) < n and self._costs[g] <= left]
 
-    def all_sets(self, start: GroupSet = ()) -> Iterator[GroupSet]:
-        for group in self.extensions(start):
+    def _all_sets(self, start: GroupSet = ()) -> Iterator[GroupSet]:
+        for group in self._extensions(start):
             if not start or group >= start[-1]:
                 yield (*start, group)
-                yield from self.all_sets((*start, group))
+                yield from self._all_sets((*start, group))
 
-    def at_cost(self, order: Sequence[str], cost: float) -> list[tuple[GroupSet, float]]:
-        """Two sets that start `order`, with the shares of images that make their mean cost `cost`.
+    def _filled(self, choose: Callable[[GroupSet, list[str]], str]) -> GroupSet:
+        groups: GroupSet = ()
+        while options := self._extensions(groups):
+            groups = tuple(sorted((*groups, choose(groups, options))))
+        return groups
 
-        Empty where all of `order` costs less.
-        """
+    def search(
+        self, worth: Callable[[GroupSet], float], seed: int
+    ) -> tuple[GroupSet, list[GroupSet], str]:
+        """The best set, the sets that one might have chosen blindly, and how it was found."""
+        affordable = list(islice(self._all_sets(), MOST_TRIED + 1))
+        if len(affordable) <= MOST_TRIED:
+            full = [groups for groups in affordable if not self._extensions(groups)]
+            return max(full, key=worth), full, "exhaustive"
+
+        def best_value(groups: GroupSet, options: list[str]) -> str:
+            so_far, costs = worth(groups) if groups else 0, self._costs
+            return max(options, key=lambda g: (worth((*groups, g)) - so_far) / (costs[g] or 1e-9))
+
+        rng = random.Random(seed)
+        blind = [self._filled(lambda _, options: rng.choice(options)) for _ in range(RANDOM_SETS)]
+        return max([self._filled(best_value), *blind], key=worth), blind, "greedy"
+
+    def at_cost(self, order: Sequence[str], cost: float) -> Mix:
+        """Of two sets that start `order`, at a mean cost of `cost`. Empty where all costs less."""
         for count in range(1, len(order) + 1):
             fewer, more = (tuple(sorted(order[:end])) for end in (count - 1, count))
             if (excess := self.cost(more) - cost) > -1e-9 * cost:
                 share = round(excess / (self.cost(more) - self.cost(fewer)), 9)
-                rest = [(fewer, share)] if fewer and share > 0 else []
-                return [(more, 1 - share), *rest]
-        return []
-
-    def filled(self, choose: Callable[[GroupSet, list[str]], str]) -> GroupSet:
-        groups: GroupSet = ()
-        while options := self.extensions(groups):
-            groups = tuple(sorted((*groups, choose(groups, options))))
-        return groups
-
-
-def _search(
-    budget: _Budget, worth: Callable[[GroupSet], float], seed: int
-) -> tuple[GroupSet, list[GroupSet], str]:
-    """The best set, the sets that one might have chosen blindly, and how it was found."""
-    affordable = list(islice(budget.all_sets(), MOST_TRIED + 1))
-    if len(affordable) <= MOST_TRIED:
-        full = [groups for groups in affordable if not budget.extensions(groups)]
-        return max(full, key=worth), full, "exhaustive"
-
-    def best_value(groups: GroupSet, options: list[str]) -> str:
-        so_far = worth(groups) if groups else 0
-        return max(
-            options, key=lambda g: (worth((*groups, g)) - so_far) / (budget.cost((g,)) or 1e-9)
-        )
-
-    rng = random.Random(seed)
-    blind = [budget.filled(lambda _, options: rng.choice(options)) for _ in range(RANDOM_SETS)]
-    return max([budget.filled(best_value), *blind], key=worth), blind, "greedy"
-
-
-def _gain(values: Array, baseline: Array, prefix: str, bootstrap: Bootstrap) -> Record:
-    differences = (values - baseline)[:, None]
-    (gain,) = difference_rows(differences, "gain", *bootstrap)
-    level = present_mean(baseline)
-    percent = 100 * gain["gain"] / level if level and gain["gain"] is not None else None
-    return {prefix + k: v for k, v in {"baseline": level, **gain, "gain_percent": percent}.items()}
+                return {more: 1 - share, fewer: share} if fewer and share > 0 else {more: 1 - share}
+        return {}
 
 
 def recommend_captions(
@@ -340,86 +315,80 @@ def recommend_captions(
     bootstrap: Bootstrap,
 ) -> list[BudgetRow]:
     """One row: the set, and its gains over the best single group and over a typical choice."""
-    groups = _candidates(images, [images.store.resolve(name, "--order") for name in groups])
-    (mentions,) = _mentions(images, groups, [measure], bootstrap.seed)
+    (mentions,) = _mentions(images, _candidates(images, groups), [measure], bootstrap.seed)
     costs = _costs(images, mentions.groups, prices, word_cost)
     budget = _Budget(mentions, costs, amount)
-    if not budget.everything():
+    if not budget.stock.total():
         raise CapvarError(f"the cheapest caption costs {min(costs.values()):g}. Raise --budget.")
-    usable = np.flatnonzero(mentions.fills(budget.everything()))
-    if len(usable) < FEWEST_IMAGES:
-        raise CapvarError(
-            f"{len(usable)} images cannot be halved. Give it {FEWEST_IMAGES} or more."
-        )
-    judging, choosing = np.array_split(np.random.default_rng(bootstrap.seed).permutation(usable), 2)
+    if (usable := len(budget.images)) < FEWEST_IMAGES:
+        raise CapvarError(f"{usable} images cannot be halved. Give it {FEWEST_IMAGES} or more.")
+    shuffled = np.random.default_rng(bootstrap.seed).permutation(budget.images)
+    judging, choosing = np.array_split(shuffled, 2)
 
     @cache
     def worth(chosen: GroupSet) -> float:
         return round(present_mean(mentions.union_sizes(chosen)[choosing]) or 0, 9)
 
-    def judged(mix: list[tuple[GroupSet, float]]) -> Array:
-        nothing = np.full(len(judging), 0 if mix else np.nan)
-        return sum(
-            (mentions.union_sizes(chosen)[judging] * share for chosen, share in mix), nothing
-        )
+    def judged(mix: Mix) -> Array:
+        sizes = (mentions.union_sizes(chosen)[judging] * share for chosen, share in mix.items())
+        return sum(sizes, np.full(len(judging), 0 if mix else np.nan))
 
-    best, blind, search = _search(budget, worth, bootstrap.seed)
-    values = judged([(best, 1)])
+    best, blind, search = budget.search(worth, bootstrap.seed)
+    values, cost = judged({best: 1}), budget.cost(best)
     row: Record = {"measure": measure, "set": set_name(best), "budget": amount}
-    row["collect"] = {group: best.count(group) for group in best}
-    row.update(cost=budget.cost(best), chosen_on=len(choosing))
+    row.update(collect=dict(Counter(best)), cost=cost, chosen_on=len(choosing))
     row.update(mean_rows(values[:, None], *bootstrap)[0])
+
+    def compare_with(baseline: Array, prefix: str) -> None:
+        (gain,) = difference_rows((values - baseline)[:, None], "gain", *bootstrap)
+        level = row[f"{prefix}baseline"] = present_mean(baseline)
+        percent = 100 * gain["gain"] / level if level and gain["gain"] is not None else None
+        row.update({prefix + k: v for k, v in {**gain, "gain_percent": percent}.items()})
+
     # Plans that leave different parts of the budget unspent would differ for that alone.
-    singles = {
-        g: budget.at_cost((g,) * mentions.usual_count(g), row["cost"]) for g in mentions.groups
-    }
-    single = max(singles.values(), key=lambda mix: sum(worth(s) * share for s, share in mix))
-    row["baseline_set"] = set_name(single[0][0]) if single else None
-    row["baseline_captions"] = sum(len(s) * share for s, share in single) or None
-    row.update(_gain(values, judged(single), "", bootstrap))
+    singles = (budget.at_cost([group] * count, cost) for group, count in mentions.usual.items())
+    single = max(singles, key=lambda mix: sum(worth(s) * share for s, share in mix.items()))
+    row["baseline_set"] = next(map(set_name, single), None)
+    row["baseline_captions"] = sum(len(s) * share for s, share in single.items()) or None
+    compare_with(judged(single), "")
     if not single:
         row["reason"] = "no single group has enough captions to spend the budget"
-    rng = random.Random(bootstrap.seed)
-    stock = Counter({group: mentions.usual_count(group) for group in mentions.groups})
-
-    def shuffled(groups: Iterable[str]) -> list[str]:
-        return sorted(groups, key=lambda _: rng.random())
-
-    orders = ([*shuffled(own), *shuffled((stock - Counter(own)).elements())] for own in blind)
-    typical = np.mean([judged(budget.at_cost(order, row["cost"])) for order in orders], 0)
-    row.update(_gain(values, typical, "typical_", bootstrap))
-    if not budget.is_spent(best):
-        log.warn(f"the data has captions for only {row['cost']:g} of the budget.")
+    rng, typical = random.Random(bootstrap.seed), []
+    for own in blind:
+        parts = own, (mentions.usual - Counter(own)).elements()
+        order = [group for part in parts for group in sorted(part, key=lambda _: rng.random())]
+        typical.append(judged(budget.at_cost(order, cost)))
+    compare_with(np.mean(typical, 0), "typical_")
+    if cost + min(costs[group] for group in best) <= budget.amount:
+        log.warn(f"the data has captions for only {cost:g} of the budget.")
     listed = ",".join(f"{group}={cost:.4g}" for group, cost in costs.items() if cost != 1) or None
     settings = {"amount": amount, "costs": listed, "search": search, **bootstrap._asdict()}
     return _signed("budget", [row], images, "budget", **settings)
 
 
-def _budget_findings(row: AnyRecord) -> Iterator[str]:
-    single = f"the best single group ({row.get('baseline_set')})"
-    for prefix, name in {"": single, "typical_": "a typical choice"}.items():
-        if row[f"{prefix}gain"] is not None:
-            gain = estimate(row, f"{prefix}gain", "+.2f")
-            percent = Number(row[f"{prefix}gain_percent"], "+.1f")
-            yield f"Against {name} at the same cost, that is {gain}, or {percent}%."
-    if "reason" in row:
-        yield f"There is no comparison with one group: {row['reason']}."
-    chosen, judged = row["chosen_on"], row["images"]
-    yield f"The set was chosen on {chosen:,} images, and these figures are from {judged:,} others."
-
-
 @Analysis("budget", 21, BudgetRow, key=["measure"])
 def budget_document(rows: Sequence[BudgetRow]) -> Document:
-    row = rows[0]
+    row: AnyRecord = rows[0]
     wanted = ", ".join(f"{count} in {group}" for group, count in row["collect"].items())
     answer = (
         f"For a budget of {row['budget']:g} an image, collect these captions: {wanted}. They cost "
         f"{row['cost']:.4g}, and hold {estimate(row, 'mean', '.2f')} {row['measure']}."
     )
-    points = [
-        point("Against the best single group", row, "gain"),
-        point("Against a typical choice", row, "typical_gain"),
-    ]
+    findings, points = [], []
+    for prefix, name in {"": "the best single group", "typical_": "a typical choice"}.items():
+        points.append(point(f"Against {name}", row, f"{prefix}gain"))
+        if (gain := estimate(row, f"{prefix}gain", "+.2f")).value is not None:
+            which = "" if prefix else f" ({row.get('baseline_set')})"
+            percent = Number(row.get(f"{prefix}gain_percent"), "+.1f")
+            findings.append(
+                f"Against {name}{which} at the same cost, that is {gain}, or {percent}%."
+            )
+    if "reason" in row:
+        findings.append(f"There is no comparison with one group: {row['reason']}.")
+    findings.append(
+        f"The set was chosen on {row['chosen_on']:,} images, and these figures are from "
+        f"{row['images']:,} others."
+    )
     caption = f"The gain of {row['set']}, on the images that it was not chosen on."
     method = (
         "Captions for a budget of {amount} were chosen by {search} search on a random half of "
@@ -428,7 +397,7 @@ def budget_document(rows: Sequence[BudgetRow]) -> Document:
     return Document(
         "Which captions should be collected?",
         [answer],
-        findings=[*_budget_findings(row)],
+        findings=findings,
         warnings=_stray_warnings(row),
         notes=[INTERVALS],
         method=method_of(rows, "budget", method),

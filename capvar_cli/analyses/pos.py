@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from capvar_cli.analyses import (
     Analysis,
     Difference,
@@ -37,7 +35,6 @@ from capvar_cli.render.document import (
     point,
 )
 from capvar_cli.statistics.inference import correct_rows
-from capvar_cli.statistics.ratios import Ratios
 from capvar_cli.text.detection import detect_language, other_language
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import primary
@@ -124,11 +121,9 @@ class PosStage(Stage[str]):
             fault = f"is in `{language}`"
         elif wanted == "en" and is_foreign(text, said_to_be_english=bool(language)):
             fault = "does not look English"
-        elif (
-            wanted != "en"
-            and not language
-            and other_language(text, wanted, detect_language(text) or "en")
-        ):
+        elif wanted == "en" or language:
+            return text
+        elif other_language(text, wanted, detect_language(text) or "en"):
             fault = "seems to be in another language"
         else:
             return text
@@ -164,33 +159,17 @@ class PosStage(Stage[str]):
 
 def tag_shares(corpus: Corpus, tags: Sequence[str]) -> list[TagRow]:
     """One row for each group and tag, from records that are tagged."""
-    tally = Tally(len(tags) + 1)
-    for text in corpus.texts(read=lambda record: str(record["pos"])):
-        counts = text.record["pos"]
-        tally.add(
-            text.group, text.unit, [*(counts.get(tag, 0) for tag in tags), text.record["pos_words"]]
-        )
+    tally, count = Tally(), len(tags)
+    for group, unit, _, record in corpus.texts(read=lambda record: str(record["pos"])):
+        tally.add(group, unit, [*(record["pos"].get(tag, 0) for tag in tags), record["pos_words"]])
     rows: list[Record] = []
-    for groups, table in tally.tables(corpus.groups):
-        counts, words = table[..., :-1], np.repeat(table[..., -1], len(tags), axis=1)
-        ratios = Ratios(counts.reshape(len(table), -1), words, *corpus.bootstrap)
-        for at, group in enumerate(groups):
-            of_group = []
-            for offset, tag in enumerate(tags):
-                column, other = at * len(tags) + offset, (1 - at) * len(tags) + offset
-                row: Record = {
-                    "group": group,
-                    "tag": tag,
-                    "count": int(counts[:, at, offset].sum()),
-                }
-                row["images"] = int(np.count_nonzero(table[:, at, -1]))
-                row.update(ratios.estimate(column).fields("share"))
-                if len(groups) == 2:
-                    row.update(difference_fields(ratios.difference(column, other)))
-                of_group.append(row)
-            if len(groups) == 2:
-                correct_rows(of_group, "holm")
-            rows += of_group
+    for group, sums, shares, differences in tally.ratios(corpus, range(count), [count] * count):
+        for at, tag in enumerate(tags):
+            row: Record = {"group": group, "tag": tag, "count": int(sums[:, at].sum())}
+            row.update(images=int((sums[:, count] > 0).sum()), **shares[at].fields("share"))
+            rows.append(row | (difference_fields(differences[at]) if differences else {}))
+        if differences:
+            correct_rows(rows[-count:], "holm")
     return corpus.signed("pos", rows, "pos-shares", correction="holm")
 
 
@@ -217,17 +196,13 @@ def pos_document(rows: Sequence[TagRow]) -> Document:
     shown = [row for tag in list(known)[:MOST_TAGS] for row in by_tag[tag]]
     points = [point(row["tag"], row, "share", series=row["group"]) for row in shown]
     caption = "The most common parts of speech, as shares of all words."
+    chart = Chart("dots", "tag-shares", caption, points, "Share of words", form="~%")
     if len(split_by(rows, "group")) > MOST_SERIES:
         chart = Chart("matrix", "tag-shares", caption, points, form=".0%")
-    else:
-        chart = Chart("dots", "tag-shares", caption, points, "Share of words", form="~%")
     return Document(
         "Which parts of speech?",
-        [*map(_finding, widest[:1])],
-        findings=[*map(_finding, widest[1:3])],
         tables=[Table("Shares of words", [*map(_line, by_tag.values())])],
         notes=[f"{INTERVALS} p is Holm-corrected over the tags." if "p" in rows[0] else INTERVALS],
         method=method_of(rows, "pos", "Parts of speech ({tagset} tags) are from spaCy's {model}."),
-        charts=[chart],
         limits="Tags come from a model. In a translation, they also show the translator's grammar.",
-    )
+    ).add(*map(_finding, widest[:3]), chart)

@@ -99,12 +99,6 @@ def probe_groups(corpus: Corpus, folds: int, model: str, device: str) -> list[Pr
     return corpus.signed("probe", [row], encoder=embedder.name, folds=folds)
 
 
-METHOD = (
-    "The probe is a logistic regression on {encoder} embeddings, in {folds} folds that "
-    "keep an image on one side."
-)
-
-
 @Analysis("probe", 54, ProbeRow, key=["by"])
 def probe_document(rows: Sequence[ProbeRow]) -> Document:
     row, lines, points = rows[0], list[Line](), []
@@ -123,12 +117,16 @@ def probe_document(rows: Sequence[ProbeRow]) -> Document:
         "The probe finds any difference: of content, of style, or traces of translation. "
         "Only parallel text separates them."
     )
+    method = (
+        "The probe is a logistic regression on {encoder} embeddings, in {folds} folds that "
+        "keep an image on one side."
+    )
     title = "What the texts of each group were taken for"
     return Document(
         "Can the groups be told apart?",
         [answer],
         tables=[Table(title, lines)],
         notes=[INTERVALS, note],
-        method=method_of(rows, "probe", METHOD),
+        method=method_of(rows, "probe", method),
         charts=[Chart("matrix", "probe", f"{title}.", points, "Guessed", "True", form=".0%")],
     )

@@ -5,10 +5,10 @@ No rival's text is seen here, so nothing that one group writes can change anothe
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import permutations
 from typing import NamedTuple
 
+from capvar_cli.analyses.inputs import in_words
 from capvar_cli.graphs.graph import PARTS, Graph, bare_name, make_graph
 from capvar_cli.graphs.ground import support_of
 from capvar_cli.graphs.merger import Merger
@@ -55,17 +55,14 @@ class Doubt(NamedTuple):
     support: float | None
 
 
-@dataclass
-class Witnesses:
-    references: Sequence[Graph]
+class Witnesses(NamedTuple):
+    reference: Sequence[Graph]
+    image: float | None  # the least support of what it shows, if it was asked
     facts: Graph | None  # all of them in one
-    min_support: float | None  # None where the image was not asked
 
     @property
     def names(self) -> list[str]:
-        is_seen = self.min_support is not None
-        present = {"reference": self.references, "image": is_seen, "facts": self.facts}
-        return [name for name, witness in present.items() if witness]
+        return [name for name, witness in self._asdict().items() if witness not in (None, [])]
 
 
 def parsed_text(caption: Record) -> str:
@@ -91,10 +88,6 @@ def said_once(graph: Graph) -> Graph:
         ),
         ((names[a], name, names[b]) for a, name, b in graph["relations"] if names[a] != names[b]),
     )
-
-
-def _in_words(element: Element) -> str:
-    return " ".join(element[::-1] if len(element) == 2 else element)
 
 
 def _are_opposite(predicate: str, other: str) -> bool:
@@ -138,26 +131,22 @@ def _most_specific(names: Sequence[str]) -> Iterator[str]:
 class Judgement:
     """What the witnesses make of a text. `graph` is its own, as `said_once` gives it."""
 
-    def __init__(
-        self,
-        caption: Record,
-        graph: Graph,
-        verdicts: Sequence[Verdict],
-        witnesses: Witnesses,
-        merger: Merger,
-    ) -> None:
-        self._caption, self._verdicts, self._witnesses = caption, verdicts, witnesses
+    def __init__(self, caption: Record, graph: Graph, witnesses: Witnesses, merger: Merger) -> None:
+        self._caption, self._least = caption, witnesses.image
         self._names: dict[str, str] = {}  # the text's own, of each thing that it mentions
         self._said: list[Element] = []
         self._known: dict[Element, int] = {}  # with the number of references that have it
-        self._link(graph, merger)
+        self._link(graph, witnesses, merger)
         self._right: list[Element] = []
         self.doubts: list[Doubt] = []
         for element in self._said:
             self._judge(element)
+        costs = COSTS if witnesses.reference else FACT_COSTS
+        total = len(self._right) + sum(costs[doubt.reason] for doubt in self.doubts)
+        self.precision = len(self._right) / total if total else None
 
-    def _link(self, graph: Graph, merger: Merger) -> None:
-        references, facts = self._witnesses.references, self._witnesses.facts
+    def _link(self, graph: Graph, witnesses: Witnesses, merger: Merger) -> None:
+        references, _, facts = witnesses
         graphs = [graph, *references, *([facts] if facts else [])]
         if len(graphs) == 1:  # the image judges nothing but objects
             self._names = {object_lemma(name): name for name in graph["objects"]}
@@ -180,7 +169,7 @@ class Judgement:
                 self._known[element] = sum(0 < row <= len(references) for row in sources)
 
     def _judge(self, element: Element) -> None:
-        name, least = self._names[element[0]], self._witnesses.min_support
+        name, least = self._names[element[0]], self._least
         support = None
         if len(element) == 1 and least is not None:
             support = support_of(self._caption, name)
@@ -197,16 +186,13 @@ class Judgement:
             return
         own = list(element)
         own[::2] = [bare_name(self._names[thing]) for thing in element[::2]]
-        self.doubts.append(Doubt(_in_words(tuple(own)), name, reason, support))
+        self.doubts.append(Doubt(in_words(tuple(own)), name, reason, support))
 
-    @property
-    def precision(self) -> float | None:
-        costs = COSTS if self._witnesses.references else FACT_COSTS
-        total = len(self._right) + sum(costs[doubt.reason] for doubt in self.doubts)
-        return len(self._right) / total if total else None
+    def recall(self, verdicts: Sequence[Verdict], words: int | None = None) -> float:
+        """The mean over the witnesses, for the whole text or for its first `words`.
 
-    def recall(self, words: int | None = None) -> float:
-        """The mean over the witnesses, for the whole text or for its first `words`."""
+        A claim of the references weighs as many of them as make it.
+        """
         text, shares = parsed_text(self._caption), []
         counts = _earliness(text, words)
         if whole := sum(self._known.values()):
@@ -215,29 +201,28 @@ class Judgement:
                 for element in self._right
             )
             shares.append(sum(found) / whole)
-        if self._witnesses.min_support is not None:
+        if self._least is not None:
             names = [self._names[element[0]] for element in self._right if len(element) == 1]
             seen = sum(map(counts, _most_specific(names)))
             shares.append(seen / (seen + HALF_RECALL))
-        if self._verdicts:
+        if verdicts:
             start = " ".join(text.split()[:words])
-            stated = (v for v in self._verdicts if v["stated"])
+            stated = (v for v in verdicts if v["stated"])
             early = [v for v in stated if words is None or str(v["sentence"]) in start]
-            shares.append(len(early) / len(self._verdicts))
+            shares.append(len(early) / len(verdicts))
         return sum(shares) / len(shares)
 
-    @property
-    def score(self) -> float:
-        recall, precision = self.recall(), self.precision
+    def score(self, recall: float) -> float:
+        precision = self.precision
         if precision is None or not recall:
             return recall
         return (1 + BETA**2) * precision * recall / (BETA**2 * precision + recall)
 
     def missed(self) -> list[str]:
-        """What most references have comes first, and then the facts."""
+        """What most references have comes first."""
         lacking = [e for e, count in self._known.items() if count and e not in self._said]
         lacking.sort(key=lambda element: (-self._known[element], len(element)))
-        return [*map(_in_words, lacking), *(v["fact"] for v in self._verdicts if not v["stated"])]
+        return list(map(in_words, lacking))
 
 
 def _earliness(text: str, words: int | None) -> Callable[[str], float]:

@@ -1,7 +1,7 @@
 """`rank --per-image`: the figures of each image and group, which the leaderboard averages."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from itertools import chain
 from statistics import fmean
 from typing import NotRequired, TypedDict
 
@@ -70,17 +70,28 @@ class ImageRow(Figures):
     not_borne_out: list[Claim]
 
 
-@dataclass
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
 class Entry:
     """A group's texts of one image."""
 
-    image: str
-    group: str
-    figures: dict[str, float | None] = field(default_factory=dict)
-    witnesses: set[str] = field(default_factory=set)
-    alone: set[str] = field(default_factory=set)  # the objects that no other group names
-    missed: list[str] = field(default_factory=list)
-    doubts: list[tuple[Doubt, Record]] = field(default_factory=list)  # each with its text's record
+    def __init__(self, image: str, group: str) -> None:
+        self.image, self.group = image, group
+        self.witnesses: set[str] = set()
+        self.alone: set[str] = set()  # the objects that no other group names
+        self.missed: list[str] = []
+        self.doubts: list[tuple[Doubt, Record]] = []  # each with its text's record
+        self._values: dict[str, list[float | None]] = {name: [] for name in (*SHARES, *COUNTS)}
+
+    def add(self, **of_a_text: float | None) -> None:
+        for name, value in of_a_text.items():
+            self._values[name].append(value)
+
+    def figures(self) -> dict[str, float | None]:
+        return {name: _mean(values) for name, values in self._values.items()}
 
 
 def claim_of(doubt: Doubt, caption: Record) -> Claim:
@@ -96,20 +107,20 @@ def claim_of(doubt: Doubt, caption: Record) -> Claim:
     return Claim(name=doubt.name, reason=doubt.reason, support=doubt.support, text=quote)
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None
+def _things(image: Image, graphs: list[Graph]) -> Iterator[dict[str, str]]:
+    """For each text, what the union of all groups calls each of its objects."""
+    merged = [object_lemma(name) for name, *_ in image.elements("objects")]
+    for graph, names in zip(graphs, image.names, strict=True):
+        into = {object_lemma(name): merged[column] for column, name in names.items()}
+        yield {n: into.get(object_lemma(n), object_lemma(n)) for n in graph["objects"]}
 
 
-def _merge_settings(store: ImageStore) -> MergeSettings:
-    """Those that made the unions."""
-    stated = next(iter(store.provenance.signatures("union")), Signature())
-    return MergeSettings(
-        stated.get("merge", "linked"),  # type: ignore[arg-type]
-        float(stated.get("path", defaults.PATH_THRESHOLD)),
-        float(stated.get("cosine", defaults.EMBEDDING_THRESHOLD)),
-        ignore=[*NO_THINGS, *stated.get("ignore", "").split(",")],
-    )
+def _stored_verdicts(caption: Record, facts: tuple[str, ...]) -> list[Verdict]:
+    stored = caption.get("verdicts")
+    if not isinstance(stored, list):
+        return []
+    whole = [v for v in stored if isinstance(v, dict) and v.keys() >= Verdict.__required_keys__]
+    return stored if [v["fact"] for v in whole] == [*facts] and whole == stored else []
 
 
 class Judge:
@@ -125,151 +136,113 @@ class Judge:
     ) -> None:
         if facts and store.ids.isdisjoint(facts):
             raise CapvarError("--facts has none of these images. Give both files the same ids.")
-        self.store, self.min_support, self._facts = store, min_support, facts
+        self.store, self._least, self._facts = store, min_support, facts
         self.reference = store.resolve(reference, "--reference") if reference else None
-        self.merger = Merger(_merge_settings(store), "cpu")
+        union = next(iter(store.provenance.signatures("union")), Signature())
+        settings = MergeSettings(
+            union.get("merge", "linked"),  # type: ignore[arg-type]
+            float(union.get("path", defaults.PATH_THRESHOLD)),
+            float(union.get("cosine", defaults.EMBEDDING_THRESHOLD)),
+            ignore=[*NO_THINGS, *union.get("ignore", "").split(",")],
+        )
+        self._merger = Merger(settings, "cpu")
         self._stated = Stated(Context("ptb", None, "auto", defaults.GROUNDING_MODEL, use_cache))
         self._parser, self._use_cache = ParseStage(), use_cache
 
-    def graph(self, record: Record) -> Graph:
-        """Whole, so that `union --min-support` hides no invention."""
-        graph, ungrounded = graph_of(record), record.get("ungrounded")
-        ignored = [n for n in graph["objects"] if object_lemma(n) in self.merger.settings.ignored]
-        ignored += ungrounded if isinstance(ungrounded, list) else []
-        return said_once(without_objects(graph, ignored))
-
-    def facts(self, image: Image) -> tuple[str, ...]:
-        if self._facts is not None:
-            return self._facts.get(image.id, ())
-        return tuple(dict.fromkeys(fact for text in image.captions for fact in own_facts(text)))
-
-    def verdicts(self, image: Image, facts: tuple[str, ...]) -> list[list[Verdict]]:
-        """For each text. Those that `score` has left in its record are not made again."""
-        found = [_stored_verdicts(caption, facts) for caption in image.captions]
-        rows = [row for row, stored in enumerate(found) if facts and not stored]
-        cases = [Case(image.id, parsed_text(image.captions[row]), (), facts=facts) for row in rows]
-        for row, result in zip(rows, self._stated.results(cases) if rows else (), strict=True):
-            found[row] = result["verdicts"]
-        return found
-
-    def fact_graph(self, facts: tuple[str, ...]) -> Graph:
-        records = ({"text": "", "text_en": fact} for fact in facts)
-        with log.muted():
-            parsed = list(run_on(LOCAL, lambda: self._parser, records, self._use_cache))
-        return self.graph({"graph": join_graphs([r["graph"] for r in parsed if "graph" in r])})
+    def settings(self, witnesses: set[str]) -> Record:
+        """For the signature."""
+        support = self._least if "image" in witnesses else None
+        stated = self._stated.signature() if "facts" in witnesses else {}
+        return {"reference": self.reference, "supported": support, **stated}
 
     def entries(self) -> Iterator[Entry]:
         for image in log.progress((i for i in self.store if i.captions), "rank", "images"):
             try:
-                scene = _Scene(image, self)
+                yield from self._entries(image)
             except BadRecordError as error:
                 raise CapvarError(f"{where(image.captions[0])}: {error}") from error
-            yield from map(scene.entry, image.members)
 
-    def settings(self, witnesses: set[str]) -> Record:
-        """For the signature."""
-        support = self.min_support if "image" in witnesses else None
-        stated = self._stated.signature() if "facts" in witnesses else {}
-        return {"reference": self.reference, "supported": support, **stated}
+    def _graph(self, record: Record) -> Graph:
+        """Whole, so that `union --min-support` hides no invention."""
+        graph, ungrounded = graph_of(record), record.get("ungrounded")
+        ignored = [n for n in graph["objects"] if object_lemma(n) in self._merger.settings.ignored]
+        ignored += ungrounded if isinstance(ungrounded, list) else []
+        return said_once(without_objects(graph, ignored))
 
+    def _checklist(self, image: Image) -> tuple[Graph | None, list[list[Verdict]]]:
+        """The image's facts, and each text's verdicts. Those of `score` are not made again."""
+        if self._facts is None:
+            facts = tuple(dict.fromkeys(fact for c in image.captions for fact in own_facts(c)))
+        else:
+            facts = self._facts.get(image.id, ())
+        verdicts = [_stored_verdicts(caption, facts) for caption in image.captions]
+        if not facts:
+            return None, verdicts
+        rows = [row for row, stored in enumerate(verdicts) if not stored]
+        cases = [Case(image.id, parsed_text(image.captions[row]), (), facts=facts) for row in rows]
+        for row, result in zip(rows, self._stated.results(cases) if rows else (), strict=True):
+            verdicts[row] = result["verdicts"]
+        records = ({"text": "", "text_en": fact} for fact in facts)
+        with log.muted():
+            parsed = list(run_on(LOCAL, lambda: self._parser, records, self._use_cache))
+        graph = join_graphs([record["graph"] for record in parsed if "graph" in record])
+        return self._graph({"graph": graph}), verdicts
 
-class _Scene:
-    """One image's texts and witnesses."""
+    def _entries(self, image: Image) -> Iterator[Entry]:
+        captions, least = image.captions, self._least
+        graphs = list(map(self._graph, captions))
+        things = list(_things(image, graphs))
+        supports = [
+            [support_of(c, n) for n in own] for c, own in zip(captions, things, strict=True)
+        ]
+        words = [count_words(parsed_text(caption)) for caption in captions]
+        references = image.members.get(self.reference or "", [])
+        ranked = [rows for rows in image.members.values() if rows is not references]
+        lengths = (fmean(words[row] for row in rows) for rows in ranked)
+        shortest = round(min(filter(None, lengths), default=1))
 
-    def __init__(self, image: Image, judge: Judge) -> None:
-        self._image, self._judge = image, judge
-        self._graphs = list(map(judge.graph, image.captions))
-        self._things = _things(image, self._graphs)
-        self._words = [count_words(parsed_text(caption)) for caption in image.captions]
-        self._references = image.members.get(judge.reference or "", [])
-        ranked = [rows for group, rows in image.members.items() if group != judge.reference]
-        lengths = (fmean(self._words[row] for row in rows) for rows in ranked)
-        self._shortest = round(min(filter(None, lengths), default=1))
-        self._is_grounded = self._have_support([row for rows in ranked for row in rows])
-        facts = judge.facts(image)
-        self._verdicts = judge.verdicts(image, facts)
-        self._facts = judge.fact_graph(facts) if facts else None
-        if self._references or self._facts:
-            judge.merger.prepare([*self._graphs, *filter(None, [self._facts])])
+        def least_support(rows: Sequence[int]) -> float | None:
+            """For all of those texts or none, since one that escapes the image would gain."""
+            if not any(isinstance(captions[row].get("support"), dict) for row in rows):
+                return None
+            if any(None in supports[row] for row in rows):
+                raise BadRecordError(
+                    f"only some texts of the image {image.id} have `support`. Run `capvar "
+                    "ground` on all of them, before `capvar union`."
+                )
+            return least
 
-    def _have_support(self, rows: Sequence[int]) -> bool:
-        """All of those texts or none, since one that escapes the image would gain by it."""
-        captions = self._image.captions
-        if not any(isinstance(captions[row].get("support"), dict) for row in rows):
-            return False
-        if any(support_of(captions[row], n) is None for row in rows for n in self._things[row]):
-            raise BadRecordError(
-                f"only some texts of the image {self._image.id} have `support`. Run `capvar "
-                "ground` on all of them, before `capvar union`."
-            )
-        return True
-
-    def _witnesses(self, row: int) -> Witnesses:
-        """A reference is judged by the other references."""
-        others = [self._graphs[at] for at in self._references if at != row and self._things[at]]
-        is_seen = self._have_support([row]) if row in self._references else self._is_grounded
-        return Witnesses(others, self._facts, self._judge.min_support if is_seen else None)
-
-    def _text_figures(self, row: int, rivals: set[str], entry: Entry) -> dict[str, float | None]:
-        """Its lists are added to the entry."""
-        caption, things, least = (
-            self._image.captions[row],
-            self._things[row],
-            self._judge.min_support,
-        )
-        supports = (support_of(caption, name) for name in things)
-        figures = {"supported": _mean(s >= least for s in supports if s is not None)}
-        figures |= {"objects": len(things), "words": self._words[row]}
-        if len(self._image.members) > 1:
-            alone = [name for name, thing in things.items() if thing not in rivals]
-            figures |= {"confirmed": _mean(n not in alone for n in things), "unique": len(alone)}
-            entry.alone.update(map(object_lemma, alone))
-        if (witnesses := self._witnesses(row)).names:
-            graph, verdicts = self._graphs[row], self._verdicts[row]
-            found = Judgement(caption, graph, verdicts, witnesses, self._judge.merger)
-            figures |= {
-                "score": found.score,
-                "precision": found.precision,
-                "recall": found.recall(),
-            }
-            figures["recall_at_equal_length"] = found.recall(self._shortest)
-            entry.witnesses.update(witnesses.names)
-            entry.missed.extend(found.missed())
-            entry.doubts.extend((doubt, caption) for doubt in found.doubts)
-        return figures
-
-    def _seen(self) -> Iterator[str]:
-        """What any text names and the image supports. No figure rests on it."""
-        for caption, things in zip(self._image.captions, self._things, strict=True):
-            for name, thing in things.items():
-                if (support_of(caption, name) or 0) >= self._judge.min_support:
-                    yield thing
-
-    def entry(self, group: str) -> Entry:
-        rows, entry = self._image.members[group], Entry(self._image.id, group)
-        rivals = {
-            t for row, own in enumerate(self._things) if row not in rows for t in own.values()
-        }
-        texts = [self._text_figures(row, rivals, entry) | {"texts": len(rows)} for row in rows]
-        entry.figures = {name: _mean(t.get(name) for t in texts) for name in (*SHARES, *COUNTS)}
-        if entry.witnesses == {"image"}:
-            said = {thing for row in rows for thing in self._things[row].values()}
-            entry.missed = [thing for thing in self._seen() if thing not in said]
-        return entry
-
-
-def _stored_verdicts(caption: Record, facts: tuple[str, ...]) -> list[Verdict]:
-    stored = caption.get("verdicts")
-    if not isinstance(stored, list):
-        return []
-    whole = [v for v in stored if isinstance(v, dict) and v.keys() >= Verdict.__required_keys__]
-    return stored if [v["fact"] for v in whole] == [*facts] and whole == stored else []
-
-
-def _things(image: Image, graphs: list[Graph]) -> list[dict[str, str]]:
-    """For each text, what the union of all groups calls each of its objects."""
-    merged, found = [object_lemma(name) for name, *_ in image.elements("objects")], []
-    for graph, names in zip(graphs, image.names, strict=True):
-        into = {object_lemma(name): merged[column] for column, name in names.items()}
-        found.append({n: into.get(object_lemma(n), object_lemma(n)) for n in graph["objects"]})
-    return found
+        of_ranked = least_support([row for rows in ranked for row in rows])
+        facts, verdicts = self._checklist(image)
+        if references or facts:
+            self._merger.prepare([*graphs, *filter(None, [facts])])
+        for group, rows in image.members.items():
+            entry = Entry(image.id, group)
+            rivals = {t for at, own in enumerate(things) if at not in rows for t in own.values()}
+            for row in rows:
+                supported = _mean(s >= least for s in supports[row] if s is not None)
+                entry.add(supported=supported, objects=len(things[row]), words=words[row])
+                entry.add(texts=len(rows))
+                if len(image.members) > 1:
+                    alone = [name for name, thing in things[row].items() if thing not in rivals]
+                    entry.add(confirmed=_mean(n not in alone for n in things[row]))
+                    entry.add(unique=len(alone))
+                    entry.alone.update(map(object_lemma, alone))
+                # A reference is judged by the other references.
+                others = [graphs[at] for at in references if at != row and things[at]]
+                seen = least_support([row]) if rows is references else of_ranked
+                witnesses = Witnesses(others, seen, facts)
+                if witnesses.names:
+                    found = Judgement(captions[row], graphs[row], witnesses, self._merger)
+                    recall = found.recall(verdicts[row])
+                    entry.add(score=found.score(recall), precision=found.precision, recall=recall)
+                    entry.add(recall_at_equal_length=found.recall(verdicts[row], shortest))
+                    entry.witnesses.update(witnesses.names)
+                    entry.missed += found.missed()
+                    entry.missed += (v["fact"] for v in verdicts[row] if not v["stated"])
+                    entry.doubts += ((doubt, captions[row]) for doubt in found.doubts)
+            if entry.witnesses == {"image"}:  # what any text names and the image supports
+                said = {thing for row in rows for thing in things[row].values()}
+                named = zip(chain(*map(dict.values, things)), chain(*supports), strict=True)
+                entry.missed = [t for t, s in named if (s or 0) >= least and t not in said]
+            yield entry

@@ -15,6 +15,7 @@ from capvar_cli.analyses import ANALYSES, methods_paragraph, own_document
 from capvar_cli.analyses.compare import compare_sets
 from capvar_cli.analyses.concepts import distinctive_concepts
 from capvar_cli.analyses.contributions import TOP, split_gains
+from capvar_cli.analyses.gains import CoverageRows
 from capvar_cli.analyses.inputs import Bootstrap, unit_of
 from capvar_cli.analyses.overlap import measure_overlap
 from capvar_cli.analyses.plan import growth_curves
@@ -189,23 +190,25 @@ class _Intake:
                 yield document
 
 
-def _usual_analyses(unions: Spool, store: ImageStore) -> tuple[list[AnyRecord], list[Document]]:
+def _usual_analyses(
+    unions: Spool, store: ImageStore, sound: Callable[[ImageStore], SoundImages]
+) -> tuple[list[AnyRecord], list[Document]]:
     """The rows of --analyse, and a Document for each analysis that has no answer."""
     store.provenance.require_uniform()
-    bootstrap = Bootstrap(defaults.RESAMPLES, seed=0)
-    # Counts need no model, so a first report comes in seconds.
-    counts: Any = count_coverage(unions, store.group_field)
-    images = SoundImages(store, keep_strays=True, use_cache=False)
+    bootstrap, counts = Bootstrap(defaults.RESAMPLES, seed=0), CoverageRows()
+    coverage: Any = count_coverage(unions, store.group_field)
     unit = unit_of({"group_field": store.group_field})
     mixing, adding = f"Does mixing {unit}s cover more?", f"Which {unit} adds what?"
     questions: dict[str, Callable[[], Sequence[AnyRecord]]] = {
-        mixing: lambda: compare_sets(counts, None, [], "holm", bootstrap),
-        adding: lambda: split_gains(store, "objects", None, TOP, bootstrap.seed),
+        mixing: lambda: compare_sets(counts.read(coverage), None, [], "holm", bootstrap),
+        adding: lambda: split_gains(store, "objects", None, TOP, bootstrap.seed, counts),
         f"What do two {unit}s share?": lambda: measure_overlap(
             store, size=1, against=None, tests=False, correction="holm", bootstrap=bootstrap
         ),
         f"What does each {unit} mention more?": lambda: distinctive_concepts(store, FDR, TOP),
-        "How does the union grow?": lambda: growth_curves(images, [], 1, "objects", bootstrap),
+        "How does the union grow?": lambda: growth_curves(
+            sound(store), [], 1, "objects", bootstrap
+        ),
     }
     rows, unanswered, errors = list[AnyRecord](), [], []
     groups_with_two = (sum(len(own) > 1 for own in image.members.values()) for image in store)
@@ -243,8 +246,9 @@ def make_report(
     folder: Path | None,
     browse: int | None,
     figures: Path | None,
-    analyse: bool,
+    analyse: Callable[[ImageStore], SoundImages] | None,
 ) -> str:
+    """`analyse` asks for the usual analyses, and gives the captions that count in `plan`."""
     with Spool() as unions:
         intake, unanswered = _Intake(RecordReader(inputs), unions), list[Document]()
         firsts = (rows[0] for rows in intake.runs.values())
@@ -253,7 +257,7 @@ def make_report(
             raise CapvarError("--analyse needs unions. Run `capvar parse-sg | capvar union` first.")
         with read_unions(unions, group) as store:
             if analyse:
-                rows, unanswered = _usual_analyses(unions, store)
+                rows, unanswered = _usual_analyses(unions, store, analyse)
                 for row in rows:
                     intake.add(kind_of(row), row)
             empty = [Path(name).name for name in map(name_of, inputs) if name not in intake.files]

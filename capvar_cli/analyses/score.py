@@ -1,25 +1,50 @@
 """The summaries of `score`: each system's corpus score, and each metric's agreement with people."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, NotRequired
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NotRequired
 
 import numpy as np
 
-from capvar_cli import analyses
-from capvar_cli.analyses import Analysis, method_of, ranked, split_by, with_parts
+from capvar_cli.analyses import (
+    Analysis,
+    Difference,
+    Interval,
+    ends,
+    method_of,
+    ranked,
+    split_by,
+    with_parts,
+)
+from capvar_cli.analyses.inputs import Bootstrap, difference_fields, optional_id
 from capvar_cli.errors import BadRecordError, CapvarError, check_choice
 from capvar_cli.measures import as_number
 from capvar_cli.measures.metrics import METRICS, Case, from_counts
 from capvar_cli.measures.score import Corpora
 from capvar_cli.records import fields, log
-from capvar_cli.records.fields import has_failed
 from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import Provenance
-from capvar_cli.render import document
-from capvar_cli.render.document import Chart, Document, Line, Link, Point, Table, estimate
+from capvar_cli.render.document import (
+    INTERVALS,
+    Chart,
+    Document,
+    Line,
+    Link,
+    Point,
+    Table,
+    difference_cells,
+    estimate,
+    point,
+)
 from capvar_cli.statistics import inference
 from capvar_cli.statistics.agreement import Jackknife, kendall, numbered, pair_accuracy, pearson
-from capvar_cli.statistics.inference import Array, correct_rows, percentile_interval, t_test
+from capvar_cli.statistics.inference import (
+    Array,
+    correct_rows,
+    percentile_interval,
+    present_mean,
+    t_test,
+)
+from capvar_cli.statistics.ratios import Estimate
 
 COPY = "copy of conditioned_on"
 STATISTICS = {
@@ -30,7 +55,7 @@ STATISTICS = {
 }
 
 
-class _MetricRow(analyses.Interval, analyses.Difference):
+class _MetricRow(Interval, Difference):
     metric: str
     references: NotRequired[str]
     baseline: NotRequired[str]
@@ -59,51 +84,37 @@ def _signed(kind: str, rows: list[Record], corpora: Corpora, **more: object) -> 
     return Provenance(corpora.records).marked(kind, rows, kind, corpora.signature(**more))
 
 
-class System(NamedTuple):
-    cases: Sequence[Case]
-    counts: dict[str, Array]
-    units: set[str]
+class System:
+    def __init__(self, cases: Iterable[Case], corpora: Corpora) -> None:
+        self.cases = sorted(cases)
+        self.units = {case.unit for case in self.cases}
+        self._counts = corpora.scorer.counts(self.cases)
+
+    def scores(self, metric: str, units: set[str], bootstrap: Bootstrap) -> Array:
+        """The score on those images, and then on each resample of them."""
+        rows = {unit: row for row, unit in enumerate(sorted(units))}
+        chosen = [at for at, case in enumerate(self.cases) if case.unit in rows]
+        counts = self._counts[metric][chosen]
+        by_image = np.zeros((len(rows), counts.shape[1]))
+        np.add.at(by_image, [rows[self.cases[at].unit] for at in chosen], counts)
+        sums = np.vstack([by_image.sum(0), inference.resampled_sums(by_image, *bootstrap)])
+        return from_counts(metric, sums)
 
 
-def _system(cases: Iterable[Case], corpora: Corpora) -> System:
-    listed = sorted(cases)
-    return System(listed, corpora.scorer.counts(listed), {case.unit for case in listed})
+def _estimate(scores: Array, images: int) -> Estimate:
+    """From a figure, followed by its resamples."""
+    return Estimate(present_mean(scores[:1]), *percentile_interval(scores[1:], images))
 
 
-def _scores(system: System, metric: str, units: set[str], resamples: int, seed: int) -> Array:
-    """The score on those images, and then on each resample of them."""
-    rows = {unit: row for row, unit in enumerate(sorted(units))}
-    chosen = [at for at, case in enumerate(system.cases) if case.unit in rows]
-    counts = system.counts[metric]
-    by_image = np.zeros((len(rows), counts.shape[1]))
-    np.add.at(by_image, [rows[system.cases[at].unit] for at in chosen], counts[chosen])
-    sums = np.vstack([by_image.sum(0), inference.resampled_sums(by_image, resamples, seed)])
-    return from_counts(metric, sums)
-
-
-def _corpus_score(system: System, metric: str, resamples: int, seed: int) -> Record:
-    scores = _scores(system, metric, system.units, resamples, seed)
-    low, high = percentile_interval(scores[1:], len(system.units))
-    score = None if np.isnan(scores[0]) else float(scores[0])
-    sizes = {"texts": len(system.cases), "images": len(system.units)}
-    return {"metric": metric, "score": score, "low": low, "high": high, **sizes}
-
-
-def _difference(system: System, other: System, metric: str, resamples: int, seed: int) -> Record:
+def _difference(system: System, other: System, metric: str, bootstrap: Bootstrap) -> Record:
     """On the images that both systems have. p is a t-test with the bootstrap's standard error."""
-    shared = system.units & other.units
-    row: Record = dict.fromkeys(("difference", "difference_low", "difference_high", "p"))
-    if shared:
-        first, second = (_scores(one, metric, shared, resamples, seed) for one in (system, other))
-        gaps, images = (first - second).round(12), len(shared)
-        found, resampled = gaps[0], gaps[1:]
-        low, high = percentile_interval(resampled, images)
-        row["difference"] = None if np.isnan(found) else float(found)
-        if low is not None:
-            error = resampled.std() * np.sqrt(images / (images - 1))
-            row |= {"difference_low": low, "difference_high": high}
-            row["p"] = t_test(float(found), error, images - 1)
-    return {**row, "paired_images": len(shared)}
+    shared, gap, p = system.units & other.units, Estimate(None, None, None), None
+    if images := len(shared):
+        first, second = (one.scores(metric, shared, bootstrap) for one in (system, other))
+        gap = _estimate(gaps := (first - second).round(12), images)
+        if gap.low is not None:
+            p = t_test(float(gaps[0]), gaps[1:].std() * np.sqrt(images / (images - 1)), images - 1)
+    return difference_fields(gap) | {"p": p, "paired_images": images}
 
 
 def _systems(corpora: Corpora, group: str) -> dict[tuple[str, ...], System]:
@@ -113,7 +124,7 @@ def _systems(corpora: Corpora, group: str) -> dict[tuple[str, ...], System]:
     copies: dict[frozenset[Case], str] = {}
     for (of_group, name), cases in sorted(corpora.cases.items()):
         if of_group == group:
-            systems[name] = _system(cases.values(), corpora)
+            systems[name] = System(cases.values(), corpora)
             given = {at: corpora.records[at].get("conditioned_on") for at in cases}
             texts = {at: text for at, text in given.items() if text and isinstance(text, str)}
             copied = frozenset(cases[at]._replace(text=text) for at, text in texts.items())
@@ -121,7 +132,7 @@ def _systems(corpora: Corpora, group: str) -> dict[tuple[str, ...], System]:
                 copies.setdefault(copied, "/".join(name))
     for copied, owner in copies.items():
         label = COPY if len(copies) == 1 else f"{COPY} of {owner}"
-        systems[label,] = _system(copied, corpora)
+        systems[label,] = System(copied, corpora)
     return systems
 
 
@@ -130,7 +141,7 @@ def score_systems(
 ) -> list[ScoreRow]:
     """A row for each group of references, system and metric. `wanted` names the baseline."""
     _read(records, corpora)
-    rows: list[Record] = []
+    rows, bootstrap = list[Record](), Bootstrap(resamples, seed)
     for group in sorted({group for group, _ in corpora.cases}):
         keyed = _systems(corpora, group)
         systems = {"/".join(key) or "all": system for key, system in keyed.items()}
@@ -141,10 +152,12 @@ def score_systems(
             of_metric = []
             for key, (name, system) in zip(keyed, systems.items(), strict=True):
                 row: Record = {"system": name, "references": group} if group else {"system": name}
-                row |= _corpus_score(system, metric, resamples, seed)
+                score = _estimate(system.scores(metric, system.units, bootstrap), len(system.units))
+                row.update(metric=metric, **score.fields("score"))
+                row.update(texts=len(system.cases), images=len(system.units))
                 if name != baseline:
                     row["baseline"] = baseline
-                    row |= _difference(system, systems[baseline], metric, resamples, seed)
+                    row |= _difference(system, systems[baseline], metric, bootstrap)
                 of_metric.append(row if name.startswith(COPY) else with_parts(row, corpora.by, key))
             correct_rows([row for row in of_metric if "p" in row], "holm")
             rows += of_metric
@@ -159,15 +172,11 @@ def _ratings(record: Record, field: str) -> list[float]:
     return [number for number in numbers if not np.isnan(number)]
 
 
-def _pair(record: Record) -> str:
-    return "" if fields.lookup(record, "pair") in (None, "") else fields.identifier(record, "pair")
-
-
 def _rated(records: Iterable[Record], field: str) -> Iterator[Record]:
     unrated, has_any = None, False
-    for record in (record for record in records if not has_failed(record)):
+    for record in (record for record in records if not fields.has_failed(record)):
         try:
-            _pair(record)
+            optional_id(record, "pair")
             if _ratings(record, field):
                 has_any = True
                 yield record
@@ -189,7 +198,9 @@ def _agreement(corpora: Corpora, cases: dict[int, Case], field: str, baseline: s
     listed, records = list(cases.values()), [corpora.records[at] for at in cases]
     ratings, images = [_ratings(r, field) for r in records], numbered([c.unit for c in listed])
     raters, means = list(map(len, ratings)), np.round([np.mean(own) for own in ratings], 9)
-    pairs = numbered([(c.unit, _pair(r)) for c, r in zip(listed, records, strict=True)])
+    pairs = numbered(
+        [(c.unit, optional_id(r, "pair") or "") for c, r in zip(listed, records, strict=True)]
+    )
     found: dict[str, list[Jackknife]] = {}  # by metric, in the order of STATISTICS
     for metric, counts in corpora.scorer.counts(listed).items():
         # A metric has no score only where it has none for any text. Rounding keeps ties.
@@ -205,8 +216,7 @@ def _agreement(corpora: Corpora, cases: dict[int, Case], field: str, baseline: s
             row |= own.estimate(0 if statistic == "accuracy" else -1).fields("value")
             row |= {"texts": len(listed), "images": len(own.without)}
             if metric != baseline:
-                gap = own.minus(found[baseline][at])
-                row |= {"baseline": baseline, **gap.fields("difference", "difference_"), "p": gap.p}
+                row.update(baseline=baseline, **difference_fields(own.minus(found[baseline][at])))
             rows.append(row)
         correct_rows([row for row in rows if "p" in row and row["statistic"] == statistic], "holm")
     return rows
@@ -237,70 +247,62 @@ def _scope(row: _MetricRow) -> str:
     return f"{group} against references in {row['references']}" if "references" in row else group
 
 
-def _rankings(
-    parts: Mapping[str, Sequence[Any]], heading: str, label: Callable[[Any], str], value: str
-) -> Document:
-    """A table, a finding and a chart for each part, whose rows are ranked by their `value`."""
-    findings, tables, charts = [], [], []
-    for name, rows in parts.items():
-        for scope in dict.fromkeys(map(_scope, rows)):
-            scoped, lines = [row for row in rows if _scope(row) == scope], []
-            extremes = analyses.ends(ranked(scoped, value), 2)
-            if said := [f"{label(r)} gets {estimate(r, value, '.3f')}" for r in extremes]:
-                findings.append(f"{name}{scope}: {'; the lowest, '.join(said)}.")
-            for row in scoped:
-                shown = Link(label(row), group=label(row)) if heading == "System" else label(row)
-                line: Line = {heading: shown, "Images": row["images"]}
-                line[value.capitalize()] = estimate(row, value, ".3f")
-                if "baseline" in row:
-                    line["Difference"] = estimate(row, "difference", "+.3f")
-                    line["p"] = document.PValue(row["p"])
-                lines.append(line)
-            tables.append(Table(name + scope, lines))
-        best = ranked(rows, value)
-        points = [document.point(label(r), r, value, series=_scope(r).strip()) for r in best]
-        file = rows[0].get("statistic", rows[0]["metric"])
-        charts.append(Chart("dots", file, f"{name} of each {heading.lower()}.", points, name))
-    note = "Differences are from the row that has none; p is paired, and Holm-corrected."
-    notes = [note] if any("baseline" in row for rows in parts.values() for row in rows) else []
-    first, others = findings[:1], findings[1:]
-    return Document("", first, findings=others, tables=tables, notes=notes, charts=charts)
+def _add_rankings(
+    shown: Document, name: str, rows: Sequence[Any], heading: str, value: str
+) -> None:
+    """A table and a finding for each scope, and a chart, of rows that are ranked by `value`."""
+
+    def label(row: Any) -> str:
+        return str(row["system"]) if heading == "System" else _metric_name(row)
+
+    for scope in dict.fromkeys(map(_scope, rows)):
+        scoped, lines = [row for row in rows if _scope(row) == scope], []
+        extremes = ends(ranked(scoped, value), 2)
+        if said := [f"{label(r)} gets {estimate(r, value, '.3f')}" for r in extremes]:
+            shown.add(f"{name}{scope}: {'; the lowest, '.join(said)}.")
+        for row in scoped:
+            named = Link(label(row), group=label(row)) if heading == "System" else label(row)
+            line: Line = {heading: named, "Images": row["images"]}
+            line[value.capitalize()] = estimate(row, value, ".3f")
+            lines.append(line | difference_cells(row, "+.3f"))
+        shown.add(Table(name + scope, lines))
+    points = [point(label(r), r, value, _scope(r).strip()) for r in ranked(rows, value)]
+    file = rows[0].get("statistic", rows[0]["metric"])
+    shown.add(Chart("dots", file, f"{name} of each {heading.lower()}.", points, name))
+    if any("baseline" in row for row in rows):
+        note = "Differences are from the row that has none; p is paired, and Holm-corrected."
+        shown.notes = [shown.notes[0], note]
 
 
 @Analysis("score", 60, ScoreRow, key=["system", "references", "metric"])
 def scores_document(rows: Sequence[ScoreRow]) -> Document:
-    parts = {_metric_name(own[0]): own for own in split_by(rows, "metric").values()}
-    shown = _rankings(parts, "System", lambda row: row["system"], "score")
-    for name, own in parts.items():
-        points = [Point(r["references"], r["score"], series=r["system"]) for r in own if _scope(r)]
-        about = f"{own[0]['metric']}-matrix", f"{name} against each group's references."
-        matrix = Chart("matrix", *about, points, "References", "System", form=".3f")
-        shown.charts = [*shown.charts, matrix]
     method = "Texts were scored on `{tokens}` tokens; systems were compared by a paired bootstrap."
-    shown.title, shown.method = "How do the systems score?", method_of(rows, "score", method)
-    shown.notes = [document.INTERVALS, *shown.notes]
-    shown.limits = (
-        "These scores measure likeness to the references or the image, not usefulness. Intervals "
-        "are over images, and leave out how much training varies from seed to seed."
+    shown = Document(
+        "How do the systems score?",
+        notes=[INTERVALS],
+        method=method_of(rows, "score", method),
+        limits="These scores measure likeness to the references or the image, not usefulness. "
+        "Intervals are over images, and leave out how much training varies from seed to seed.",
     )
-    return shown
+    matrices = []
+    for metric, own in split_by(rows, "metric").items():
+        _add_rankings(shown, name := _metric_name(own[0]), own, "System", "score")
+        points = [Point(r["references"], r["score"], series=r["system"]) for r in own if _scope(r)]
+        about = f"{metric}-matrix", f"{name} against each group's references."
+        matrices.append(Chart("matrix", *about, points, "References", "System", form=".3f"))
+    return shown.add(*matrices)
 
 
-@Analysis(
-    "score-agreement",
-    61,
-    AgreementRow,
-    key=["group", "references", "metric", "statistic"],
-)
+@Analysis("score-agreement", 61, AgreementRow, key=["group", "references", "metric", "statistic"])
 def agreement_document(rows: Sequence[AgreementRow]) -> Document:
-    parts = {STATISTICS[name]: own for name, own in split_by(rows, "statistic").items()}
-    shown = _rankings(parts, "Metric", _metric_name, "value")
     method = "Metrics were compared with the ratings in `{against}`, by the jackknife over images."
-    shown.title = "Which metric agrees best with people?"
-    shown.method = method_of(rows, "score-agreement", method)
-    shown.notes = ["In brackets: 95% intervals, by the jackknife over images.", *shown.notes]
-    shown.limits = (
-        "Agreement with these raters on these texts need not hold for longer texts, other images "
-        "or another purpose. Intervals are over images, and take the raters as given."
+    shown = Document(
+        "Which metric agrees best with people?",
+        notes=["In brackets: 95% intervals, by the jackknife over images."],
+        method=method_of(rows, "score-agreement", method),
+        limits="Agreement with these raters on these texts need not hold for longer texts, other "
+        "images or another purpose. Intervals are over images, and take the raters as given.",
     )
+    for statistic, own in split_by(rows, "statistic").items():
+        _add_rankings(shown, STATISTICS[statistic], own, "Metric", "value")
     return shown

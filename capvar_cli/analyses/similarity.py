@@ -1,7 +1,7 @@
 """`similarity`: how alike two groups' texts for one image are, against those for different ones."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import combinations, product
 from statistics import fmean
 
@@ -37,7 +37,6 @@ MOST_GROUPS = 40
 
 # An image and, where it recurs with other texts, which use of it.
 Use = tuple[str, str]
-Measure = Callable[[list[str], list[str]], float]
 
 
 class SimilarityRow(Row, Difference):
@@ -89,24 +88,8 @@ def _summary(matched: Array, random: Array, uses: Sequence[Use], bootstrap: Boot
     }
 
 
-def _measures(texts: Sequence[str], vectors: Array) -> dict[str, Measure]:
-    """Each is the mean over all pairs of a text from one side and a text from the other."""
-    rows = {text: row for row, text in enumerate(texts)}
-    words = {text: set(words_of(text)) for text in texts}
-
-    def cosine(first: list[str], second: list[str]) -> float:
-        one, other = (vectors[[rows[text] for text in side]].mean(0) for side in (first, second))
-        return float(one @ other)
-
-    def jaccard(first: list[str], second: list[str]) -> float:
-        pairs = ((words[a], words[b]) for a, b in product(first, second))
-        return fmean(len(a & b) / (len(a | b) or 1) for a, b in pairs)
-
-    return {"cosine": cosine, "jaccard": jaccard}
-
-
 def _read(corpus: Corpus) -> dict[str, dict[Use, list[str]]]:
-    sides: defaultdict[str, defaultdict[Use, list[str]]] = defaultdict(lambda: defaultdict(list))
+    sides: dict[str, dict[Use, list[str]]] = defaultdict(lambda: defaultdict(list))
     for group, unit, text, record in corpus.texts():
         pair = str(record.get("pair") or "")
         image = optional_id(record, "image") or pair
@@ -119,9 +102,7 @@ def _read(corpus: Corpus) -> dict[str, dict[Use, list[str]]]:
                 f"the image {image} has more than {limits.CAPTIONS_PER_IMAGE:,} texts in a group, "
                 "which is the limit. Check that `image` is each image's own id."
             )
-    return {
-        name: {use: sorted(texts) for use, texts in side.items()} for name, side in sides.items()
-    }
+    return sides
 
 
 def text_similarity(
@@ -151,16 +132,27 @@ def text_similarity(
         {t for pair, uses in usable.items() for n in pair for u in uses for t in sides[n][u]}
     )
     embedder = load_embedder(model, device, use_cache=True)
-    measures = _measures(texts, embed_all(embedder, texts))
+    vectors = dict(zip(texts, embed_all(embedder, texts), strict=True))
+    words = {text: set(words_of(text)) for text in texts}
+
+    # Each is the mean over all pairs of a text from one side and a text from the other.
+    def cosine(first: list[str], second: list[str]) -> float:
+        one, other = (np.mean([vectors[text] for text in side], 0) for side in (first, second))
+        return float(one @ other)
+
+    def jaccard(first: list[str], second: list[str]) -> float:
+        pairs = ((words[a], words[b]) for a, b in product(first, second))
+        return fmean(len(a & b) / (len(a | b) or 1) for a, b in pairs)
+
     rows = []
     for pair, uses in usable.items():
-        side, other = ([sides[name][use] for use in uses] for name in pair)
+        side, other = ([sorted(sides[name][use]) for use in uses] for name in pair)
         strangers = [other[index] for index in _strangers(uses, corpus.bootstrap.seed)]
         log.count("without a partner", sum(len(sides[name]) - len(uses) for name in pair))
-        for name, measure in measures.items():
+        for measure in (cosine, jaccard):
             matched, random = (np.array(list(map(measure, side, s))) for s in (other, strangers))
             summary = _summary(matched, random, uses, corpus.bootstrap)
-            rows.append({"groups": list(pair), "measure": name, **summary})
+            rows.append({"groups": list(pair), "measure": measure.__name__, **summary})
     return corpus.signed("similarity", rows, encoder=embedder.name, words="icu", test="ks")
 
 
@@ -185,35 +177,29 @@ def _histogram(row: SimilarityRow) -> list[Point]:
     ]
 
 
-METHOD = (
-    "Similarity is the cosine of {encoder} embeddings, or the Jaccard index of words; "
-    "distributions were compared by the Kolmogorov–Smirnov test."
-)
-
-
 @Analysis("similarity", 53, SimilarityRow, key=["groups", "measure"])
 def similarity_document(rows: Sequence[SimilarityRow]) -> Document:
-    findings, tables, charts = [], [], []
+    note = "KS: the Kolmogorov-Smirnov distance between the two distributions, which p tests."
+    method = (
+        "Similarity is the cosine of {encoder} embeddings, or the Jaccard index of words; "
+        "distributions were compared by the Kolmogorov–Smirnov test."
+    )
+    shown = Document(
+        "How alike are they?",
+        notes=[INTERVALS, note],
+        method=method_of(rows, "similarity", method),
+        limits="A cosine depends on the encoder, so compare it only with others from the same one.",
+    )
     for measure, of_measure in split_by(rows, "measure").items():
         title = f"{measure.capitalize()} similarity"
-        tables.append(Table(title, [*map(_line, of_measure)]))
+        shown.add(Table(title, [*map(_line, of_measure)]))
         for row in ends(ranked(of_measure, "matched"), 2):
             pair = " and ".join(row["groups"])
-            findings.append(
+            shown.add(
                 f"Texts in {pair} have a {measure} similarity of "
                 f"{estimate(row, 'matched', '.2f')} for the same image, and "
                 f"{estimate(row, 'random', '.2f')} for different ones."
             )
             caption = f"The {measure} similarity of texts in {pair}."
-            charts.append(Chart("distributions", "similarity", caption, _histogram(row), title))
-    note = "KS: the Kolmogorov-Smirnov distance between the two distributions, which p tests."
-    return Document(
-        "How alike are they?",
-        findings[:1],
-        findings=findings[1:],
-        tables=tables,
-        notes=[INTERVALS, note],
-        method=method_of(rows, "similarity", METHOD),
-        charts=charts,
-        limits="A cosine depends on the encoder, so compare it only with others from the same one.",
-    )
+            shown.add(Chart("distributions", "similarity", caption, _histogram(row), title))
+    return shown

@@ -8,18 +8,17 @@ from capvar_cli.analyses.inputs import Corpus, Group, Tally, difference_fields, 
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import log
 from capvar_cli.records.kinds import Row
-from capvar_cli.records.record import AnyRecord, Record
+from capvar_cli.records.record import Record
 from capvar_cli.render.document import (
     INTERVALS,
     Chart,
     Document,
     Line,
-    PValue,
     Table,
+    difference_cells,
     estimate,
     point,
 )
-from capvar_cli.statistics.ratios import Ratios
 from capvar_cli.text.words import words_of
 
 USUAL_GROUPS = ("split", "kind")
@@ -38,7 +37,7 @@ class StatsRow(Row):
 
 def corpus_stats(corpus: Corpus) -> list[StatsRow]:
     """One row a group: by default for each split and kind, as far as the records have those."""
-    needs_by, tally = bool(corpus.by), Tally(3)
+    needs_by, tally = bool(corpus.by), Tally()
     corpus.by = corpus.by or USUAL_GROUPS
     distinct: defaultdict[tuple[Group, str], set[str | None]] = defaultdict(set)
     for group, unit, text, record in corpus.texts(needs_by=needs_by):
@@ -51,49 +50,31 @@ def corpus_stats(corpus: Corpus) -> list[StatsRow]:
         except BadRecordError:
             log.warn("some `article` fields are not ids, and are not counted.")
     rows = []
-    for groups, table in tally.tables(corpus.groups):
-        tops, bottoms = (table[..., part].reshape(len(table), -1) for part in ([1, 2], [0, 1]))
-        ratios = Ratios(tops, bottoms, *corpus.bootstrap)
-        for at, group in enumerate(groups):
-            row: Record = {"group": group, "texts": int(table[:, at, 0].sum())}
-            for name in ("images", "articles"):
-                row[name] = len(distinct[group, name] - {None}) or None
-            row["vocabulary"] = len(distinct[group, "vocabulary"])
-            for offset, name in enumerate(MEANS):
-                row.update(ratios.estimate(2 * at + offset).fields(name, f"{name}_"))
-                if len(groups) == 2:
-                    difference = ratios.difference(2 * at + offset, 2 * (1 - at) + offset)
-                    row.update(difference_fields(difference, f"{name}_"))
-            rows.append(row)
+    for group, sums, means, differences in tally.ratios(corpus, tops=[1, 2], bottoms=[0, 1]):
+        row: Record = {"group": group, "texts": int(sums[:, 0].sum())}
+        for name in ("images", "articles"):
+            row[name] = len(distinct[group, name] - {None}) or None
+        row["vocabulary"] = len(distinct[group, "vocabulary"])
+        for at, name in enumerate(MEANS):
+            row.update(means[at].fields(name, f"{name}_"))
+            if differences:
+                row.update(difference_fields(differences[at], f"{name}_"))
+        rows.append(row)
     return corpus.signed("stats", rows, words="icu")
 
 
 @Analysis("stats", 50, StatsRow, key=["group"])
 def stats_document(rows: Sequence[StatsRow]) -> Document:
+    sizes, differences = list[Line](), list[Line]()
     has_articles = any(row["articles"] for row in rows)
-    sizes: list[Line] = [
-        {
-            "Group": row["group"],
-            "Texts": row["texts"],
-            "Images": row["images"],
-            **({"Articles": row["articles"]} if has_articles else {}),
-            "Vocabulary": row["vocabulary"],
-            **{title: estimate(row, name, ".2f") for name, title in MEANS.items()},
-        }
-        for row in rows
-    ]
-    tables = [Table("Sizes and lengths", sizes)]
-    if len(rows) == 2:
-        second: AnyRecord = rows[1]
-        differences: list[Line] = [
-            {
-                "Mean": title,
-                "Difference": estimate(second, f"{name}_difference", "+.2f"),
-                "p": PValue(second[f"{name}_p"]),
-            }
-            for name, title in MEANS.items()
-        ]
-        tables.append(Table(f"{second['group']} minus {rows[0]['group']}", differences))
+    for row in rows:
+        line: Line = {"Group": row["group"], "Texts": row["texts"], "Images": row["images"]}
+        if has_articles:
+            line["Articles"] = row["articles"]
+        line["Vocabulary"] = row["vocabulary"]
+        sizes.append(line | {title: estimate(row, name, ".2f") for name, title in MEANS.items()})
+    for name, title in MEANS.items() if len(rows) == 2 else ():
+        differences.append({"Mean": title, **difference_cells(rows[1], "+.2f", f"{name}_")})
     ordered = ranked(rows, "mean_words")
     lengths = [
         f"A text in {row['group']} has {estimate(row, 'mean_words', '.1f')} words on average."
@@ -103,7 +84,10 @@ def stats_document(rows: Sequence[StatsRow]) -> Document:
     return Document(
         "How long are the texts?",
         [" ".join(lengths)],
-        tables=tables,
+        tables=[
+            Table("Sizes and lengths", sizes),
+            Table(f"{rows[-1]['group']} minus {rows[0]['group']}", differences),
+        ],
         notes=[INTERVALS],
         charts=[Chart("dots", "lengths", "The mean length of a text.", points, "Words")],
         limits="Words are counted in each text's own language, unless --field chose another. "

@@ -1,8 +1,7 @@
 """Compare what groups of captions say: languages, models or any others."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, Unpack
 
 from capvar_cli import defaults, limits
@@ -44,13 +43,14 @@ _MOST = limits.CAPTIONS_PER_SET
 
 
 def _of_unions(
-    run: Run, records: Sequence[Input], group: str, analysis: "Callable[[ImageStore], list[Row]]"
-) -> list[Row]:
+    records: Iterable[Record], group: str, analysis: "Callable[[ImageStore], Iterable[Row]]"
+) -> Iterator[Row]:
     from capvar_cli.graphs.store import read_unions
 
-    with read_unions(run.read(records), group) as store:
+    with read_unions(records, group) as store:
         store.provenance.require_uniform()
-        return run.summary(analysis(store) if store.ids else [])
+        if store.ids:
+            yield from analysis(store)
 
 
 @command
@@ -80,12 +80,11 @@ def compare(
       capvar coverage unions.jsonl | capvar compare --baseline en
     """
     from capvar_cli.analyses.compare import compare_sets
+    from capvar_cli.analyses.gains import CoverageRows
     from capvar_cli.analyses.inputs import Bootstrap
 
-    bootstrap = Bootstrap(resamples, seed)
-    return run.summary(
-        compare_sets(run.read(records), baseline, listed(measure), correction, bootstrap)
-    )
+    rows, bootstrap = CoverageRows().read(run.read(records)), Bootstrap(resamples, seed)
+    return run.summary(compare_sets(rows, baseline, listed(measure), correction, bootstrap))
 
 
 @command
@@ -134,32 +133,25 @@ def overlap(
     from capvar_cli.analyses.inputs import Bootstrap
     from capvar_cli.analyses.overlap import measure_overlap
 
-    if contributions:
-        if concepts or tests or size not in (None, 2):
-            raise UsageError(
-                "--contributions is for sets of two. Leave out --concepts, --tests and --size."
-            )
-        part, most = measure or "objects", top or TOP
-        return _of_unions(run, records, group, lambda u: split_gains(u, part, against, most, seed))
-    if measure:
+    if contributions and (concepts or tests or size not in (None, 2)):
+        raise UsageError(
+            "--contributions is for sets of two. Leave out --concepts, --tests and --size."
+        )
+    if measure and not contributions:
         raise UsageError("--measure is for splitting a gain. Add --contributions.")
     if concepts and (size or against or tests):
         raise UsageError("--concepts reads all captions. Leave out --size, --against and --tests.")
-    if top and not concepts:
+    if top and not concepts and not contributions:
         raise UsageError("--top is for the list of concepts. Add --concepts or --contributions.")
-    if concepts:
-        return _of_unions(run, records, group, lambda u: distinctive_concepts(u, fdr, top))
-    options = size, against, tests, correction, Bootstrap(resamples, seed)
-    return _of_unions(run, records, group, lambda unions: measure_overlap(unions, *options))
 
+    def analysis(store: "ImageStore") -> "Iterable[OverlapRow | ConceptRow | ContributionRow]":
+        if contributions:
+            return split_gains(store, measure or "objects", against, top or TOP, seed)
+        if concepts:
+            return distinctive_concepts(store, fdr, top)
+        return measure_overlap(store, size, against, tests, correction, Bootstrap(resamples, seed))
 
-def _prices(given: Pairs | None) -> dict[str, float]:
-    try:
-        return {
-            name: float(price) for name, price in (x.rsplit("=", 1) for x in listed(pairs(given)))
-        }
-    except ValueError:
-        raise UsageError("--cost takes groups with their prices, as in de=2,ja=3.5.") from None
+    return run.summary(_of_unions(run.read(records), group, analysis))
 
 
 @command
@@ -200,21 +192,28 @@ def plan(
     from capvar_cli.analyses.plan import growth_curves, recommend_captions
     from capvar_cli.graphs.strays import SoundImages
 
-    groups, bootstrap = listed(order), Bootstrap(resamples, seed)
-    sound = partial(SoundImages, keep_strays=keep_strays, use_cache=not no_cache)
-    if budget is None:
-        if cost or word_cost:
-            raise UsageError("--cost and --word-cost are for a recommendation. Add --budget.")
-        return _of_unions(
-            run, records, group, lambda u: growth_curves(sound(u), groups, size, measure, bootstrap)
-        )
-    if size > 1:
+    if budget is None and (cost or word_cost):
+        raise UsageError("--cost and --word-cost are for a recommendation. Add --budget.")
+    if budget is not None and size > 1:
         raise UsageError("--budget chooses how many captions of each group. Leave out --size.")
-    prices = _prices(cost)
-    if not all(0 < value < math.inf for value in (budget, *prices.values())):
+    try:
+        prices = {name: float(x) for name, x in (x.rsplit("=", 1) for x in listed(pairs(cost)))}
+    except ValueError:
+        raise UsageError("--cost takes groups with their prices, as in de=2,ja=3.5.") from None
+    if budget is not None and not all(0 < x < math.inf for x in (budget, *prices.values())):
         raise UsageError("--budget and each --cost take a number above zero.")
-    options = groups, measure, budget, prices, word_cost, bootstrap
-    return _of_unions(run, records, group, lambda u: recommend_captions(sound(u), *options))
+
+    def analysis(store: "ImageStore") -> "Iterable[GrowthRow | BudgetRow]":
+        images, bootstrap = (
+            SoundImages(store, keep_strays, not no_cache),
+            Bootstrap(resamples, seed),
+        )
+        groups = [store.resolve(name, "--order") for name in listed(order)]
+        if budget is None:
+            return growth_curves(images, groups, size, measure, bootstrap)
+        return recommend_captions(images, groups, measure, budget, prices, word_cost, bootstrap)
+
+    return run.summary(_of_unions(run.read(records), group, analysis))
 
 
 @command
@@ -241,12 +240,12 @@ def missing(
     from capvar_cli.analyses.inputs import Bootstrap
     from capvar_cli.analyses.missing import missing_by_image, read_reference, summarise_missing
 
-    listings = read_reference(run.read_option(reference))
+    listings, unions = read_reference(run.read_option(reference)), run.read(records)
     if per_image:
         run.refuse_format("Leave out --per-image for a summary.")
-        return missing_by_image(run.read(records), group, listings, closed)
+        return _of_unions(unions, group, lambda store: missing_by_image(store, listings, closed))
     options = listings, closed, Bootstrap(resamples, seed)
-    return _of_unions(run, records, group, lambda unions: summarise_missing(unions, *options))
+    return run.summary(_of_unions(unions, group, lambda store: summarise_missing(store, *options)))
 
 
 @command
@@ -289,6 +288,9 @@ def rank(
     options = reference, min_support, checklists, not no_cache
     if per_image:
         run.refuse_format("Leave out --per-image for a summary.")
-        return rank_images(run.read(records), group, lambda unions: Judge(unions, *options))
+        return _of_unions(run.read(records), group, lambda u: rank_images(Judge(u, *options)))
     bootstrap = Bootstrap(resamples, seed)
-    return _of_unions(run, records, group, lambda u: rank_groups(Judge(u, *options), bootstrap))
+    rows = _of_unions(
+        run.read(records), group, lambda u: rank_groups(Judge(u, *options), bootstrap)
+    )
+    return run.summary(rows)

@@ -1,6 +1,7 @@
 """Show results, and look after what capvar keeps."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
 from capvar_cli.api.command import Run, command
@@ -8,7 +9,9 @@ from capvar_cli.api.options import (
     Group,
     Help,
     Images,
+    KeepStrays,
     Names,
+    NoCache,
     Records,
     RunOptions,
     StrPath,
@@ -43,6 +46,8 @@ def report(
     group: Annotated[
         str | None, Help("The unions' groups; by default the analyses' own.", "FIELD")
     ] = None,
+    keep_strays: KeepStrays = False,
+    no_cache: NoCache = False,
     **_: Unpack[RunOptions],
 ) -> str:
     """Write the results of any analyses as one HTML page that works offline.
@@ -58,9 +63,13 @@ def report(
         raise UsageError("the report is an HTML page. Add -o report.html.")
 
     from capvar_cli.analyses.report import make_report
+    from capvar_cli.graphs.strays import SoundImages
 
+    sound = (
+        partial(SoundImages, keep_strays=keep_strays, use_cache=not no_cache) if analyse else None
+    )
     inputs = run.inputs(records)
-    return make_report(inputs, title, group, as_path(images), browse, as_path(figures), analyse)
+    return make_report(inputs, title, group, as_path(images), browse, as_path(figures), sound)
 
 
 @command

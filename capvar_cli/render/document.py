@@ -83,6 +83,7 @@ class Table:
     title: str
     lines: Sequence[Mapping[str, Cell]]  # a table without any is left out
     is_detail: bool = False  # only the report and --full show it
+    headings: Sequence[str] = ()  # those to show, where the lines serve several tables
 
 
 class Grid(NamedTuple):
@@ -97,13 +98,24 @@ def grid_of(table: Table, show: Callable[[Cell], str] = cell) -> Grid:
     def text(value: Cell) -> str:
         return str(Number(value)) if value is None or type(value) is int else show(value)
 
-    names = list(dict.fromkeys(name for line in table.lines for name in line))
+    present = dict.fromkeys(name for line in table.lines for name in line)
+    names = [name for name in table.headings or present if name in present]
     columns = ([line.get(name) for line in table.lines] for name in names)
     return Grid(
         [*map(cell, names)],
         [not any(isinstance(value, str | Link | list) for value in column) for column in columns],
         [[text(line.get(name, "")) for name in names] for line in table.lines],
     )
+
+
+def difference_cells(row: AnyRecord, form: str, prefix: str = "") -> Line:
+    """None, where the row was not tested."""
+    if f"{prefix}p" not in row:
+        return {}
+    return {
+        "Difference": estimate(row, f"{prefix}difference", form),
+        "p": PValue(row[f"{prefix}p"]),
+    }
 
 
 class Point(NamedTuple):
@@ -187,6 +199,19 @@ class Document:
     limits: str = ""
     # Only in the terminal or a notebook, and never wrapped: paths to copy, or participants' ids.
     listing: Sequence[str] = ()
+
+    def add(self, *parts: str | Table | Chart) -> "Document":
+        """The first sentence becomes the headline, and later ones are findings."""
+        for part in parts:
+            if isinstance(part, Table):
+                self.tables = [*self.tables, part]
+            elif isinstance(part, Chart):
+                self.charts = [*self.charts, part]
+            elif self.headline:
+                self.findings = [*self.findings, part]
+            else:
+                self.headline = [part]
+        return self
 
     @property
     def main_tables(self) -> list[Table]:

@@ -94,6 +94,13 @@ def test_input_order_changes_no_figure(example_graphs, example_rows):
     assert list(result.records[0]["made_by"]) == ["parse-sg", "union", "coverage", "compare"]
 
 
+def test_skipped_rows_need_no_empty_measures(values):
+    rows = make_rows(values)[::-1]
+    rows[0] |= {"skipped": "needs 1 in fr, has 0", "objects": None, "words": None}
+    without = {name: value for name, value in rows[0].items() if value is not None}
+    assert api.compare([without, *rows[1:]], resamples=100) == api.compare(rows, resamples=100)
+
+
 def test_repeated_rows_are_refused(values):
     assert "second row" in capvar("compare", stdin=make_rows(values) * 2, status=1).stderr
 

@@ -1,4 +1,5 @@
 import base64
+import copy
 import json
 import re
 import sys
@@ -145,9 +146,15 @@ def test_rows_that_are_no_findings_are_refused(example_rows):
 def test_a_report_straight_from_unions_answers_first(example_unions, tmp_path):
     Image.new("RGB", (80, 60), "teal").save(tmp_path / "harbour.png")
     path = tmp_path / "report.html"
-    api.report(example_unions, analyse=True, images=tmp_path, output=path)
+    unions = copy.deepcopy(example_unions)
+    for union in unions[::2]:
+        union["captions"][0]["flags"] = ["stray"]
+    api.report(unions, analyse=True, images=tmp_path, output=path)
+    sound, kept = (api.plan(unions, keep_strays=keep)[2]["mean"] for keep in (False, True))
     with chromium() as page:
         page.goto(path.as_uri())
+        assert f"{sound:.2f} (" in page.locator("section[id^=part]").last.text_content()
+        assert f"{sound:.2f}" != f"{kept:.2f}" and "strays:left-out" in page.content()
         assert "2 captions from different languages have more objects" in page.inner_text(
             "#findings"
         )
