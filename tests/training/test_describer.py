@@ -209,6 +209,14 @@ def test_without_val_some_images_are_held_out_whatever_the_order(world, tmp_path
     assert sorted(mixed) == sorted(true) and all(a != b for a, b in zip(mixed, true, strict=True))
 
 
+def test_an_image_of_the_test_split_is_not_learned(world, tmp_path, capsys):
+    records = world[1][:16] + world[1][-44:-40]
+    records += [{**record, "split": "test", "pair": "other"} for record in records[:4]]
+    trained((world[0], records), tmp_path, max_tokens=2, quiet=False)
+    said = capsys.readouterr().err
+    assert "2 images, such as 0, are in the split `test`" in said and "6 texts to learn" in said
+
+
 def test_concadias_generated_texts_are_not_learned_and_foreign_names_are(world, tmp_path, capsys):
     people = [{**record, "lang": "en"} for record in world[1][:16] + world[1][-44:-40]]
     people[1]["text"] = "Kuppelkirche Zminda Sameba, 2170 m und Kazbeg"

@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.models.images import image_file
 from capvar_cli.records import fields, log
-from capvar_cli.records.fields import has_failed, is_excluded
 from capvar_cli.records.record import Located, Record, where
 
 KINDS = ("description", "caption")
@@ -81,7 +81,7 @@ def _entry(record: Record, task: Task, needs_text: bool) -> Entry:
     is_read = kind is None or kind in (task.target or kind, task.context)
     has_text = fields.lookup(record, task.field or "text") is not None
     is_wanted = has_text or (needs_text and "references" not in record)
-    if not is_excluded(record) and is_read and is_wanted:
+    if not fields.is_excluded(record) and is_read and is_wanted:
         # Nothing is parsed here, so foreign names under `lang: en` are learned as they are.
         is_english = record.get("lang") == "en" and not fields.is_translated(record)
         field = task.field or ("text" if is_english else None)
@@ -115,7 +115,7 @@ def gather(
     uses, failed, subjects = defaultdict(list), [], []
     for record in records:
         try:
-            if has_failed(record):
+            if fields.has_failed(record):
                 failed.append(record)
             elif record.get("source") == GENERATED:  # neither a text to learn nor a reference
                 log.count(f"texts of {GENERATED}, left out")
@@ -202,7 +202,13 @@ class Corpus:
 
 
 def read_corpus(records: Iterable[Record], task: Task, images: Path | None, seed: int) -> Corpus:
-    wanted = [record for record in records if side_of(record) != "test"]
+    wanted, in_test = [], set()
+    for record in records:
+        if side_of(record) != "test":
+            wanted.append(record)
+        else:
+            with suppress(BadRecordError):  # `describe` reports it
+                in_test.add(fields.image_of(record))
     if not task.target:
         present = {str(record.get("kind")).strip().lower() for record in wanted}
         kinds = {*KINDS} - {task.context} if task.context in KINDS else present
@@ -215,7 +221,13 @@ def read_corpus(records: Iterable[Record], task: Task, images: Path | None, seed
         raise CapvarError(
             f"{where(odd[0])}: `split` is {odd[0]['split']!r}. Make it train, val or test."
         )
-    subjects = sorted(usable(subjects), key=lambda s: (s.image, s.pair, s.context))
+    if leaked := in_test & {subject.image for subject in subjects}:
+        log.warn(
+            f"{len(leaked):,} images, such as {min(leaked)}, are in the split `test` too, so they "
+            "are left out. `capvar split` keeps each image on one side."
+        )
+    subjects = usable([subject for subject in subjects if subject.image not in leaked])
+    subjects.sort(key=lambda subject: (subject.image, subject.pair, subject.context))
     held_out = {subject.image for subject in subjects if side_of(subject.record) == "val"}
     in_train = {subject.image for subject in subjects if side_of(subject.record) == "train"}
     log.count("images in both train and val, used for val alone", len(held_out & in_train))
