@@ -169,6 +169,7 @@ class ImageStore:
         self._spool, self._check, self._keep_flagged = spool, check, keep_flagged
         self.group_field = group_field
         self.provenance = Provenance()
+        self.on_image: Callable[[Image], None] = lambda _: None  # sees each one as it is read
         self.has_graphs = False
         self.ids: set[str] = set()
         self._groups: set[str] = set()
@@ -292,6 +293,7 @@ class ImageStore:
         self._named_groups.update(image.flags)
         self._shapes[len(image.members), min(map(len, image.members.values()), default=0)] += 1
         self._spool.add(image)
+        self.on_image(image)
 
     @property
     def groups(self) -> list[str]:

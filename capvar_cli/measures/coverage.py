@@ -237,8 +237,15 @@ def coverage_rows(
 ) -> Iterator[CoverageRow]:
     """Sets are chosen from the whole input, so that each --shard of it has the same ones."""
     distance, check = cast(Distance, run.available["embedding"]), _CaptionCheck(run)
+
+    def look_ahead(image: Image) -> None:
+        if shard.has_image(image.id):
+            distance.look_ahead(image)
+
     with Spool() as spool, closing(distance):
         store = ImageStore(spool, run.group, check, run.keep_flagged)
+        if engine.is_in_process and "embedding" in (run.measures or MEASURES):
+            store.on_image = look_ahead
         store.read(records)
         if not store.ids:
             return

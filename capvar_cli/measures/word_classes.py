@@ -45,18 +45,15 @@ class Dictionary:
 
     def __init__(self, name: str, entries: dict[str, set[str]], classes: Iterable[str]) -> None:
         self.name, self.classes = name, frozenset(classes)
-        self._whole = {key: kinds for key, kinds in entries.items() if not key.endswith("*")}
-        self._stems = {key[:-1]: kinds for key, kinds in entries.items() if key.endswith("*")}
+        self._entries, self._longest = entries, max(map(len, entries))
         self._phrase_starts = {key.partition(" ")[0] for key in entries if " " in key}
         self._longest_phrase = max(key.count(" ") for key in entries) + 1
-        self._longest_stem = max(map(len, self._stems), default=0)
         self._classes_of = lru_cache(maxsize=1 << 16)(self._look_up)
 
     def _look_up(self, text: str) -> set[str] | None:
-        if text in self._whole:
-            return self._whole[text]
-        ends = range(min(len(text), self._longest_stem), text.rfind(" ") + 1, -1)
-        return next((self._stems[text[:end]] for end in ends if text[:end] in self._stems), None)
+        ends = range(min(len(text), self._longest), text.rfind(" ") + 1, -1)
+        keys = [text, *(text[:end] + "*" for end in ends)]
+        return next((self._entries[key] for key in keys if key in self._entries), None)
 
     def percentages(self, text: str) -> dict[str, float] | None:
         """Each class's share of the words, or None where there are no words."""
@@ -90,6 +87,7 @@ def own_dictionary() -> Dictionary:
     return Dictionary("open-lists", entries, own_classes())
 
 
+@cache
 def function_words() -> frozenset[str]:
     listed = (own_classes()[name] for name in FUNCTION_CLASSES)
     return frozenset({"there", "there's", "some"}.union(*listed))

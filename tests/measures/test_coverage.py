@@ -1,4 +1,6 @@
 import random
+import re
+import threading
 from itertools import combinations
 from statistics import mean, stdev
 
@@ -8,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import capvar_cli as api
+from capvar_cli.models.embedders import Int8Embedder
 
 PARTS = ("objects", "attributes", "relations")
 nouns = st.sampled_from(["dog", "cat", "sofa", "couch", "tree", "hen"])
@@ -75,32 +78,32 @@ def test_any_field_can_group():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--set de,sw", "groups in the data: de, en, ja"),
-        ("--group model", "another field with --group"),
-        ("--measure objects", "capvar parse-sg | capvar union"),
-        ("--range-of Tone", "no caption has a number"),
+        ({"set": "de,sw"}, "groups in the data: de, en, ja"),
+        ({"group": "model"}, "another field with --group"),
+        ({"measure": "objects"}, "capvar parse-sg | capvar union"),
+        ({"range_of": "Tone"}, "no caption has a number"),
     ],
 )
 def test_what_the_data_cannot_give_is_refused(options, message):
-    assert message in capvar("coverage", EXAMPLES, *options.split(), status=1).stderr
+    with pytest.raises(api.CapvarError, match=re.escape(message)):
+        api.coverage(EXAMPLES, **options)
 
 
 def test_too_many_sets_are_refused():
     records = [{"image": "1", "text": "a", "source": n} for n in range(200)]
-    result = capvar(
-        "coverage", "--group", "source", "--size", 3, "--max-sets", 9801, stdin=records, status=1
-    )
-    assert "10,001 sets for each image, over the limit" in result.stderr
+    with pytest.raises(api.CapvarError, match="10,001 sets for each image, over the limit"):
+        api.coverage(records, group="source", size=3, max_sets=9801)
 
 
-def test_the_sets_of_many_groups_are_sampled_evenly():
+def test_the_sets_of_many_groups_are_sampled_evenly(capsys):
     records = [{"image": "1", "text": "a", "source": n} for n in range(36)] * 3
-    result = capvar("coverage", "--group", "source", "--measure", "words", stdin=records)
-    mixed = [row["groups"] for row in result.records if len(set(row["groups"])) == 3]
+    rows = api.coverage(records, group="source", measure="words")
+    mixed = [row["groups"] for row in rows if len(set(row["groups"])) == 3]
     uses = [sum(str(n) in groups for groups in mixed) for n in range(36)]
-    assert (len(mixed), len(result.records)) == (200, 236) and max(uses) - min(uses) <= 3
-    assert "7,140 mixed sets" in result.stderr
-    assert "200 of the 7140" in capvar("compare", stdin=result.records).stderr
+    assert (len(mixed), len(rows)) == (200, 236) and max(uses) - min(uses) <= 3
+    assert "7,140 mixed sets" in capsys.readouterr().err
+    api.compare(rows)
+    assert "200 of the 7140" in capsys.readouterr().err
 
 
 def test_no_draw_holds_a_text_and_its_copy():
@@ -191,6 +194,19 @@ def test_workers_give_the_same_distances():
     assert len({row["embedding"] for row in alone}) == 70
 
 
+def test_captions_are_embedded_before_the_input_ends(monkeypatch):
+    has_begun, encode = threading.Event(), Int8Embedder.encode
+    monkeypatch.setattr(Int8Embedder, "encode", lambda *given: has_begun.set() or encode(*given))
+    records = [parsed(str(n), "en", [name]) for n in range(200) for name in ("hen", "boat")]
+
+    def arriving(unions):
+        yield from unions
+        assert has_begun.wait(60)
+
+    rows = api.coverage(arriving(api.union(records, merge="exact")), no_cache=True)
+    assert len(rows) == 200 and len({row["embedding"] for row in rows}) == 1
+
+
 def shard_of(image):
     return 0 if api.union([parsed(image, "en", ["hen"])], merge="exact", shard="0/2") else 1
 
@@ -237,7 +253,8 @@ def test_the_end_of_a_long_text_counts():
 
 
 def test_two_unions_of_one_image_are_refused(example_unions):
-    assert "second union" in capvar("coverage", stdin=example_unions[:1] * 2, status=1).stderr
+    with pytest.raises(api.CapvarError, match="second union"):
+        api.coverage(example_unions[:1] * 2)
 
 
 @pytest.mark.realdata
@@ -268,7 +285,7 @@ def test_names_tell_new_words_from_new_things_and_quotations_count_once():
 
 def test_the_users_own_tone_is_not_called_approximated():
     records = [{"image": "1", "lang": "en", "text": "A dog", "tone": tone} for tone in (20, 95)]
-    rows = capvar("coverage", "--measure", "words", "--range-of", "tone", stdin=records).records
+    rows = api.coverage(records, measure="words", range_of="tone")
     assert rows[0]["tone"] == 75
     table = capvar("compare", "--format", "table", stdin=rows).stdout
     assert "Your tone range" in table and "pproximated" not in table

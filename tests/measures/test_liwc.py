@@ -1,7 +1,6 @@
 import re
 
 import pytest
-from helpers import capvar
 
 import capvar_cli as api
 
@@ -40,12 +39,14 @@ def test_a_dictionary_as_its_owners_have_it(tmp_path, capsys, encoding, ending):
     assert tone("kind kind of kind") == 25 - 25
 
 
-def test_coverage_counts_with_it(tmp_path):
+def test_coverage_counts_with_it(tmp_path, capsys):
     (tmp_path / "own.dic").write_text(DICTIONARY, encoding="utf-8")
     records = [{"image": "1", "text": text} for text in ("A glimmer", "A süß little dog")]
-    options = ["--measure", "tone,clout", "--liwc", tmp_path / "own.dic"]
-    result = capvar("coverage", *options, stdin=records)
-    assert (result.records[0]["tone"], result.records[0]["clout"]) == (75, None)
-    assert "line 5" in result.stderr and "lacks the categories" in result.stderr
+    options = {"measure": "tone,clout", "liwc": tmp_path / "own.dic"}
+    (row,) = api.coverage(records, **options)
+    assert (row["tone"], row["clout"]) == (75, None)
+    said = capsys.readouterr().err
+    assert "line 5" in said and "lacks the categories" in said
     (tmp_path / "own.dic").write_text("DicTerm,posemo\nglad,X\n")
-    assert ".dicx" in capvar("coverage", *options, stdin=records, status=1).stderr
+    with pytest.raises(api.CapvarError, match=r"\.dicx"):
+        api.coverage(records, **options)

@@ -70,10 +70,10 @@ def test_spaces_do_not_matter_where_a_script_has_none(lang, spaced, reference):
     assert scored[0]["cider_d"] == scored[1]["cider_d"] == scored[2]["cider_d"] > 1
 
 
-def test_one_image_has_no_idf():
+def test_one_image_has_no_idf(capsys):
     text = "a green kettle on a stove"
-    result = capvar("score", stdin=[{"text": text, "references": [text]}])
-    assert result.records[0]["cider_d"] is None and "needs several images" in result.stderr
+    (record,) = api.score([{"text": text, "references": [text]}])
+    assert record["cider_d"] is None and "needs several images" in capsys.readouterr().err
 
 
 def test_a_long_description_is_scored_to_its_last_sentence():
@@ -83,7 +83,7 @@ def test_a_long_description_is_scored_to_its_last_sentence():
         {"text": market + end, "references": ["A zebra by a fence"]}
         for end in ("", "A zebra stands by a fence.")
     ]
-    records = capvar("score", "--metric", "spice,soft_spice", stdin=short + long).records
+    records = api.score(short + long, metric="spice,soft_spice")
     assert [record["spice"] for record in records[:11]] == [1] * 10 + [0]
     assert records[11]["spice"] > 0 and 0.8 < records[0]["soft_spice"] < 1
     assert records[11]["soft_spice"] > records[10]["soft_spice"]
@@ -107,7 +107,7 @@ def test_spice_is_the_f_score_of_tuples():
 
 @pytest.fixture(scope="module")
 def human():
-    return capvar("import", EXAMPLES).records
+    return api.import_(EXAMPLES)
 
 
 def test_a_file_of_references_is_joined_by_image_and_gaps_are_named(human, tmp_path):
@@ -144,9 +144,7 @@ def test_systems_are_tested_in_pairs_and_beside_copying(human):
             "worse": "A picture",
         }
         records += [{**shared, "source": name, "text": text} for name, text in outputs.items()]
-    rows = keyed(
-        capvar("score", "--by", "source", "--metric", "rouge_l", stdin=records).records, "system"
-    )
+    rows = keyed(api.score(records, by="source", metric="rouge_l"), "system")
     assert (
         rows["same"]["difference"],
         rows["same"]["p"],
@@ -170,7 +168,7 @@ def test_concadias_published_scores(data, run, at):
             for row in csv.DictReader(file)
         ]
     published = list(csv.DictReader((folder / "published_scores.csv").read_text().splitlines()))[at]
-    (row,) = capvar("score", "--summary", "--tokenize", "space", stdin=records).records
+    (row,) = api.score(records, summary=True, tokenize="space", resamples=100)
     assert row["score"] == pytest.approx(float(published["CIDEr"]), abs=1e-6)
 
 
@@ -182,7 +180,7 @@ def test_a_shuffled_controls_context_is_not_pooled_with_the_true_one():
         for source, shift in (("true", 0), ("shuffled", 1))
         for n in range(2)
     ]
-    rows = capvar("score", "--by", "source", stdin=records).records
+    rows = api.score(records, by="source")
     scores = {
         row["system"].removeprefix("copy of conditioned_on of "): row["score"] for row in rows[2:]
     }
