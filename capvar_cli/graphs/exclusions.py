@@ -1,9 +1,9 @@
 """Names that are never one thing, whatever their contexts and embeddings say."""
 
+import re
 from functools import lru_cache
 
-from capvar_cli.graphs.mentions import head_of, senses_of
-from capvar_cli.graphs.names import usual_senses
+from capvar_cli.graphs.names import head_of, senses_of
 from capvar_cli.text import wordnet
 
 # The kinds of each of these exclude each other. Those of others need not: a `chair` is also called
@@ -32,20 +32,31 @@ def _above(senses: tuple[str, ...]) -> frozenset[str]:
     return frozenset(synset for sense in senses for synset in wordnet.ancestors(sense))
 
 
+def _names_a_sweet(word: str) -> bool:
+    """The `gummy` of `gummy bear`, or the `chocolate` of `chocolate bunny`."""
+    noun = re.sub(r"(\w)\1y$", r"\1", word)
+    return wordnet.is_below(senses_of(noun), "sweet.n.03", "chocolate.n.02", "baked_goods.n.01")
+
+
 def _is_false_compound(compound: str, other: str) -> bool:
     """A `hot dog` is no `dog`, nor a `puppy`; and `ice cream` is no `cream`."""
     head, own = head_of(compound), senses_of(compound)
-    of_head = usual_senses(head, "object")
-    if not of_head or own == of_head:
+    if head == compound or not (of_head := senses_of(head)):
         return False
     every, parents = wordnet.senses(head, "noun"), wordnet.table("noun", "parents")
     if "animal.n.01" in _above(tuple(every[:1])):
         is_animal = every[0] in _above(senses_of(other)[:1]) and head not in _ALSO_THINGS
-        return is_animal and _above(own).isdisjoint(of_head)
+        is_sweet = own == of_head and _names_a_sweet(compound.split()[0])
+        return is_animal and (is_sweet or _above(own).isdisjoint(of_head))
+    # A `water tower` is a tower, though not in WordNet. A `fire engine` is no engine.
+    is_made = wordnet.is_below(own, "artifact.n.01") and wordnet.is_below(of_head, "artifact.n.01")
+    if is_made and not wordnet.is_below(own, "conveyance.n.03", "ride.n.02"):
+        return False
     # WordNet has a `fishing boat` beside `boat`, and not below it.
     beside = {parent for sense in every for parent in parents.get(sense, ())}
     near = {synset for sense in own for synset, up in wordnet.ancestors(sense).items() if up <= 2}
-    return other == head and _above(own).isdisjoint(every) and near.isdisjoint(beside)
+    is_kind = own == of_head or compound.split()[0].endswith("ed")  # `whipped cream`
+    return other == head and not is_kind and _above(own).isdisjoint(every) and not near & beside
 
 
 def _is_made_for(compound: str, other: str) -> bool:

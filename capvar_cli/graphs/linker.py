@@ -4,7 +4,6 @@ import hashlib
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import combinations, product
 from pathlib import Path
 from typing import NamedTuple
@@ -15,8 +14,18 @@ from safetensors.numpy import load
 
 from capvar_cli.graphs.exclusions import exclude_each_other
 from capvar_cli.graphs.graph import Graph, bare_name, numbered
-from capvar_cli.graphs.mentions import Array, Caption, Features, Lexicon, Network, Scene, caption_of
+from capvar_cli.graphs.mentions import (
+    Array,
+    Caption,
+    Features,
+    Lexicon,
+    Network,
+    Scene,
+    Thing,
+    caption_of,
+)
 from capvar_cli.graphs.names import object_lemma
+from capvar_cli.graphs.restatements import join_restated, read_discourse
 
 SHIPPED_LINKER = Path(__file__).parents[1] / "data" / "linker.safetensors"
 
@@ -25,8 +34,10 @@ SHIPPED_LINKER = Path(__file__).parents[1] / "data" / "linker.safetensors"
 LEAST_BY_NAME = 0.02
 # Whole numbers add up exactly, so the sums stay symmetric.
 _STEPS, _NEVER = 10_000, -1e10
-# Clusters join while the mean chance of their pairs is this or more. docs/merging.md says why.
+# Clusters join while the mean chance of their pairs is this or more. recipes/linker says why.
 LEAST_CHANCE = 0.63
+# With 15 captions or more it is this, since each rare name that stays alone is one thing more.
+LEAST_OF_MANY = 0.5
 # Every pair within a block is scored, and blocks are joined by their things' names. So time
 # grows with the captions, and not with their square.
 BLOCK_MENTIONS = 400
@@ -92,8 +103,9 @@ def average_linkage(chances: Array, apart: Array, least: float) -> Array:
 def _clusters(scene: Scene, chances: Array) -> Array:
     """A label for each mention. Only names that came together are asked if they may."""
     excluded = np.zeros((len(scene.lemmas),) * 2, bool)
+    least = np.interp(scene.caption_of[-1] + 1, (5, 15), (LEAST_CHANCE, LEAST_OF_MANY))
     while True:
-        labels = average_linkage(chances, scene.apart | scene.by_mention(excluded), LEAST_CHANCE)
+        labels = average_linkage(chances, scene.apart | scene.by_mention(excluded), float(least))
         names: defaultdict[int, set[int]] = defaultdict(set)
         for label, name in zip(labels.tolist(), scene.name_of.tolist(), strict=True):
             names[label].add(name)
@@ -114,13 +126,6 @@ class Link(NamedTuple):
 Renames = dict[str, tuple[str, Link]]
 
 
-@dataclass
-class _Thing:
-    # A caption's number, a position in it, and the mean chance with the thing's other mentions.
-    mentions: list[tuple[int, int, float]] = field(default_factory=list)
-    uses: Counter[str] = field(default_factory=Counter)  # how many captions use each lemma
-
-
 def _blocks(captions: Sequence[Caption]) -> Iterator[range]:
     """Of about equal size."""
     sizes = np.cumsum([len(caption.lemmas) for caption in captions])
@@ -133,19 +138,24 @@ class Linker:
     def __init__(self, networks: Sequence[Network], lexicon: Lexicon) -> None:
         self._networks, self._lexicon = networks, lexicon
 
-    def link(self, graphs: Mapping[int, Graph]) -> dict[int, Renames]:
+    def link(self, graphs: Mapping[int, Graph], texts: Mapping[int, str]) -> dict[int, Renames]:
+        """`texts` has those of the long captions."""
         # Equal graphs are read once, in an order that depends on their content alone.
-        keys = {index: orjson.dumps(graph) for index, graph in graphs.items() if graph["objects"]}
-        copies, distinct = Counter(keys.values()), {key: graphs[at] for at, key in keys.items()}
+        said = {at: (graph, texts.get(at, "")) for at, graph in graphs.items() if graph["objects"]}
+        keys = {at: orjson.dumps(graph) + text.encode() for at, (graph, text) in said.items()}
+        copies, distinct = Counter(keys.values()), {key: said[at] for at, key in keys.items()}
         order = sorted(distinct, key=lambda key: (zlib.crc32(key), key))
-        captions = [caption_of(distinct[key]) for key in order]
+        captions = [caption_of(*distinct[key]) for key in order]
+        for caption, key in zip(captions, order, strict=True):
+            if caption.is_long:
+                read_discourse(caption, *distinct[key])
         things = _Joiner(self._lexicon)
         for block in _blocks(captions) if captions else ():
             things.add(self._things(captions, block, [copies[order[at]] for at in block]))
         renames = dict(zip(order, self._renames(captions, things.things), strict=True))
         return {index: renames[keys[index]] if index in keys else {} for index in graphs}
 
-    def _things(self, captions: Sequence[Caption], block: range, copies: list[int]) -> list[_Thing]:
+    def _things(self, captions: Sequence[Caption], block: range, copies: list[int]) -> list[Thing]:
         places = [(at, place) for at in block for place in range(len(captions[at].lemmas))]
         labels, scores = np.arange(len(places)), np.ones(len(places))
         if len(block) > 1:
@@ -158,18 +168,22 @@ class Linker:
             labels = _clusters(scene, chances)
             others = (labels == labels[:, None]) & ~scene.in_one_caption
             scores = np.where(others, chances, 0).sum(1) / np.maximum(others.sum(1), 1)
-        things: defaultdict[int, _Thing] = defaultdict(_Thing)
+        things: defaultdict[int, Thing] = defaultdict(Thing)
         for (at, place), label, score in zip(places, labels.tolist(), scores.tolist(), strict=True):
             things[label].mentions.append((at, place, score))
             things[label].uses[captions[at].lemmas[place]] += copies[at - block.start]
+        if any(captions[at].is_long for at in block):
+            return join_restated(list(things.values()), captions, self._lexicon)
         return list(things.values())
 
-    def _renames(self, captions: Sequence[Caption], things: list[_Thing]) -> list[Renames]:
+    def _renames(self, captions: Sequence[Caption], things: list[Thing]) -> list[Renames]:
         """A thing takes its commonest name. Of namesakes, the commonest gets no number."""
         found: list[dict[int, tuple[str, float]]] = [{} for _ in captions]
         namesakes: Counter[str] = Counter()
         for thing in sorted(things, key=lambda thing: -thing.uses.total()):
-            lemma = min(thing.uses, key=lambda lemma: (-thing.uses[lemma], lemma))
+            lemma = min(
+                thing.uses, key=lambda lemma: (-thing.uses[lemma], lemma in thing.restated, lemma)
+            )
             into = numbered(lemma, namesakes[lemma])
             namesakes[lemma] += 1
             for at, place, score in thing.mentions:
@@ -188,18 +202,18 @@ class Linker:
             reason = "synonym"
         elif one.senses & other.ancestors or other.senses & one.ancestors:
             reason = "kind"
-        return into, Link(round(score or 1.0, 3), reason)  # no score without another caption
+        return into, Link(round(score, 3), reason)
 
 
 class _Joiner:
     """Joins each block's things to those of earlier blocks that have the most names in common."""
 
     def __init__(self, lexicon: Lexicon) -> None:
-        self.things: list[_Thing] = []
+        self.things: list[Thing] = []
         self._lexicon = lexicon
         self._named: defaultdict[str, dict[int, None]] = defaultdict(dict)
 
-    def add(self, block: list[_Thing]) -> None:
+    def add(self, block: list[Thing]) -> None:
         partners = self._partners(block) if self.things else {}
         for at, thing in enumerate(block):
             if (known := partners.get(at, len(self.things))) == len(self.things):
@@ -210,7 +224,7 @@ class _Joiner:
             for lemma in thing.uses:
                 self._named[lemma][known] = None
 
-    def _partners(self, block: list[_Thing]) -> dict[int, int]:
+    def _partners(self, block: list[Thing]) -> dict[int, int]:
         """One at most for each, so that no caption's two mentions come together."""
         totals = [thing.uses.total() for thing in self.things]
         pairs = []
@@ -229,7 +243,7 @@ class _Joiner:
                 taken.add(known)
         return partners
 
-    def _agree(self, thing: _Thing, known: int) -> bool:
+    def _agree(self, thing: Thing, known: int) -> bool:
         if any(exclude_each_other(*pair) for pair in product(thing.uses, self.things[known].uses)):
             return False
         names = self._lexicon.names([*thing.uses, *self.things[known].uses])

@@ -1,5 +1,6 @@
 """What the linker's networks see of names and of mentions. Training and use share it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -15,10 +16,11 @@ from capvar_cli.graphs.names import (
     colours,
     colours_and_numbers,
     describe_different_things,
+    head_of,
     numbered_lemma,
     object_lemma,
     predicate_lemma,
-    usual_senses,
+    senses_of,
     whole_of,
 )
 from capvar_cli.models.embedders import Vectors
@@ -35,7 +37,8 @@ SORTS = (
 )
 PERSON = "person.n.01"
 REMEMBERED = 50_000
-LONG_CAPTION_OBJECTS = 12
+# A caption with so many objects is long, whatever its text.
+LONG_OBJECTS = 12
 
 
 class Network(NamedTuple):
@@ -64,18 +67,6 @@ class Name(NamedTuple):
     traits: Array
 
 
-def head_of(lemma: str) -> str:
-    return lemma.partition(" of ")[0].rpartition(" ")[2]
-
-
-@lru_cache(maxsize=1 << 16)
-def senses_of(lemma: str) -> tuple[str, ...]:
-    """Those of the longest ending that WordNet knows."""
-    words = lemma.partition(" of ")[0].split()
-    endings = [lemma, *(" ".join(words[at:]) for at in range(len(words)))]
-    return next(filter(None, (usual_senses(ending, "object") for ending in endings)), ())
-
-
 class Lexicon:
     def __init__(self, embed: Callable[[Sequence[str]], Vectors], substitutes: Network) -> None:
         self.embed, self._substitutes = embed, substitutes
@@ -92,6 +83,10 @@ class Lexicon:
             self._names.clear()
             self._numbers.clear()
         return [self._names.get(lemma) or self._look_up(lemma) for lemma in lemmas]
+
+    def standing_in(self, one: Name, other: Name) -> float:
+        """The log odds that two names of an image are in different captions, and not in one."""
+        return float(one.stand_in @ other.stand_in + (one.traits + other.traits)[len(SORTS)])
 
     def _number(self, key: object) -> int:
         return self._numbers.setdefault(key, len(self._numbers) + 1) if key else 0
@@ -142,6 +137,15 @@ class Caption:
     attributes: list[tuple[int, str]] = field(default_factory=list)
     relations: list[tuple[int, str, int]] = field(default_factory=list)
     positions: dict[str, int] = field(default_factory=dict)  # by each name as it is written
+    is_long: bool = False
+    # Of a long one: the pairs that it gives as one thing, each with the words between; those
+    # that it gives as two; and for each mention, where it first stands and if it is new there.
+    same: dict[tuple[int, int], str] = field(default_factory=dict)
+    apart: set[frozenset[int]] = field(default_factory=set)
+    entries: dict[int, tuple[int, bool]] = field(default_factory=dict)
+
+    def words(self, mention: int) -> set[str]:
+        return {word for at, word in self.attributes if at == mention}
 
     def descriptions(self) -> list[dict[str, set[str]]]:
         """For each mention, the attributes of what it has, by lemma; and its own, under ""."""
@@ -152,6 +156,14 @@ class Caption:
             if "" in found[target] and self.lemmas[subject] != self.lemmas[target]:
                 found[subject].setdefault(self.lemmas[target], set()).update(found[target][""])
         return found
+
+
+@dataclass
+class Thing:
+    # A caption's number, a position in it, and the mean chance with the thing's other mentions.
+    mentions: list[tuple[int, int, float]] = field(default_factory=list)
+    uses: Counter[str] = field(default_factory=Counter)  # how many captions use each lemma
+    restated: set[str] = field(default_factory=set)  # the lemmas that only restate another
 
 
 @lru_cache(maxsize=1 << 16)
@@ -169,18 +181,15 @@ def _are_for_drinking(glasses: str, graph: Graph) -> bool:
     return holds_drink or any(map(str.isdecimal, said))
 
 
-def caption_of(graph: Graph) -> Caption:
+def caption_of(graph: Graph, text: str = "") -> Caption:
     """`cows` and `the cow on the left` are one mention. `cow:1` is another.
 
     People are seldom named both ways unless they differ: `two men, and a man who looks on`.
-    A long caption varies its words, so there a `plane` is its `airplane`.
     """
     caption, seen = Caption(), dict[str, int]()
-    is_long = len(graph["objects"]) >= LONG_CAPTION_OBJECTS
+    caption.is_long = len(graph["objects"]) >= LONG_OBJECTS or bool(text)
     for name in graph["objects"]:
         key = name.lower() if _is_person(name) else numbered_lemma(name)
-        if is_long and not _is_person(name):
-            key = next(iter(wordnet.senses(key, "noun")), key)
         at = caption.positions[name] = seen.setdefault(key, len(seen))
         if at == len(caption.lemmas):
             lemma = object_lemma(name)

@@ -17,22 +17,25 @@ from capvar_cli.errors import BadRecordError
 from capvar_cli.graphs.exclusions import exclude_each_other
 from capvar_cli.graphs.graph import PARTS, Graph, bare_name, make_graph
 from capvar_cli.graphs.linker import Link, Linker, Renames, read_networks
-from capvar_cli.graphs.mentions import Lexicon, head_of
+from capvar_cli.graphs.mentions import Lexicon
 from capvar_cli.graphs.names import (
     NO_THINGS,
     PREPOSITIONS,
     Kind,
     attribute_lemma,
     contrast,
+    head_of,
     numbered_lemma,
     object_lemma,
     only_look_alike,
     predicate_lemma,
     usual_senses,
 )
+from capvar_cli.graphs.restatements import long_texts
 from capvar_cli.graphs.wordings import differ, same_attribute, same_predicate, sort_of
 from capvar_cli.models.embedders import Embedder, Vectors, load_embedder
 from capvar_cli.records.kinds import Merge, MergedGraph
+from capvar_cli.records.record import Record
 from capvar_cli.records.signatures import signature
 from capvar_cli.text import wordnet
 
@@ -67,7 +70,7 @@ Cluster = tuple[str, ...]
 Things = tuple[str, ...]
 Setting = tuple[int, Things]  # with the caption's index
 # It is in the signature, and rises when the rules give other unions.
-RULES = 2
+RULES = 3
 SAME_LEMMA = Link(1.0, "lemma")
 
 # A WordNet path merges at this much less than the cosine threshold. Below, it is a wrong sense.
@@ -316,7 +319,9 @@ class Merger:
         for word, (index, names) in _uses(graphs, kind):
             lemmas[word] = LEMMATISERS[kind](word)
             of = tuple([things[index][name][0] for name in names])
-            said[of].setdefault(lemmas[word], set()).add((index, names))
+            # A `tree` that is `pine` has become a `pine tree`.
+            if kind != "attribute" or lemmas[word] not in of[0].split()[:-1]:
+                said[of].setdefault(lemmas[word], set()).add((index, names))
         _check_count(len(set(lemmas.values())), kind)
         is_linked = self.settings.merge == "linked"
         by_name = {} if is_linked else self._renames(graphs, kind)
@@ -334,18 +339,20 @@ class Merger:
                     merges.append({**_merge(lemma, into, link), "kind": kind, "of": list(of)})
         return edges, merges
 
-    def things(self, graphs: Mapping[int, Graph]) -> dict[int, Renames]:
+    def things(
+        self, graphs: Mapping[int, Graph], captions: Sequence[Record] = ()
+    ) -> dict[int, Renames]:
         """For each caption, what its objects are called in the union, and why."""
         if self.settings.merge != "linked":
             renames = self._renames(graphs, "object")
             by_name = {name: renames[numbered_lemma(name)] for name, _ in _uses(graphs, "object")}
             return dict.fromkeys(graphs, by_name)
         _check_count(len({numbered_lemma(name) for name, _ in _uses(graphs, "object")}), "object")
-        return self._linker.link(graphs)
+        return self._linker.link(graphs, long_texts(captions))
 
-    def merge(self, graphs: Mapping[int, Graph]) -> MergedGraph:
+    def merge(self, graphs: Mapping[int, Graph], captions: Sequence[Record] = ()) -> MergedGraph:
         """The graphs, keyed by their caption's index, as one."""
-        things = self.things(graphs)
+        things = self.things(graphs, captions)
         # For each thing, what each caption calls it.
         objects: defaultdict[str, dict[int, str]] = defaultdict(dict)
         links: Links = {}

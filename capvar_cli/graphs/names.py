@@ -22,7 +22,7 @@ PREPOSITIONS = frozenset(
 NO_THINGS = frozenset(
     "background backdrop foreground distance scene setting view image area section surface side "
     "center middle lighting text word phrase lettering font darkness blur highlight "
-    "centre corner edge bottom level exterior space zone surroundings environment "
+    "centre corner edge bottom level exterior space zone row cluster surroundings environment "
     "object item thing element feature detail component material shape design pattern finish "
     "accent undertone formation data value information description specification name time".split()
 )
@@ -72,6 +72,13 @@ def is_kind_of(name: str, synset: str) -> bool:
     # A cardinal is a bird only in its fourth sense, but `the bird` after it leaves no doubt.
     usual = head_senses(name) if synset in ("bird.n.01", "dog.n.01") else head_senses(name)[:1]
     return any(synset in wordnet.ancestors(sense) for sense in usual)
+
+
+def is_role(name: str) -> bool:
+    """A skier or a cyclist. A printer is a person in WordNet too, but seldom in a picture."""
+    is_made = wordnet.is_below(wordnet.senses(name, "noun"), "artifact.n.01")
+    is_doer = name.endswith(("er", "or", "ist", "ian"))
+    return is_doer and is_kind_of(name, "person.n.01") and not is_made
 
 
 def as_noun(word: str) -> str:
@@ -142,6 +149,7 @@ _BASIC_KINDS = {
         zebra.n.01 rabbit.n.01 monkey.n.01+ape.n.01 big_cat.n.01 snake.n.01 fox.n.01
         bus.n.01 train.n.01+streetcar.n.01+locomotive.n.01 car.n.01+truck.n.01 bicycle.n.01
         motorcycle.n.01 airplane.n.01 helicopter.n.01 vessel.n.02
+        cup.n.01+mug.n.04 plate.n.04
         fork.n.01 spoon.n.01 knife.n.01 apple.n.01 orange.n.01 banana.n.01 pear.n.01
         guitar.n.01 piano.n.01 violin.n.01 drum.n.01 cornet.n.01 sun.n.01 moon.n.01
     """.split()
@@ -188,6 +196,37 @@ def usual_senses(name: str, kind: Kind) -> tuple[str, ...]:
     senses = next(filter(None, (wordnet.senses(text, "noun") for text in spellings)), [])
     visible = [sense for sense in senses if "physical_entity.n.01" in wordnet.ancestors(sense)]
     return tuple((visible or senses)[:USUAL_SENSES])
+
+
+# What these mean in a picture, where WordNet's commonest sense is another, or it has none.
+_PICTURED = {
+    name: tuple(senses.split())
+    for group, senses in {
+        "pants, trousers": "trouser.n.01",
+        "jeans": "jean.n.01",
+        "plate": "plate.n.04",
+        "mug": "mug.n.04 cup.n.01",
+        "juice": "fruit_juice.n.01",
+        "chapel": "chapel.n.01 church.n.02",
+        "sea": "ocean.n.01",
+        "vegetation, greenery, shrubbery": "vegetation.n.01",
+        "foliage": "vegetation.n.01 leaf.n.01",
+    }.items()
+    for name in group.split(", ")
+}
+
+
+def head_of(lemma: str) -> str:
+    return lemma.partition(" of ")[0].rpartition(" ")[2]
+
+
+@lru_cache(maxsize=1 << 16)
+def senses_of(lemma: str) -> tuple[str, ...]:
+    """Those of the longest ending that WordNet knows."""
+    words = lemma.partition(" of ")[0].split()
+    endings = [lemma, *(" ".join(words[at:]) for at in range(len(words)))]
+    found = (_PICTURED.get(ending) or usual_senses(ending, "object") for ending in endings)
+    return next(filter(None, found), ())
 
 
 def _words(name: str) -> list[str]:

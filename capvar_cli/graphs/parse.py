@@ -25,7 +25,7 @@ from capvar_cli.text.words import split_sentences
 
 SHIPPED_PARSER = Path(__file__).parents[1] / "data" / "parser"
 # The edition of what is done around the model: quotations, guesses and namesakes.
-RULES = 5
+RULES = 6
 PROMPT = "Generate Scene Graph: "
 BATCH_SIZE = 16
 MAX_OUTPUT_TOKENS = 512

@@ -3,13 +3,13 @@
 import re
 from functools import lru_cache
 
-from capvar_cli.graphs.mentions import senses_of
 from capvar_cli.graphs.names import (
     PREPOSITIONS,
     colours,
     contrast,
     object_lemma,
     predicate_parts,
+    senses_of,
     usual_senses,
 )
 from capvar_cli.text import wordnet

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 # Most captions have none of these, and need no closer look.
-_MAY_HAVE_MARKUP = re.compile(r"[\n\r<&*_`#:~\[•]|^\s*(?:[-+>–·]|\d+[.)])\s| 2[.)] |\. - ")
+_MAY_HAVE_MARKUP = re.compile(r"[\n\r<&*_`#:~\[•◁]|^\s*(?:[-+>–·]|\d+[.)])\s| 2[.)] |\. - ")
 
 _FENCE = re.compile(r"```+(?:[a-z]+(?=[ \t]*[\n{\[]))?(.*?)(?:```+|$)", re.DOTALL)
 _JSON = re.compile(r"""[\s\[]*\{\s*(["'])[^"']+\1\s*:|\s*\[\s*(["']).*\2\s*\]\s*$""", re.DOTALL)
@@ -26,9 +26,7 @@ THOUGHT_START = re.compile(
     rf"<(?:{_THOUGHT_TAGS})>|\[THINK\]|◁think▷|<\|channel>thought", re.IGNORECASE
 )
 _THOUGHT_END = re.compile(rf"</(?:{_THOUGHT_TAGS})>|\[/THINK\]|◁/think▷|<channel\|>", re.IGNORECASE)
-_BEFORE_ANSWER = re.compile(
-    r".*(?:</think(?:ing)?>|\[/INST\]|\bASSISTANT:|<start_of_turn>model|\|>assistant\b)", re.DOTALL
-)
+_PROMPT = re.compile(r".*(?:\[/INST\]|\bASSISTANT:|<start_of_turn>model|\|>assistant\b)", re.DOTALL)
 _TOKEN = re.compile(
     r"<[|｜][^<>\s]{1,40}[|｜]>|</?(?:s|pad|unk|[bes]os|mask|start|end|image|\w+_\w+|loc\d+)>"
     r"|\[(?:CLS|SEP|PAD|UNK|MASK|[BE]OS|INST)\]"
@@ -105,8 +103,8 @@ def _from_json(text: str) -> str:
 
 def _unwrapped(text: str) -> str:
     """Without code fences, JSON, special tokens, and the prompt or reasoning before an answer."""
-    if (before := _BEFORE_ANSWER.match(text)) and text[before.end() :].strip():
-        text = text[before.end() :]
+    prompt = _PROMPT.match(text)
+    text = after_reasoning(text[prompt.end() if prompt else 0 :]) or text
     text = _FENCE.sub(lambda fence: f"\n\n{_from_json(fence[1])}\n\n", text)
     return _TOKEN.sub(" ", _from_json(text))
 

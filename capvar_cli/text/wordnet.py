@@ -1,6 +1,7 @@
 """WordNet 3.0, read from the compact index that scripts/build_wordnet.py makes."""
 
 import zipfile
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -75,3 +76,8 @@ def ancestors(synset: str) -> dict[str, int]:
                 found[parent] = found[current] + 1
                 queue.append(parent)
     return found
+
+
+def is_below(synsets: Iterable[str], *kinds: str) -> bool:
+    """Whether any of the nouns' synsets is one of the kinds, or a kind of one."""
+    return any(kind in ancestors(synset) for synset in synsets for kind in kinds)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from capvar_cli.graphs.linker import Network
-from capvar_cli.graphs.mentions import head_of
+from capvar_cli.graphs.names import head_of
 
 HIDDEN, WIDTH, SCALE = 128, 32, 5
 STEPS, BATCH, RATE, DECAY, DROPOUT = 1500, 1024, 0.003, 0.05, 0.1

@@ -174,7 +174,8 @@ def test_names_that_exclude_each_other_stay_apart_in_equal_contexts(options):
         "hot dog/dog, hot dog/puppy, teddy bear/bear, sea lion/lion, ice cream/cream, "
         "ferris wheel/wheel, glasses/glass, glasses/wine glass, woods/wood, wine/beer, coffee/tea, "
         "lion/tiger, duck/swan, mosque/church, violin/cello, rose/tulip, oak/pine, peach/plum, "
-        "apple/pineapple, dog/dog bowl, face/face paint"
+        "apple/pineapple, dog/dog bowl, face/face paint, gummy bear/bear, milk/juice, "
+        "chocolate bunny/rabbit, fire engine/engine"
     )
     records = [
         parsed(str(pair), "en", [name, "lamp"], [], [[name, "near", "lamp"]])
@@ -187,7 +188,8 @@ def test_names_that_exclude_each_other_stay_apart_in_equal_contexts(options):
 def test_true_compounds_and_kinds_are_one_thing():
     pairs = pairs_of(
         "polar bear/bear, baseball bat/bat, fishing boat/boat, wine/drink, lion/animal, "
-        "cathedral/church, cow/bull, rose/flower, puppy/poodle"
+        "cathedral/church, cow/bull, rose/flower, puppy/poodle, coffee shop/shop, chapel/church, "
+        "water tower/tower, orange juice/juice, jeans/pants"
     )
     records = [
         parsed(str(pair), "en", [name, "lamp"], [], [[name, "near", "lamp"]])
@@ -203,6 +205,7 @@ def test_true_compounds_and_kinds_are_one_thing():
         ("A man eats a hot dog in a park./A dog runs across the park.", {"hot dog", "dog"}),
         ("A woman sips wine./A beer stands on a counter.", {"wine", "beer"}),
         ("A mosque stands on a hill./A church stands on a hill.", {"mosque", "church"}),
+        ("A white cup stands on a table./A white plate stands on a table.", {"cup", "plate"}),
         ("A woman wears glasses./A woman holds a glass of lemonade.", {"glasses", "glass"}),
     ],
 )
@@ -223,6 +226,36 @@ def test_only_a_long_caption_has_two_words_for_one_thing():
     assert long["merges"] == [
         {"name": "plane", "into": "airplane", "reason": "synonym", "score": 1}
     ]
+
+
+FILLER = (
+    " The light is soft and even, and the whole has a calm, quiet and rather timeless mood, as in "
+    "a picture that was taken quickly and without much thought on an ordinary day."
+)
+RESTATED = {
+    "A white sailboat floats on a lake. The boat is old and has a tall mast.": "lake mast sailboat",
+    "A man sits on a bench. Behind him hangs a green tarp or fence.": "bench man tarp",
+    "A stone gargoyle statue sits on a wall. The gargoyle has wings.": "gargoyle_statue wall wing",
+    "A plastic water bottle stands on a table. A green bottle lies on a rug.": (
+        "bottle rug table water_bottle"
+    ),
+    "Grey rocks and stones lie in a wide and shallow river, which flows fast.": "river rock stone",
+    "A car and a bus stand on a street. The vehicle is red and shiny.": "bus car street vehicle",
+}
+
+
+def test_a_long_caption_can_restate_a_thing():
+    records = api.parse_sg({"image": text, "text": text + FILLER} for text in RESTATED)
+    found = {union["image"]: union["graph"]["objects"] for union in api.union(records)}
+    assert found == {
+        text: [name.replace("_", " ") for name in names.split()] for text, names in RESTATED.items()
+    }
+
+
+def test_a_things_name_is_not_its_attribute():
+    records = [parsed("1", "en", ["tree"], [["tree", "pine"]]), parsed("1", "en", ["pine tree"])]
+    graph = api.union(records)[0]["graph"]
+    assert (graph["objects"], graph["attributes"]) == (["pine tree"], [])
 
 
 def test_counted_glasses_are_for_drinking():

@@ -26,6 +26,8 @@ GOAT_TWINS = [
     '"far": ["Snow covers a peak", "Sun falls on the goat"]}',
     f"<|im_start|>user\nDescribe the cat.<|im_end|>\n<|im_start|>assistant\n{GOAT}<|im_end|>",
     f"<think>Perhaps a sheep.</think>{GOAT}",
+    f"[THINK]Perhaps a sheep.[/THINK]{GOAT}",
+    f"◁think▷Perhaps a sheep.◁/think▷<answer>{GOAT}</answer>",
     f"{{'<CAPTION>': '{GOAT}'}}",
     f"&lt;b&gt;{GOAT}&lt;/b&gt;",
 ]

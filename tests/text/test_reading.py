@@ -24,6 +24,10 @@ OBJECTS = {
     ),
     "A skateboarder jumps off a ramp. The person wears a hat.": "skateboarder,ramp,hat",
     "A girl looks at the camera. Her scarf has a rough texture.": "girl,scarf",
+    "A man plays tennis on a court. A ball is in the air.": "man,court,ball",
+    "A lamp stands in a bathroom interior. Its top is red.": "lamp,bathroom",
+    "A woman wears a red top. She holds a flip phone.": "woman,top,phone",
+    "A bus passes the Palace of Westminster. It is red.": "bus,palace of westminster",
     "A girl holds a camera. She wears a scarf.": "girl,camera,scarf",
 }
 COUNTS = {
@@ -33,6 +37,7 @@ COUNTS = {
     "1,200 runners cross a bridge.": ["1200"],
     "A woman holds a No. 2 pencil.": [],
     "A #2 pencil on a desk": [],
+    "An angler in a hat waits patiently": ["waiting"],
 }
 SAME = {
     "A dog runs to a man. It is wet. " * 3: "A dog runs to a man. It is wet.",

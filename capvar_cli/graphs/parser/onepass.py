@@ -23,7 +23,7 @@ from capvar_cli.graphs.graph import bare_name
 from capvar_cli.graphs.parser import reading as rules
 from capvar_cli.graphs.parser.decoder import Array, Decoder, Labels
 from capvar_cli.graphs.parser.reading import Reading, hedged_objects, join_readings, thing_names
-from capvar_cli.graphs.parser.spans import missed_counts, with_whole_names
+from capvar_cli.graphs.parser.spans import mended_attributes, with_whole_names
 from capvar_cli.graphs.parser.words import MAX_PASSAGE_WORDS, PieceEncoder, split_passages
 from capvar_cli.models.int8 import Int8Encoder
 from capvar_cli.records.record import Record
@@ -130,7 +130,7 @@ class OnePassParser:
         names: Sequence[str | None] = [mention.name for mention in reading.mentions]
         if self._passage_words:
             reading = with_whole_names(reading, text)
-            reading.attributes += missed_counts(reading)
+            reading.attributes = mended_attributes(reading)
             reading.relations = rules.without_photographing(reading)
             names = thing_names(reading)
             if any(name and name != bare_name(name) for name in names):

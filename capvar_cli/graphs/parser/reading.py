@@ -19,6 +19,7 @@ from capvar_cli.graphs.names import (
     head_senses,
     is_kind_of,
     is_plural,
+    is_role,
     object_lemma,
     singular,
 )
@@ -71,15 +72,25 @@ class Reading:
 
 
 def located(objects: Iterable[str], words: list[str]) -> Reading:
-    """For a parser that gives no positions: each name where its last word first stands."""
-    places = {singular(word): at for at, word in reversed(list(enumerate(words)))}
-    mentions = []
+    """For a graph without positions: wherever a last word stands, the name that fits best."""
+    by_head: defaultdict[str, list[str]] = defaultdict(list)
     for name in objects:
-        *before, head = bare_name(name).split()
-        if (last := places.pop(singular(head), None)) is not None:
-            is_whole = words[max(last - len(before), 0) : last] == before
-            mentions.append(Mention(name, last - len(before) if is_whole else last, last))
-    return Reading(words, sorted(mentions, key=lambda mention: mention.first))
+        by_head[singular(bare_name(name).split()[-1])].append(name)
+    mentions: list[Mention] = []
+    for last, word in enumerate(words):
+        fits = []
+        for name in by_head.get(singular(word), [])[:REMEMBERED]:
+            parts = bare_name(name).split()
+            first = last + 1 - len(parts)
+            is_whole = first >= 0 and words[first:last] == parts[:-1]
+            rank = is_whole, is_whole and len(parts), parts[-1] == word
+            fits.append((rank, Mention(name, first if is_whole else last, last)))
+        if fits:
+            best = max(fits, key=lambda fit: fit[0])[1]
+            while mentions and mentions[-1].last >= best.first:  # the `train` of `train car`
+                mentions.pop()
+            mentions.append(best)
+    return Reading(words, mentions)
 
 
 def join_readings(passages: Iterable[Reading]) -> Reading:
@@ -196,13 +207,15 @@ def without_photographing(reading: Reading) -> list[tuple[int, str, int]]:
     ]
 
 
-_FURTHER = frozenset("another other second third fourth fifth 2nd 3rd 4th additional".split())
+FURTHER = frozenset("another other second third fourth fifth 2nd 3rd 4th additional".split())
 # `the vessel` goes back to a ferry. These words mean another synset than their first.
 _GENERAL = {"vessel": "vessel.n.02", "bike": "bicycle.n.01", "fruit": "edible_fruit.n.01"}
 # Terms of photography, in which the parser finds a `field` or a `ground`.
 _IDIOMS = ("middle ground", "mid ground", "depth of field", "field of view", "point of view")
 _IN_IDIOMS = frozenset(" ".join(_IDIOMS).split())
 _BEFORE_VIEWER = frozenset("at to toward towards into from for facing faces face".split())
+_TANGIBLE = ("whole.n.02", "matter.n.03", "thing.n.12", "geological_formation.n.01", "shape.n.02")
+_ANYTHINGS = ("inside.n.01", "top.n.01", "side.n.04", "end.n.01")
 _OPPOSITE_SIDES = {"left", "right"}
 _SIDES = {*_OPPOSITE_SIDES, "upper", "lower"}
 # Only so many of the latest things are candidates, which keeps a very long text linear.
@@ -225,31 +238,35 @@ def _is_idiom(reading: Reading, at: int) -> bool:
     return any(idiom in around and head in idiom.split() for idiom in _IDIOMS)
 
 
-def _is_the_viewer(reading: Reading, at: int) -> bool:
-    """The camera that someone faces is not in the picture."""
-    name, first, _ = reading.mentions[at]
-    before = " ".join(reading.words[max(first - 2, 0) : first])
-    return name == "camera" and before.removesuffix(" the") in _BEFORE_VIEWER
-
-
 @lru_cache(maxsize=1 << 16)
-def _is_property(name: str) -> bool:
-    """`knobby`, `teal` and `texture` say what a thing is like."""
-    senses = wordnet.senses(object_lemma(as_noun(name)), "noun")
+def _is_abstract(name: str) -> bool:
+    """`knobby`, `teal` and `texture` say what a thing is like, and `tennis` what it does."""
+    lemma = object_lemma(as_noun(name))
+    senses = wordnet.senses(lemma, "noun") or head_senses(lemma)
     if not senses:
-        return bool(wordnet.senses(name, "adj"))
-    is_physical = any("physical_entity.n.01" in wordnet.ancestors(sense) for sense in senses)
-    is_colour = colours([name]) == {name}
-    return "property.n.02" in wordnet.ancestors(senses[0]) and (is_colour or not is_physical)
+        return bool(wordnet.senses(name, "adj") or wordnet.senses(name, "verb"))
+    if wordnet.is_below(senses, *_TANGIBLE) and colours([lemma]) != {lemma}:
+        return False
+    is_event = wordnet.is_below(senses[:1], "event.n.01") and not is_plural(name)  # not `ripples`
+    return is_event or wordnet.is_below(senses[:1], "attribute.n.02", "magnitude_relation.n.01")
 
 
-def _is_role(name: str) -> bool:
-    """A skier or a cyclist. A printer is a person in WordNet too, but seldom in a picture."""
-    return (
-        name.endswith(("er", "or", "ist", "ian"))
-        and is_kind_of(name, "person.n.01")
-        and not any("artifact.n.01" in wordnet.ancestors(s) for s in wordnet.senses(name, "noun"))
-    )
+def _is_no_thing(reading: Reading, at: int) -> bool:
+    """Of a long text. FACTUAL's short captions count these as objects."""
+    name, first, last = reading.mentions[at]
+    before, sense = " ".join(reading.words[max(first - 2, 0) : first]), head_senses(name)[:1]
+    if name == "camera":  # the one that someone faces is not in the picture
+        return before.removesuffix(" the") in _BEFORE_VIEWER
+    if _is_abstract(name) or f"{before} {name}" == "in the air":
+        return True
+    if wordnet.is_below(sense, "administrative_district.n.01"):  # `in London`
+        return not reading.lead(at) and not is_plural(name)
+    if wordnet.is_below(sense, "arrangement.n.02"):  # `a line of trees`
+        return reading.words[last + 1 : last + 2] == ["of"]
+    # Anything has an inside and a top, but a top can also be worn.
+    is_side = any(wordnet.ancestors(s).get(part, 2) < 2 for s in sense for part in _ANYTHINGS)
+    is_worn = object_lemma(name) == "top" and reading.lead(at)[:1] not in ([], ["the"], ["its"])
+    return is_side and " " not in name and not is_worn
 
 
 @lru_cache(maxsize=1 << 16)
@@ -259,7 +276,7 @@ def _goes_back_to(name: str, earlier: str) -> bool:
         return True
     if " " in name or is_plural(name) != is_plural(earlier):
         return False  # a compound, or one is a plural and the other not
-    if earlier == "person" and _is_role(name):
+    if earlier == "person" and is_role(name):
         return True
     general = _GENERAL.get(object_lemma(name)) or next(iter(head_senses(name)), "")
     return object_lemma(name) not in NO_THINGS and is_kind_of(earlier, general)
@@ -295,7 +312,7 @@ class _Resolver:
     def _among_namesakes(
         self, at: int, lead: set[str], sentence: int, namesakes: list[_Thing]
     ) -> _Thing | None:
-        is_definite, further = bool(lead & DEFINITE), lead & _FURTHER
+        is_definite, further = bool(lead & DEFINITE), lead & FURTHER
         if further and not is_definite:
             return None
         if further:  # `the other cat`, `the second cat`
@@ -337,7 +354,7 @@ class _Resolver:
         return ["", "", *self._reading.words[max(start - 2, 0) : start]][-2:]
 
     def _under_another_name(self, at: int, lead: set[str]) -> _Thing | None:
-        if not lead & {"the", "this", "these"} or lead & _FURTHER:
+        if not lead & {"the", "this", "these"} or lead & FURTHER:
             return None
         name = self._reading.mentions[at].name
         fitting = [
@@ -356,10 +373,7 @@ def thing_names(reading: Reading) -> list[str | None]:
     is_long = STOP in reading.words[:-1]
 
     def names_nothing(at: int) -> bool:
-        # FACTUAL's short captions count these as objects.
-        if is_long and (_is_property(reading.mentions[at].name) or _is_the_viewer(reading, at)):
-            return True
-        return at in denied or _is_idiom(reading, at)
+        return at in denied or _is_idiom(reading, at) or (is_long and _is_no_thing(reading, at))
 
     return [None if names_nothing(at) else resolver.name(at) for at in range(len(reading.mentions))]
 

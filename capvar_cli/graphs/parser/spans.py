@@ -2,12 +2,12 @@
 
 import re
 
-from capvar_cli.graphs.names import is_kind_of, is_plural, object_lemma, whole_of
+from capvar_cli.graphs.names import NO_THINGS, is_kind_of, is_plural, object_lemma, whole_of
 from capvar_cli.graphs.parser.reading import INDEFINITE, Mention, Reading
 from capvar_cli.graphs.parser.words import STOP, split_words
 from capvar_cli.text import wordnet
 
-_PROPER_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z][\w-]*(?: [A-Z][a-z][\w-]*){1,5}")
+_PROPER_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z][\w-]*(?: (?:of )?[A-Z][a-z][\w-]*){1,5}")
 _COUNT = re.compile(r"(?!(?:1[5-9]|20)\d\d$)[1-9]\d*")  # not a year
 _PLACEHOLDERS = frozenset("area section structure item".split())
 _DEPICTIONS = frozenset("icon symbol logo emoji".split())
@@ -29,8 +29,8 @@ def _widened(reading: Reading, mention: Mention, known: set[str]) -> Mention:
             if len(longer) == before + last - first + after + 1 and " ".join(longer) in known:
                 return Mention(" ".join(longer), first - before, last + after)
     compound = " ".join(reading.words[first : last + 2])
-    if last + 1 < len(reading.words) and wordnet.senses(compound, "noun"):
-        return Mention(compound, first, last + 1)
+    if last + 1 < len(reading.words) and wordnet.senses(lemma := object_lemma(compound), "noun"):
+        return mention if whole_of(lemma) else Mention(compound, first, last + 1)
     return mention
 
 
@@ -49,6 +49,14 @@ def _is_compound(reading: Reading, at: int) -> bool:
     )
 
 
+def _is_attribute(reading: Reading, at: int) -> bool:
+    """Of the mention before it. The `flip` of `flip phone` is no place, as in `wall tiles`."""
+    modifier, head = reading.mentions[at - 1 : at + 1]
+    if modifier.last + 1 != head.first or is_plural(modifier.name):
+        return False
+    return not is_kind_of(modifier.name, "whole.n.02") and object_lemma(head.name) not in NO_THINGS
+
+
 def _without_placeholder(mention: Mention) -> Mention:
     """A `chest area` is a chest, and a `cabin structure` a cabin. A `picnic area` is no picnic."""
     name, _, head = mention.name.rpartition(" ")
@@ -65,20 +73,22 @@ def with_whole_names(reading: Reading, text: str) -> Reading:
         return reading
     known |= {name for name, first, last in reading.mentions if last > first}
     mentions: list[Mention] = []
-    places = []
+    places, modifiers = [], []
     for at, mention in enumerate(reading.mentions):
         _, first, last = mention = _widened(reading, mention, known)
         if mentions and (first <= mentions[-1].last or _is_compound(reading, at)):
             earlier = mentions.pop()
             first, last = min(first, earlier.first), max(last, earlier.last)
             mention = Mention(" ".join(reading.words[first : last + 1]), first, last)
+        elif mentions and _is_attribute(reading, at):
+            modifiers.append((at, mentions.pop().name))
         places.append(len(mentions))
         mentions.append(_without_placeholder(mention))
     if mentions == reading.mentions:
         return reading
     attributes = [
         (places[at], value)
-        for at, value in reading.attributes
+        for at, value in reading.attributes + modifiers
         if value not in mentions[places[at]].name.split()
     ]
     relations = [
@@ -89,12 +99,28 @@ def with_whole_names(reading: Reading, text: str) -> Reading:
     return Reading(reading.words, mentions, attributes, relations)
 
 
-def missed_counts(reading: Reading) -> list[tuple[int, str]]:
-    """The network has seen few large numbers, as in `1200 runners`."""
-    counts = []
+def mended_attributes(reading: Reading) -> list[tuple[int, str]]:
+    """The network has seen few large numbers, as in `1200 runners`, and few verbs as `waits`."""
+    attributes = []
+    for at, value in reading.attributes:
+        name, _, last = reading.mentions[at]
+        is_verb = value.endswith("s") and not is_plural(name) and value in reading.words[last:]
+        attributes.append((at, _participle(value) if is_verb else value))
     for at, (name, first, _) in enumerate(reading.mentions):
         if first and _COUNT.fullmatch(count := reading.words[first - 1]) and is_plural(name):
-            is_found = any(owner == at and count in value for owner, value in reading.attributes)
+            is_found = any(owner == at and count in value for owner, value in attributes)
             if not is_found and INDEFINITE.isdisjoint(reading.lead(at)):
-                counts.append((at, count))
-    return counts
+                attributes.append((at, count))
+    return attributes
+
+
+def _participle(word: str) -> str:
+    """`waiting` for `waits`. A word that is mostly a noun stays."""
+    verb = wordnet.verb_lemma(word)
+    is_noun = wordnet.frequency(verb, "noun") >= max(wordnet.frequency(verb, "verb"), 1)
+    if verb == word or is_noun or wordnet.senses(verb, "adj"):
+        return word
+    irregular = (verb + verb[-1] + "ing", verb[:-2] + "ying")  # `sitting`, `lying`
+    regular = re.sub("(?<=[^eoy])e$", "", verb) + "ing"
+    listed = wordnet.table("verb", "exceptions")
+    return next((form for form in irregular if verb in listed.get(form, ())), regular)
