@@ -102,7 +102,10 @@ def cross_validate(data: Path, merger: Merger, full: Merger) -> None:
     for fold, held_out in zip(folds, examples, strict=True):
         others = [item for part in examples if part is not held_out for item in part]
         linker = Linker(train.train(others + own), lexicon)
-        results += [Result(images[image], linker.link) for image in fold]
+        results += [
+            Result(images[image], lambda graphs, link=linker.link: link(graphs, {}))
+            for image in fold
+        ]
     for name, other in (("exact", Merger(MergeSettings("exact"), "auto")), ("full", full)):
         describe(f"Flickr30k, {name}", [Result(c, other.things) for c in images.values()])
     describe("Flickr30k, linked", results)

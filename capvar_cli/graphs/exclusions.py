@@ -56,7 +56,12 @@ def _is_false_compound(compound: str, other: str) -> bool:
     beside = {parent for sense in every for parent in parents.get(sense, ())}
     near = {synset for sense in own for synset, up in wordnet.ancestors(sense).items() if up <= 2}
     is_kind = own == of_head or compound.split()[0].endswith("ed")  # `whipped cream`
-    return other == head and not is_kind and _above(own).isdisjoint(every) and not near & beside
+    return (
+        other == head
+        and not is_kind
+        and _above(own).isdisjoint({*every, *of_head})
+        and not near & beside
+    )
 
 
 def _is_made_for(compound: str, other: str) -> bool:

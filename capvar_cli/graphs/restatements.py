@@ -96,6 +96,9 @@ def _is_form_of(longer: str, name: str) -> bool:
 def _kinship(specific: str, general: str) -> str | None:
     """How two lemmas are related. A `compound` and a `kind` hold in this direction alone."""
     one, other = names.senses_of(specific), names.senses_of(general)
+    is_known = all(wordnet.senses(name, "noun") or " " not in name for name in (specific, general))
+    if is_known and one[:1] == other[:1] != ():
+        return "synonym"
     if _is_form_of(specific, general) or specific.replace(" ", "") == general:
         return "form"
     if _is_compound_of(specific, general):
@@ -104,8 +107,6 @@ def _kinship(specific: str, general: str) -> str | None:
         return None
     if " " in general and not wordnet.senses(general, "noun"):
         return None  # `dragon fruit` has the senses of its last word, but is not any fruit
-    if one[:1] == other[:1] != ():
-        return "synonym"
     if wordnet.is_below(one[:1], *other[:1], *wordnet.common_senses(general, "noun")[:2]):
         return "kind"
     if specific.endswith(names.head_of(general)) or general.endswith(names.head_of(specific)):
@@ -167,7 +168,7 @@ def _links(things: list[Thing], captions: Sequence[Caption], lexicon: Lexicon) -
         bonus = lexicon.standing_in(known[row], known[column]) / 10 if kinship == "near" else 0
         if not kinship or (cosine + bonus < LEAST_COSINE[kinship] and not is_role):
             continue
-        is_vague = kinship not in ("synonym", "form") and cosine < 0.85
+        is_vague = kinship == "kind" or (kinship in ("compound", "near") and cosine < 0.85)
         # One of several is a member, and not the same; so is one of two namesakes.
         is_member = caption.plurals[a] != own.plurals[b] and (caption is own or kinship == "kind")
         if is_vague and (is_member or own.lemmas.count(general) > 1):

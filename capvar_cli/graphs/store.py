@@ -171,6 +171,7 @@ class ImageStore:
         self.provenance = Provenance()
         self.on_image: Callable[[Image], None] = lambda _: None  # sees each one as it is read
         self.has_graphs = False
+        self.on_image: Callable[[Image], None] = lambda _: None  # called as each one is stored
         self.ids: set[str] = set()
         self._groups: set[str] = set()
         self._named_groups: set[str] = set()

@@ -29,7 +29,9 @@ def _likely_senses(lemma: str) -> list[str]:
     most = max((uses.get(sense, 0) for sense in visible), default=0)
     if not most:  # a `day` is no writer either
         return every[:1] if any(uses.values()) else list(visible[:1])
-    return [sense for sense in visible if sense == visible[0] or 2 * uses.get(sense, 0) >= most]
+    common = [sense for sense in visible[1:] if 2 * uses.get(sense, 0) >= most]
+    # A `pole` is no Pole.
+    return [visible[0], *(s for s in common if not wordnet.is_below([s], "inhabitant.n.01"))]
 
 
 def _is_participle(word: str) -> bool:

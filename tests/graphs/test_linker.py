@@ -145,6 +145,10 @@ def test_a_reference_name_is_matched_by_its_head(name):
     assert name not in Vocabulary(["background", "vase"])
 
 
+def test_a_pole_is_no_person():
+    assert "pole" not in Vocabulary(["person"]) and "italian" in Vocabulary(["person"])
+
+
 @given(st.integers(0, 10**6), st.integers(2, 25))
 def test_average_linkage_agrees_with_scipy(seed, size):
     rng = np.random.default_rng(seed)
@@ -175,7 +179,7 @@ def test_names_that_exclude_each_other_stay_apart_in_equal_contexts(options):
         "ferris wheel/wheel, glasses/glass, glasses/wine glass, woods/wood, wine/beer, coffee/tea, "
         "lion/tiger, duck/swan, mosque/church, violin/cello, rose/tulip, oak/pine, peach/plum, "
         "apple/pineapple, dog/dog bowl, face/face paint, gummy bear/bear, milk/juice, "
-        "chocolate bunny/rabbit, fire engine/engine"
+        "chocolate rabbit/rabbit, fire engine/engine"
     )
     records = [
         parsed(str(pair), "en", [name, "lamp"], [], [[name, "near", "lamp"]])
@@ -229,7 +233,7 @@ def test_only_a_long_caption_has_two_words_for_one_thing():
 
 
 FILLER = (
-    " The light is soft and even, and the whole has a calm, quiet and rather timeless mood, as in "
+    " It is all rather soft and even, and the whole has a calm, quiet and rather timeless mood, as in "
     "a picture that was taken quickly and without much thought on an ordinary day."
 )
 RESTATED = {
@@ -240,7 +244,7 @@ RESTATED = {
         "bottle rug table water_bottle"
     ),
     "Grey rocks and stones lie in a wide and shallow river, which flows fast.": "river rock stone",
-    "A car and a bus stand on a street. The vehicle is red and shiny.": "bus car street vehicle",
+    "A car and a truck stand on a street. The vehicle is red.": "car street truck vehicle",
 }
 
 

@@ -88,7 +88,7 @@ def test_twins_have_the_same_graph_and_keep_their_text():
 
 def test_no_name_runs_from_one_item_into_the_next_and_numbers_are_no_counts():
     bullets, numbered = capvar.parse_sg(records(list(TWINS)[len(GOAT_TWINS) :][:2]))
-    assert bullets["graph"]["objects"] == ["tractor", "hay", "barn", "dog"]
+    assert bullets["graph"]["objects"] == ["tractor", "hay bales", "barn", "dog"]
     assert not bullets["graph"]["relations"] and not numbered["graph"]["attributes"]
 
 

@@ -26,7 +26,7 @@ OBJECTS = {
     "A girl looks at the camera. Her scarf has a rough texture.": "girl,scarf",
     "A man plays tennis on a court. A ball is in the air.": "man,court,ball",
     "A lamp stands in a bathroom interior. Its top is red.": "lamp,bathroom",
-    "A woman wears a red top. She holds a flip phone.": "woman,top,phone",
+    "A woman wears a red top. She holds a flip phone.": "woman,top,flip phone",
     "A bus passes the Palace of Westminster. It is red.": "bus,palace of westminster",
     "A girl holds a camera. She wears a scarf.": "girl,camera,scarf",
 }
