@@ -148,7 +148,7 @@ class Run:
 
     @property
     def _ending(self) -> str:
-        return files.content_ending(self.output) if self.output else ""
+        return files.uncompressed(self.output).suffix.lower() if self.output else ""
 
     @property
     def format(self) -> str:

@@ -101,13 +101,14 @@ def _are_in_language(cells: list[str], name: str, tag: str) -> bool:
     is_also_a_word = len(name.rstrip("_0123456789")) <= 3 and tag not in _PLAIN_CODES
     if is_also_a_word and (not _are_phrases(cells) or 3 * len(set(cells)) <= len(cells)):
         return False
-    text, english = " ".join(cells)[:1000], Language.ENGLISH
+    text = " ".join(cells)[:1000]
+    english = Language.ENGLISH
     if primary(tag) == "en" or not text or not text.isascii():
         return True
-    own = [known for known in Language.all() if known.iso_code_639_1.name.lower() == primary(tag)]
-    if not own:
+    codes = {known.iso_code_639_1.name.lower(): known for known in Language.all()}
+    if not (own := codes.get(primary(tag))):
         return not is_also_a_word and is_foreign(text)
-    detector = LanguageDetectorBuilder.from_languages(english, *own).build()
+    detector = LanguageDetectorBuilder.from_languages(english, own).build()
     return detector.compute_language_confidence(text, english) < (0.6 if is_also_a_word else 0.9)
 
 
@@ -154,7 +155,8 @@ class Layout:
         self._lists_downloads = {"url", "key", "status"} <= self._columns.keys()
         images = self._cells(self.fields.get("image", ""))
         self._has_numbers_or_files = _is_mostly(images, _NUMBER_OR_FILE.search)
-        self._is_paired, self._row_number = len({f.get("kind") for _, f in self.texts}) > 1, 0
+        self._kinds = {fields.get("kind") for _, fields in self.texts}
+        self._row_number = 0
 
     def _refuse(self, cause: str, remedy: str) -> CapvarError:
         return CapvarError(f"{self._given.name}: {cause} {self._listing}. {remedy}")
@@ -279,7 +281,10 @@ class Layout:
         return isinstance(image, str) and is_summary(image, texts, self._has_numbers_or_files)
 
     def _shared_fields(self, row: Record) -> Record:
-        shared = {k: plain(v) for k, v in row.items() if k not in self._used and not _is_blank(v)}
+        shared = {}
+        for column, value in row.items():
+            if column not in self._used and not _is_blank(value):
+                shared[column] = plain(value)
         for field, column in self.fields.items():
             value = row.get(column)
             if isinstance(value, dict) and "path" in value:  # a Hugging Face image column
@@ -315,12 +320,13 @@ class Layout:
         if not self._is_exported and self._is_summary(row):
             leave_out_summary(row)
             return
-        shared, texts = self._shared_fields(row), self._own_fields(row)
+        shared = self._shared_fields(row)
+        texts = self._own_fields(row)
         if self.categories:
             yield {**shared, "objects": [name for name in self.categories if _is_ticked(row, name)]}
         if len(texts) > 1 and "id" in shared:  # `id` is one text's own
             shared["row_id"] = shared.pop("id")
-        if self._is_paired:  # an image can recur, with another caption and description
+        if len(self._kinds) > 1:  # an image can recur, with another caption and description
             shared.setdefault("pair", f"{shared.get('image', '')}#{self._row_number}")
         for own in texts:
             yield shared | own
@@ -345,7 +351,8 @@ def _known_layout(sample: Sequence[Record], settings: ImportSettings) -> Format 
     # A table that plainly has a text is read by that, whatever else it has.
     if settings.format or settings.mappings or names & {"text", "caption"}:
         return FORMATS[settings.format] if settings.format else None
-    return next((f for f in FORMATS.values() if any(map(names.issuperset, f.columns))), None)
+    fitting = (form for form in FORMATS.values() if any(map(names.issuperset, form.columns)))
+    return next(fitting, None)
 
 
 def table_records(rows: Iterable[Record], given: Input, has_text: bool = False) -> Iterable[Record]:

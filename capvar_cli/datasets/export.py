@@ -130,7 +130,8 @@ def _repeat_as_shards(folder: Path, patterns: dict[str, str]) -> None:
     log.say("data/ has each split again: only there does `datasets` find one of any name.")
     (folder / "data").mkdir()
     for split, pattern in patterns.items():
-        files, shard = sorted(folder.glob(pattern)), f"{folder}/data/{split}"
+        files = sorted(folder.glob(pattern))
+        shard = f"{folder}/data/{split}"
         if pattern.endswith("/*"):
             with zipfile.ZipFile(f"{shard}-00000-of-00001.zip", "w") as archive:
                 for file in files:
@@ -155,17 +156,21 @@ class Export:
         self._open_files = ExitStack()
         self._data = TrainingSet(self._open_files)
         self._known = self._open_files.enter_context(disk_map())
-        self._pictures, self._is_split, self._provenance = 0, set[bool](), Provenance()
+        self._pictures = 0
+        self._is_split = set[bool]()
+        self._provenance = Provenance()
         self._salt = secrets.token_hex()  # so that no list of ids can be tried against the digests
-        self._groups, self._left_out = Counter[tuple[str, str]](), Counter[str]()
+        self._groups = Counter[tuple[str, str]]()
+        self._left_out = Counter[str]()
 
     def _file(self, record: Record) -> Path | None:
         """A set has all its images or none."""
         if self.images or self._data.has_images:
             return image_file(record, self.images)
         file = None
-        with suppress(BadRecordError):
-            file = image_file(record, None) if self._pictures < SOUGHT_PICTURES else None
+        if self._pictures < SOUGHT_PICTURES:
+            with suppress(BadRecordError):
+                file = image_file(record, None)
         if file and self._data.texts:
             raise UsageError(
                 f"{where(record)}: this image is found, but not those before it. Give their "
@@ -196,8 +201,10 @@ class Export:
         return self._known.setdefault(same, json.dumps([image, self._pictures, stem, *found]))
 
     def _picture(self, image: str, record: Record) -> Picture:
-        if not (written := self._known.get(asked := repr((image, record.get("path"))))):
-            self._known.add(asked, written := self._new_picture(image, record))
+        asked = repr((image, record.get("path")))
+        if not (written := self._known.get(asked)):
+            written = self._new_picture(image, record)
+            self._known.add(asked, written)
         return Picture(*json.loads(written))
 
     def _is_first_use(self, picture: Picture, split: str) -> bool:
@@ -226,7 +233,8 @@ class Export:
             log.count("empty texts left out")
             self._left_out["empty"] += 1
             return
-        row = row if self.keep_private else _anonymous(row, self._salt)
+        if not self.keep_private:
+            row = _anonymous(row, self._salt)
         picture = self._picture(row["image_id"], record)
         split = _split_folder(row.get("split", "train"))
         self._data.add(split, picture, self._is_first_use(picture, split), row)
@@ -243,10 +251,14 @@ class Export:
         data = self._data
         front = ["---", "capvar:", f"  format: {FORMAT_VERSION}", f"  layout: {self.layout}"]
         front += ["task_categories:", "- image-to-text"]
-        front += ["configs:", "- config_name: default", "  data_files:"] if files else []
+        if files:
+            front += ["configs:", "- config_name: default", "  data_files:"]
         for split, pattern in files.items():
             front += [f'  - split: "{split}"', f'    path: "{pattern}"']
-        splits = [{"split": s, "images": data.images[s], "texts": n} for s, n in data.texts.items()]
+        splits = [
+            {"split": split, "images": data.images[split], "texts": count}
+            for split, count in data.texts.items()
+        ]
         groups = [
             {"written in": language, "source": source, "texts": count}
             for (language, source), count in self._groups.most_common()

@@ -12,13 +12,13 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from capvar_cli import limits
-from capvar_cli.datasets import formats
-from capvar_cli.datasets.formats import FORMATS, ImportSettings, Input, shards
+from capvar_cli.datasets.formats import FORMATS, MARKUP, ImportSettings, Input, shards
 from capvar_cli.datasets.training_set import exported_layout
 from capvar_cli.datasets.values import Embedded, UnstatedLanguage
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.records import log
 from capvar_cli.records.fields import has_error, stated_language, text_id
+from capvar_cli.records.files import uncompressed
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.sources import Place, name_of, opened
 from capvar_cli.records.spool import disk_map
@@ -31,6 +31,7 @@ _NO_CAPTIONS = re.compile(
     r"(?i:readme|licen[cs]e|notice).*|(?:instances|person_keypoints)_\w+\.json"
     r"|(?:CrowdFlower|Expert)Annotations\.txt|Flickr_8k\.\w+Images\.txt|Flickr8k\.lemma\.token\.txt"
 )
+_OF_A_DOCUMENT = re.compile(r"xl/|\[Content_Types]\.xml$|mimetype$")
 _NUMBERING = re.compile(r"(?:.*[ _-])?(?:id|n|no|nr|num|number|idx|index)", re.IGNORECASE)
 
 
@@ -38,13 +39,15 @@ def _labels(names: Sequence[str]) -> list[str | None]:
     """Each file's name without its suffixes, and with as many folders as tell it from the rest."""
     if len(set(names)) < 2:
         return [None] * len(names)
-    paths = [formats.uncompressed(Path(os.path.abspath(name))) for name in names]  # noqa: PTH100
+    paths = [uncompressed(Path(os.path.abspath(name))) for name in names]  # noqa: PTH100
     parts = [(*path.parts[1:-1], path.name if path.is_dir() else path.stem) for path in paths]
     tails = Counter(own[-depth:] for own in set(parts) for depth in range(1, len(own) + 1))
     namesakes = Counter(own for own, _ in set(zip(parts, paths, strict=True)))
 
     def label(own: tuple[str, ...], path: Path) -> str:
-        depth = next((n for n in range(1, len(own)) if tails[own[-n:]] == 1), len(own))
+        depth = 1
+        while depth < len(own) and tails[own[-depth:]] > 1:
+            depth += 1
         return "/".join(own[-depth:]) + (path.suffix if namesakes[own] > 1 else "")
 
     return list(map(label, parts, paths))
@@ -57,13 +60,13 @@ def _holds_captions(name: PurePosixPath) -> bool:
 
 def _is_zip_of_files(given: Input) -> bool:
     """A workbook is a zip too, and one of images with their texts is read as a whole."""
-    suffix, names = given.path.suffix.lower(), shards.zipped_names(given.path)
+    suffix = given.path.suffix.lower()
+    names = shards.zipped_names(given.path)
     if given.settings.format == "xlsx" or suffix == ".xlsx" or given.path.is_dir():
         return False
-    is_document = any(re.match(r"xl/|\[Content_Types]\.xml$|mimetype$", str(n)) for n in names)
-    return (
-        bool(names or suffix == ".zip") and not is_document and not shards.has_sidecars(given.path)
-    )
+    if any(_OF_A_DOCUMENT.match(str(name)) for name in names):
+        return False
+    return bool(names or suffix == ".zip") and not shards.has_sidecars(given.path)
 
 
 def _unpacked(given: Input, copy: Path) -> Iterator[Input]:
@@ -104,15 +107,18 @@ def _files(place: Place, given: Input) -> Iterator[Input]:
 
 
 def _finished(record: Record, given: Input, label: str | None) -> Record:
-    settings, done = given.settings, Located(_UNSET, where(record))
+    settings = given.settings
+    done = Located(_UNSET, where(record))
     done.update(record)
     stated = stated_language(record) if "lang" in record else None
     if stated and settings.lang and stated != settings.lang:
         log.warn(f"{given.name} states languages of its own; --lang fills only the gaps.")
-    done["lang"], done["source"] = stated or settings.lang, settings.source or done["source"]
+    done["lang"] = stated or settings.lang
+    done["source"] = settings.source or done["source"]
     if isinstance(text := done["text"], str):
         done["lang"] = done["lang"] or given.language.of(text)
-        done["text"], done["source"] = text.strip(), done["source"] or label
+        done["text"] = text.strip()
+        done["source"] = done["source"] or label
     kind = done["kind"] or settings.kind
     done["kind"] = kind.lower() if isinstance(kind, str) else kind
     for name in [name for name, value in done.items() if value is None]:
@@ -149,8 +155,8 @@ def _has_rows(given: Input) -> bool:
 
 
 def _import_one(given: Input) -> Iterator[Record]:
-    format = given.settings.format or next(formats.candidate_formats(given), None)
-    if not format and formats.MARKUP.match(given.text):
+    format = given.settings.format or next(given.candidate_formats(), None)
+    if not format and MARKUP.match(given.text):
         raise CapvarError(f"{given.name} is HTML or XML, which `import` does not read. Export CSV.")
     if not format:
         raise CapvarError(
@@ -175,7 +181,8 @@ def import_files(
     with disk_map() as digests, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         embedded = Embedded(extract_images, digests)
         for place, name, label in zip(places, names, _labels(names), strict=True):
-            copy, language = Path(scratch, "input"), UnstatedLanguage(name)
+            copy = Path(scratch, "input")
+            language = UnstatedLanguage(name)
             for given in _files(place, Input(copy, name, settings, label, embedded, language)):
                 yield from log.progress(_import_one(given))
     if extract_images and not embedded.has_seen_images:
@@ -206,8 +213,10 @@ def linked(records: Iterable[Record], language: str) -> Iterator[Record]:
             f"--translated-from: no text has the `lang` {language}. Import the originals in the "
             "same run, with a column for each language or one called `lang`."
         )
-    is_wide = len({(where(t), t.get("lang")) for t in texts}) > len(set(map(where, texts)))
-    originals, translations = defaultdict(list), defaultdict(list)
+    cells = {(where(text), text.get("lang")) for text in texts}
+    is_wide = len(cells) > len(dict(cells))
+    originals = defaultdict(list)
+    translations = defaultdict(list)
     for text in texts:
         if "id" in text:  # which a text can share with its translations
             text["row_id"] = text.pop("id")
@@ -218,7 +227,8 @@ def linked(records: Iterable[Record], language: str) -> Iterator[Record]:
         else:
             translations[scope, text.get("lang"), str(text.get("source"))].append(text)
     for (scope, _, _), group in translations.items():
-        for text, original in zip(group, _originals_of(group, originals[scope]), strict=True):
+        found = _originals_of(group, originals[scope])
+        for text, original in zip(group, found, strict=True):
             text["derived_from"] = original["id"] if original and original["text"] else None
     for record in records:
         if record.get("derived_from", "") is None and record["text"]:

@@ -4,17 +4,15 @@ import hashlib
 import io
 import os
 import re
-import warnings
+import struct
 import zlib
 from functools import lru_cache
 from pathlib import Path
 
 from PIL import ExifTags, Image, ImageOps
 
-from capvar_cli import limits
 from capvar_cli.datasets.training_set import Picture
-from capvar_cli.errors import BadRecordError
-from capvar_cli.models.images import FORMATS, load_image
+from capvar_cli.models.images import check_size, load_image, opened_image
 
 # Their metadata is cut out, and the compressed pixels stay as they are. Others become PNG.
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "WEBP": ".webp"}
@@ -41,16 +39,19 @@ def _bare_jpeg(content: bytes, exif: bytes) -> bytes:
         is_scan = marker[0] == b"\xff\xda"
     if is_scan:
         kept.append(content[at : marker.start() if marker else None])
-    exif = exif and b"\xff\xe1" + (len(exif) + 8).to_bytes(2) + b"Exif\0\0" + exif
+    if exif:
+        exif = b"\xff\xe1" + (len(exif) + 8).to_bytes(2) + b"Exif\0\0" + exif
     return b"".join([b"\xff\xd8", jfif, exif, *kept, b"\xff\xd9"])
 
 
 def _bare_png(content: bytes, exif: bytes) -> bytes:
     kept, at, name = [content[:33]], 33, b""  # the signature and IHDR
     if exif:
-        kept += [len(exif).to_bytes(4), b"eXIf", exif, zlib.crc32(b"eXIf" + exif).to_bytes(4)]
-    while at < len(content) and name != b"IEND":
-        name, end = content[at + 4 : at + 8], at + 12 + int.from_bytes(content[at : at + 4])
+        chunk = b"eXIf" + exif
+        kept += [len(exif).to_bytes(4), chunk, zlib.crc32(chunk).to_bytes(4)]
+    while at + 8 <= len(content) and name != b"IEND":
+        size, name = struct.unpack(">I4s", content[at : at + 8])
+        end = at + 12 + size
         if name in _PNG_CHUNKS:
             kept.append(content[at:end])
         at = end
@@ -77,40 +78,31 @@ _STRIPPERS = {".jpg": _bare_jpeg, ".png": _bare_png, ".webp": _bare_webp}
 
 
 def examined(file: Path) -> tuple[str, str, int, int, int, str]:
-    """A Picture's fields from `file` to `digest`. Only an image passes, and no other file."""
-    try:
-        if file.stat().st_size > limits.IMAGE_BYTES:
-            raise Image.DecompressionBombError
-        with warnings.catch_warnings(action="ignore"), Image.open(file, formats=FORMATS) as image:
-            if image.width * image.height > limits.PIXELS:
-                raise Image.DecompressionBombError
-            suffix = _SUFFIXES.get(str(image.format), ".png")
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-            orientation = int(orientation) if orientation in range(1, 9) else 1
-            # Copies of a picture have one digest, whatever their metadata or lossless format.
-            if suffix == ".jpg":
-                size = image.size[::-1] if orientation > 4 else image.size
-                digest = hashlib.sha256(_bare_jpeg(file.read_bytes(), b""))
-            else:
-                ImageOps.exif_transpose(image, in_place=True)
-                size, digest = image.size, hashlib.sha256(image.tobytes())
-                digest.update(repr([size, image.mode, image.getpalette()]).encode())
-    except Image.DecompressionBombError:
-        raise BadRecordError(
-            f"{file} is over the limit of {limits.PIXELS // 10**6} million pixels or "
-            f"{limits.IMAGE_BYTES >> 20} MB. Scale it down."
-        ) from None
-    except Exception as error:  # each decoder has errors of its own
-        raise BadRecordError(
-            f"{file} cannot be read as an image ({error}). Replace it with a whole JPEG or PNG."
-        ) from error
+    """A Picture's fields from `file` to `digest`.
+
+    Copies have one digest: JPEGs that differ only in metadata, and others with the same pixels.
+    """
+    check_size(file)
+    with opened_image(file) as image:
+        suffix = _SUFFIXES.get(str(image.format), ".png")
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        orientation = int(orientation) if orientation in range(1, 9) else 1
+        if suffix == ".jpg":
+            size = image.size[::-1] if orientation > 4 else image.size
+            digest = hashlib.sha256(_bare_jpeg(file.read_bytes(), b""))
+        else:
+            ImageOps.exif_transpose(image, in_place=True)
+            size = image.size
+            digest = hashlib.sha256(image.tobytes())
+            digest.update(repr([size, image.mode, image.getpalette()]).encode())
     return os.path.realpath(file), suffix, *size, orientation, digest.hexdigest()[:32]
 
 
 @lru_cache(maxsize=1)  # most layouts ask again for each text
 def _converted(picture: Picture, suffix: str) -> bytes:
-    with warnings.catch_warnings(action="ignore"), Image.open(picture.file) as original:
-        image, content = ImageOps.exif_transpose(original), io.BytesIO()
+    with opened_image(Path(picture.file)) as original:
+        image = ImageOps.exif_transpose(original)
+        content = io.BytesIO()
     exif = image.getexif().tobytes() if picture.keeps_metadata else b""
     if suffix == ".jpg" or image.mode not in _PNG_MODES:
         image = load_image(Path(picture.file), None)
@@ -120,7 +112,8 @@ def _converted(picture: Picture, suffix: str) -> bytes:
 
 def shared_content(picture: Picture, suffix: str) -> bytes:
     """Of all metadata, only the orientation stays, since without it a photo lies on its side."""
-    content, exif = Path(picture.file).read_bytes(), b""
+    content = Path(picture.file).read_bytes()
+    exif = b""
     if suffix != picture.suffix or (suffix == ".png" and not content.startswith(b"\x89PNG")):
         content = _converted(picture, suffix)
     elif picture.orientation > 1:

@@ -13,7 +13,6 @@ from capvar_cli.engine.cache import content_key
 from capvar_cli.graphs.store import Image, ImageStore
 from capvar_cli.graphs.strays import SoundImages, about_groups
 from capvar_cli.records import fields, log
-from capvar_cli.records.fields import is_included
 from capvar_cli.records.kinds import TextRecord
 from capvar_cli.records.record import Record, updated
 from capvar_cli.records.signatures import signature
@@ -29,7 +28,7 @@ _ROUNDING = 1e-9
 RANDOM_DRAWS = 16
 # Of an object that was not grounded, beside others that were.
 UNKNOWN_SUPPORT = MIN_SUPPORT
-# What an element with no support costs each caption that has it. From MIN_SUPPORT on, none does.
+# What an element without support costs each caption that has it. It falls to 0 at MIN_SUPPORT.
 INVENTION_COST = 3
 # A group may run ahead by this share, which leaves each image a choice among the groups.
 SLACK = 0.02
@@ -67,7 +66,8 @@ def _quota(groups: Sequence[str], count: int, earlier: Counter[str]) -> Quota:
     level = 0
     while level < sizes.max() and np.minimum(sizes, level + 1).sum() <= count:
         level += 1
-    places, has_more = np.minimum(sizes, level), sizes > level
+    places = np.minimum(sizes, level)
+    has_more = sizes > level
     spare = min(count - int(places.sum()), int(has_more.sum()))
     totals = np.array([earlier[name] for name in names.tolist()])
     last = np.sort(totals[has_more])[spare - 1] if spare else -1
@@ -111,7 +111,7 @@ class Problem:
         if self.words is not None:
             left = self.words - self.lengths[list(chosen)].sum()
             shares.append(self.lengths[candidates] / left)
-        return shares[0] if len(shares) == 1 else (shares[0] + shares[1]) / 2
+        return np.asarray(sum(shares) / len(shares))
 
 
 class _Node(NamedTuple):
@@ -132,16 +132,18 @@ class _Search:
         if not len(candidates := problem.that_fit(node.chosen, node.candidates)):
             return
         gains = problem.gains(node.chosen, candidates).clip(min=0)
-        self.steps, self.cells = self.steps + 1, self.cells + len(gains) * len(problem.weights)
+        self.steps += 1
+        self.cells += len(gains) * len(problem.weights)
         shares = problem.shares(node.chosen, candidates)
         order = np.argsort(-gains / shares, kind="stable")
         candidates, gains, shares = candidates[order], gains[order], shares[order]
         # A caption never adds more later than it does now, so filling the room at these rates
         # bounds what any choice from here on can reach.
-        used, gained = np.append(0, shares.cumsum()), np.append(0, gains.cumsum())
+        used = np.append(0, shares.cumsum())
+        gained = np.append(0, gains.cumsum())
         bounds = np.interp(used[:-1] + 1, used, gained) - gained[:-1] + node.value
-        for at, (gain, bound) in enumerate(zip(gains.tolist(), bounds.tolist(), strict=True)):
-            if gain <= 0 or bound <= self.best.value + _ROUNDING:
+        for at, gain in enumerate(gains.tolist()):
+            if gain <= 0 or bounds[at] <= self.best.value + _ROUNDING:
                 return
             chosen = (*node.chosen, int(candidates[at]))
             yield _Node(chosen, node.value + gain, candidates[at + 1 :])
@@ -163,7 +165,8 @@ class _Search:
 
 def _without_needless(problem: Problem, chosen: Sequence[int]) -> list[int]:
     """Later picks can cover all that an earlier one had."""
-    kept, mentions = list(chosen), problem.mentions[list(chosen)].sum(0)
+    kept = list(chosen)
+    mentions = problem.mentions[list(chosen)].sum(0)
     for row in sorted(chosen, key=lambda row: -problem.lengths[row]):
         if problem.weights[problem.mentions[row] & (mentions == 1)].sum() <= problem.costs[row]:
             kept.remove(row)
@@ -173,16 +176,17 @@ def _without_needless(problem: Problem, chosen: Sequence[int]) -> list[int]:
 
 def best_choice(problem: Problem) -> tuple[list[int], bool]:
     """The rows, and whether no other choice can be better."""
-    search, everything = _Search(problem), np.arange(len(problem.lengths))
+    search = _Search(problem)
+    everything = np.arange(len(problem.lengths))
     if search.run(search.best, MOST_STEPS):
         return _without_needless(problem, search.best.chosen), True
     # A search that ends early has varied only its last picks. So vary each of them in turn.
     tried: set[int] = set()
     while search.cells < 2 * MOST_CELLS and len(tried) < 50:
-        if (removed := next((c for c in search.best.chosen if c not in tried), None)) is None:
+        if not (untried := [at for at in search.best.chosen if at not in tried]):
             break
-        tried.add(removed)
-        kept = tuple(c for c in search.best.chosen if c != removed)
+        tried.add(untried[0])
+        kept = tuple(at for at in search.best.chosen if at != untried[0])
         others = np.setdiff1d(everything, kept)
         search.run(_Node(kept, problem.value(kept), others), search.steps + 30)
     return _without_needless(problem, search.best.chosen), False
@@ -209,7 +213,7 @@ def _text(caption: Record) -> str:
 def _weights(image: Image, rows: list[int], parts: Sequence[str]) -> Numbers:
     """1 each, or the image's support: an attribute's is its owner's, a relation's the lesser."""
     known = ~np.isnan(image.support[rows])
-    support = np.where(known, image.support[rows], 0).clip(0, 1).max(0, initial=0)
+    support = np.nan_to_num(image.support[rows]).clip(0, 1).max(0, initial=0)
     support = np.where(known.any(0), support, UNKNOWN_SUPPORT if known.any() else 1)
     of = {name: value for (name,), value in zip(image.elements("objects"), support, strict=True)}
     things = (element[::2] for part in parts for element in image.elements(part))
@@ -218,7 +222,8 @@ def _weights(image: Image, rows: list[int], parts: Sequence[str]) -> Numbers:
 
 def _filled(problem: Problem, chosen: list[int], texts: list[str]) -> list[int]:
     """Up to the count with captions that add nothing: the least invented, new wordings, short."""
-    wanted, seen = problem.count or 1, {texts[at] for at in chosen}
+    wanted = problem.count or 1
+    seen = {texts[at] for at in chosen}
     left = np.setdiff1d(np.arange(len(texts)), chosen)
     while len(chosen) < wanted and len(left := problem.that_fit(chosen, left)):
         losses = dict(zip(left.tolist(), -problem.gains(chosen, left), strict=True))
@@ -238,7 +243,10 @@ class Selector:
 
     def __post_init__(self) -> None:
         self._totals: Counter[str] = Counter()  # of chosen captions, by group
-        self._words, self._covered, self._by_chance, self._is_grounded = 0, 0.0, 0.0, False
+        self._words = 0
+        self._covered = 0.0
+        self._by_chance = 0.0
+        self._is_grounded = False
 
     def _choice(self, problem: Problem, texts: list[str], groups: list[str]) -> list[int]:
         # Of choices that cover as much, the one whose elements more captions bear out wins.
@@ -257,9 +265,11 @@ class Selector:
     def _select(self, image: Image) -> Iterator[Record]:
         # Whatever the union kept: a text that loops is long, and would be chosen before any other.
         group_of = {at: group for group, members in image.members.items() for at in members}
-        captions = ((at, image.captions[at]) for at in group_of)
-        rows = [at for at, caption in captions if is_included(caption) and _text(caption).strip()]
-        texts = [" ".join(_text(image.captions[at]).casefold().split()) for at in rows]
+        rows, texts = [], []
+        for at in group_of:
+            if fields.is_included(caption := image.captions[at]) and _text(caption).strip():
+                rows.append(at)
+                texts.append(" ".join(_text(caption).casefold().split()))
         mentions = np.hstack([image.mentions[part][rows] for part in self.parts])
         lengths = np.array([count_words(text) or 1 for text in texts], np.intp)
         weights = _weights(image, rows, self.parts)
@@ -311,8 +321,9 @@ class Selector:
                 for record in self._select(image):
                     record["made_by"] = {**fields.made_by_of(record), **signed}
                     yield record
-        for group, count in sorted(self._totals.items()) if self.balance else ():
-            log.count(f"from {group}", count)
+        if self.balance:
+            for group, count in sorted(self._totals.items()):
+                log.count(f"from {group}", count)
         if self._by_chance:
             what = "supported elements" if self._is_grounded else "elements"
             log.count(

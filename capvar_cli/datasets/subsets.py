@@ -105,7 +105,8 @@ class _Units:
 
     def add(self, record: Record) -> str:
         fields.made_by_of(record)
-        unit, image = fields.group_of(record, self._by), fields.image_of(record)
+        unit = fields.group_of(record, self._by)
+        image = fields.image_of(record)
         use = repr([image, record.get("pair"), record.get("article")])
         if (kind := record.get("kind")) in ("caption", "description"):
             text = " ".join(fields.text_of(record).casefold().split())

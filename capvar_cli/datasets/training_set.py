@@ -87,7 +87,8 @@ def _check_limit(count: int, what: str, limit: int, remedy: str) -> None:
 
 class TrainingSet:
     def __init__(self, open_files: ExitStack) -> None:
-        self._open_files, self._spools = open_files, dict[str, Spool]()
+        self._open_files = open_files
+        self._spools = dict[str, Spool]()
         self._types: Counter[tuple[str, type]] = Counter()
         self.texts: Counter[str] = Counter()  # by split
         self.images: Counter[str] = Counter()

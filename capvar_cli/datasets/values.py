@@ -114,7 +114,8 @@ class UnstatedLanguage:
         # The test takes longer than reading does, so only a sample gets it while all is English.
         if self._seen > 100 and self._seen % 100 and self._share < 0.01:
             return self.usual
-        weight, foreign = max(1 / self._seen, 0.1), is_foreign(text)
+        weight = max(1 / self._seen, 0.1)
+        foreign = is_foreign(text)
         self._share = (1 - weight) * self._share + (weight if foreign else 0)
         if self._share < (0.15 if foreign else 0.6):
             return self.usual
@@ -144,8 +145,10 @@ class Embedded:
         if not self.folder:
             return None
         self.folder.mkdir(parents=True, exist_ok=True)
-        stem, suffix = file_stem(image), suffix_of(content, PurePosixPath(image))
-        target, number = self.folder / f"{stem}{suffix}", 1
+        stem = file_stem(image)
+        suffix = suffix_of(content, PurePosixPath(image))
+        target = self.folder / f"{stem}{suffix}"
+        number = 1
         while os.path.lexists(target):
             is_alike = target.is_file() and target.stat().st_size == len(content)
             if is_alike and target.read_bytes() == content:

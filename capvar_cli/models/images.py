@@ -5,7 +5,7 @@ import io
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -51,12 +51,16 @@ def image_file(record: AnyRecord, folder: Path | None) -> Path:
     )
 
 
+def check_size(path: Path) -> None:
+    if path.stat().st_size > limits.IMAGE_BYTES:
+        raise BadRecordError(
+            f"{path} is over the limit of {limits.IMAGE_BYTES >> 20} MB. Scale it down."
+        )
+
+
 def image_digest(path: Path) -> str:
     try:
-        if path.stat().st_size > limits.IMAGE_BYTES:
-            raise BadRecordError(
-                f"{path} is over the limit of {limits.IMAGE_BYTES >> 20} MB. Scale it down."
-            )
+        check_size(path)
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
@@ -91,29 +95,33 @@ def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     return image.convert("RGB")
 
 
-def load_image(path: Path, longest_side: int | None = LONGEST_SIDE) -> Image.Image:
-    too_large = BadRecordError(
-        f"{path} is over the limit of {limits.PIXELS // 10**6} million pixels. Scale it down."
-    )
+@contextmanager
+def opened_image(path: Path) -> Iterator[Image.Image]:
+    """Only an image within the limit passes. What fails in the block is that file's fault."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as opened:
             if opened.width * opened.height > limits.PIXELS:
-                raise too_large
-            profile = opened.info.get("icc_profile")
-            opened.draft(None, (longest_side, longest_side) if longest_side else None)
-            image = _eight_bits(ImageOps.exif_transpose(opened))
-            if image.has_transparency_data:
-                white = Image.new("RGBA", image.size, "white")
-                image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
-            image = _in_srgb(image, profile)
+                raise Image.DecompressionBombError
+            yield opened
     except Image.DecompressionBombError:
-        raise too_large from None
-    except BadRecordError:
-        raise
+        raise BadRecordError(
+            f"{path} is over the limit of {limits.PIXELS // 10**6} million pixels. Scale it down."
+        ) from None
     except Exception as error:  # each decoder has errors of its own
         raise BadRecordError(
             f"{path} cannot be read as an image ({error}). Replace it with a whole JPEG or PNG."
         ) from error
+
+
+def load_image(path: Path, longest_side: int | None = LONGEST_SIDE) -> Image.Image:
+    with opened_image(path) as opened:
+        profile = opened.info.get("icc_profile")
+        opened.draft(None, (longest_side, longest_side) if longest_side else None)
+        image = _eight_bits(ImageOps.exif_transpose(opened))
+        if image.has_transparency_data:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+        image = _in_srgb(image, profile)
     if longest_side:
         image.thumbnail((longest_side, longest_side))
     image.info.clear()

@@ -9,7 +9,6 @@ from typing import Any
 from capvar_cli import limits
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.log import EARLIER_ERRORS
 from capvar_cli.records.record import ERROR_STAGE_FIELD, AnyRecord, Record, type_name
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import normalise_language, primary
@@ -32,7 +31,8 @@ _LOOP_WINDOW, _LOOP_REPEATS = 30, 4
 
 def lookup(record: AnyRecord, name: str) -> Any:
     """None where it is missing, which pandas writes as NaN."""
-    if (value := record.get(name)) is None or (type(value) is float and math.isnan(value)):
+    value = record.get(name)
+    if value is None or (type(value) is float and math.isnan(value)):
         return lookup(record, ALIASES[name]) if name in ALIASES else None
     return value
 
@@ -122,9 +122,7 @@ def resolve_group(name: str, groups: Iterable[str], group_field: str, option: st
 
 def is_translated(record: AnyRecord, field: str = "text_en") -> bool:
     translation = lookup(record, field)
-    return translation is not None and (
-        not isinstance(translation, str) or bool(translation.strip())
-    )
+    return translation is not None and bool(str(translation).strip())
 
 
 def english_text(record: AnyRecord) -> str:
@@ -143,7 +141,8 @@ def written_english(record: AnyRecord) -> str:
                 "`capvar translate` first."
             )
         return translation
-    text, language = text_of(record), stated_language(record)
+    text = text_of(record)
+    language = stated_language(record)
     if primary(language or "en") != "en" and text.strip():
         raise BadRecordError(
             f"the text is in `{language}` and has no `text_en`. Run `capvar translate` first."
@@ -168,9 +167,7 @@ def text_id(record: AnyRecord) -> str:
 def flags_of(record: AnyRecord) -> list[str]:
     flags = lookup(record, "flags") or []
     if not isinstance(flags, list) or not all(isinstance(flag, str) for flag in flags):
-        raise BadRecordError(
-            "`flags` is not a list of strings. Rename your own field of that name."
-        )
+        raise BadRecordError("`flags` is not a list of strings. Rename your own field `flags`.")
     return flags
 
 
@@ -201,7 +198,7 @@ def has_error(record: AnyRecord) -> bool:
 
 
 def has_failed(record: AnyRecord) -> bool:
-    return _counted(has_error(record), EARLIER_ERRORS)
+    return _counted(has_error(record), log.EARLIER_ERRORS)
 
 
 def is_bare_image(record: AnyRecord) -> bool:

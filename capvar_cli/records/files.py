@@ -46,13 +46,6 @@ def link_or_copy(file: Path, target: Path) -> None:
         shutil.copyfile(file, target)
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        path.unlink(missing_ok=True)
-
-
 @contextmanager
 def _owned(partial: Path) -> Iterator[None]:
     """Removes it afterwards. A lock ends with its process, so a free one marks abandoned work."""
@@ -63,7 +56,10 @@ def _owned(partial: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        _remove(partial)
+        if partial.is_dir():
+            shutil.rmtree(partial, ignore_errors=True)
+        else:
+            partial.unlink(missing_ok=True)
         lock.release()
         Path(lock.lock_file).unlink(missing_ok=True)
 
@@ -156,8 +152,10 @@ def file_stem(image: str) -> str:
 
 
 def suffix_of(content: bytes, name: PurePath) -> str:
-    suffixes = (suffix for suffix, magic in _MAGIC.items() if re.match(magic, content, re.DOTALL))
-    return next(suffixes, name.suffix.lower() if is_image(name) else ".jpg")
+    for suffix, magic in _MAGIC.items():
+        if re.match(magic, content, re.DOTALL):
+            return suffix
+    return name.suffix.lower() if is_image(name) else ".jpg"
 
 
 def check_output(path: Path) -> None:
@@ -167,9 +165,9 @@ def check_output(path: Path) -> None:
         raise UsageError(f"-o {path}: the folder {path.parent} does not exist. Make it first.")
 
 
-def content_ending(path: Path) -> str:
-    """`.csv` of `t.CSV` and of `t.csv.gz`."""
-    return (path.with_suffix("") if path.suffix in COMPRESSED_ENDINGS else path).suffix.lower()
+def uncompressed(path: Path) -> Path:
+    """`t.csv` of `t.csv.gz`."""
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSED_ENDINGS else path
 
 
 @contextmanager

@@ -113,8 +113,11 @@ class Document:
     """Walks the outer objects and lists, so that only their members are ever in memory."""
 
     def __init__(self, chunks: Iterator[bytes], mends: bool = False) -> None:
-        self._chunks, self._decoder = chunks, codecs.getincrementaldecoder("utf-8")()
-        self._text, self._at, self._mends = "", 0, mends
+        self._chunks = chunks
+        self._decoder = codecs.getincrementaldecoder("utf-8")()
+        self._text = ""
+        self._at = 0
+        self._mends = mends
         self.line, self.size = 1, 0  # the size is that of the last value
 
     def advance(self, count: int = 1) -> None:
@@ -123,7 +126,8 @@ class Document:
 
     def _extend(self) -> bool:
         """At least doubles what is left, so that a long value is parsed few times."""
-        parts, left = [self._text[self._at :]], len(self._text) - self._at
+        parts = [self._text[self._at :]]
+        left = len(self._text) - self._at
         if left > limits.LINE_BYTES:
             raise BadJsonError(_TOO_LONG, self.line)
         try:

@@ -113,13 +113,20 @@ class CoverageRow(Row):
 COVERAGE_FIELDS = frozenset({*CoverageRow.__annotations__, "error"})
 # Rows stored without KIND_FIELD: the stage in their `made_by`, and a field that only they have.
 _UNMARKED = {
-    **{"overlap": ("overlap", "shared"), "overlap-tests": ("overlap", "other")},
-    **{"concepts": ("concepts", "concept"), "growth": ("plan", "curve")},
-    **{"budget": ("budget", "collect"), "missing": ("missing", "missing_share")},
-    **{"audit-summary": ("audit-summary", "share"), "stats": ("stats", "mean_words")},
-    **{"pos": ("pos-shares", "share"), "ngrams": ("ngrams", "ngram")},
-    **{"similarity": ("similarity", "histogram"), "probe": ("probe", "confusion")},
-    **{"score": ("score", "system"), "training": ("train-desc", "epoch")},
+    "overlap": ("overlap", "shared"),
+    "overlap-tests": ("overlap", "other"),
+    "concepts": ("concepts", "concept"),
+    "growth": ("plan", "curve"),
+    "budget": ("budget", "collect"),
+    "missing": ("missing", "missing_share"),
+    "audit-summary": ("audit-summary", "share"),
+    "stats": ("stats", "mean_words"),
+    "pos": ("pos-shares", "share"),
+    "ngrams": ("ngrams", "ngram"),
+    "similarity": ("similarity", "histogram"),
+    "probe": ("probe", "confusion"),
+    "score": ("score", "system"),
+    "training": ("train-desc", "epoch"),
     "study": ("study-analysis", "analysis"),
 }
 _PIPELINE = {
@@ -136,9 +143,8 @@ def marked(kind: str, rows: Iterable[Record], made_by: dict[str, str]) -> list[R
 
 
 def _is_from(record: AnyRecord, stage: str, field: str) -> bool:
-    return (
-        field in record and isinstance(record.get("made_by"), dict) and stage in record["made_by"]
-    )
+    made_by = record.get("made_by")
+    return field in record and isinstance(made_by, dict) and stage in made_by
 
 
 def is_audited(record: AnyRecord) -> bool:

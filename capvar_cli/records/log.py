@@ -156,7 +156,8 @@ def bad_line(message: str) -> None:
 
 def failed(record: Kind, error: BadRecordError) -> list[Kind]:
     """What passes on for a record that cannot be processed: it with `error`, or nothing."""
-    run_log, message = current(), f"{where(record)}: {error}"
+    run_log = current()
+    message = f"{where(record)}: {error}"
     if run_log.on_error == "stop":
         raise CapvarError(message)
     if run_log.on_error == "skip":

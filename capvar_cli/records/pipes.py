@@ -87,7 +87,8 @@ class Stdout:
     """Unbuffered, so that output streams. A first signal waits until the line is whole."""
 
     def __init__(self) -> None:
-        self.descriptor, self.is_terminal = sys.stdout.fileno(), sys.stdout.isatty()
+        self.descriptor = sys.stdout.fileno()
+        self.is_terminal = sys.stdout.isatty()
         self.outlives_reader = False  # then what nobody reads is dropped, and the work goes on
         self.has_written = self._is_writing = False
         self._waiting_signal = 0

@@ -31,7 +31,8 @@ class RecordReader:
     """Iterates over the records of `paths`, or of stdin where there are none."""
 
     def __init__(self, paths: Iterable[Place] = (), may_be_output: bool = False) -> None:
-        self._paths, self._may_be_output = list(paths) or [Path("-")], may_be_output
+        self._paths = list(paths) or [Path("-")]
+        self._may_be_output = may_be_output
         self._source: Source | None = None
         self._in_hand = deque[tuple[int, bytes]]()
 
@@ -84,10 +85,8 @@ class RecordReader:
     def _abort_reason(self, reason: str, source: Source) -> str:
         # In a pipe, the stage that stopped has just said why. A saved file has to say it again.
         if source.is_saved:
-            message = (
-                f"{source.name} is from a run that stopped part-way ({reason}). Make it again."
-            )
-            log.say(message, always=True)
+            cause = f"{source.name} is from a run that stopped part-way ({reason})"
+            log.say(f"{cause}. Make it again.", always=True)
         elif isinstance(output := log.current().output, Path):
             log.say(f"an earlier stage failed, so {output} is not written.", always=True)
         return reason
@@ -128,7 +127,8 @@ def _whole_lines(path: Path) -> Iterator[tuple[bytes, Record]]:
 
 def written_records(path: Path) -> Iterator[Record]:
     if path.exists():
-        yield from (record for _, record in log.within(log.RunLog(held=[]), _whole_lines(path)))
+        for _, record in log.within(log.RunLog(held=[]), _whole_lines(path)):
+            yield record
 
 
 def recover(path: Path, identity: Callable[[Record], Hashable]) -> Counter[Hashable]:

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, count, islice, tee, zip_longest
@@ -57,7 +56,8 @@ def _split(lines: Iterator[str], delimiter: str, number: int, on_stray_quote: Sa
     csv.field_size_limit(limits.LINE_BYTES)
     is_tab = delimiter == "\t"
     while True:
-        (lines, ahead), first = tee(lines), number
+        lines, ahead = tee(lines)  # to go back to the second line of a broken row
+        first = number
         rows = csv.reader(ahead, delimiter=delimiter, strict=True, skipinitialspace=not is_tab)
         try:
             for cells in rows:
@@ -74,7 +74,10 @@ def _split(lines: Iterator[str], delimiter: str, number: int, on_stray_quote: Sa
         except csv.Error as error:
             # Many TSV files quote nothing, so a quote there can be just a character.
             line = next(lines)
-            yield (number, line.split("\t"), "") if is_tab else (number, ["?"], str(error))
+            if is_tab:
+                yield number, line.split("\t"), ""
+            else:
+                yield number, ["?"], str(error)
             number += 1
 
 
@@ -82,17 +85,18 @@ def _header_at(rows: Sequence[list[str]], is_known: IsKnown) -> tuple[int, int]:
     """The header's index, and how many known names it has."""
     filled = [sum(map(bool, cells)) for cells in rows]
     known = [sum(is_known(column_name(cell)) for cell in cells if cell) for cells in rows]
-    usual = max(Counter(filled).most_common(), key=lambda pair: (pair[1], pair[0]))[0]
+    usual = max(sorted(filled, reverse=True), key=filled.count)
     # A title has fewer cells than the rows below it, even if it is a word such as `Captions`.
     candidates = [at for at, width in enumerate(filled) if width >= min(usual, 2)]
-    at = next((at for at in candidates if known[at]), None)
-    at = next(at for at in candidates if filled[at] >= usual) if at is None else at
+    named = [at for at in candidates if known[at]]
+    at = min(named or [at for at in candidates if filled[at] >= usual])
     return at, known[at]
 
 
 def _filled(rows: Iterable[Row]) -> Iterator[Row]:
     for number, written, fault in rows:
-        cells, joined = list(map(str.strip, written)), "".join(written)
+        cells = list(map(str.strip, written))
+        joined = "".join(written)
         if "#" in joined or "=" in joined or "\r" in joined:
             cells = list(map(_cleaned, cells))
         if any(cells):
@@ -100,15 +104,15 @@ def _filled(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _choose_delimiter(sample: list[str], is_known: IsKnown, has_header: bool) -> str:
-    def fit(delimiter: str) -> tuple[int, float, int, int]:
+    def fit(delimiter: str) -> tuple[int, float, int]:
         split = _split(iter(sample), delimiter, 1, lambda _: None)
         if not (rows := [cells for _, cells, _ in _filled(split)]):
-            return 0, 0, 0, 0
+            return -1, 0, 0
         at, known = _header_at(rows, is_known) if has_header else (0, 0)
         width = len(rows[at])
         even = sum(len(cells) == width for cells in rows[at:]) / len(rows)
         # Captions often have as many commas as each other, and seldom any tab.
-        return (known, even, ",|;\t".index(delimiter), width) if width > 1 else (known, 0, 0, 1)
+        return (known, even, ",|;\t".index(delimiter)) if width > 1 else (known, 0, 0)
 
     return max(DELIMITERS, key=fit)
 
@@ -170,9 +174,11 @@ def read_delimited(
 ) -> Iterator[Record]:
     source = opened(place)
     lines = text_lines(source)
-    sample, first_line = list(islice(lines, 2 * SAMPLE_ROWS)), 1
+    sample = list(islice(lines, 2 * SAMPLE_ROWS))
+    first_line = 1
     if sample and (hint := re.fullmatch(r'"?sep=(.)"?\s*', sample[0])):  # Excel's own convention
-        delimiter, sample, first_line = delimiter or hint[1], sample[1:], 2
+        delimiter = delimiter or hint[1]
+        sample, first_line = sample[1:], 2
 
     def on_stray_quote(lines: str) -> None:
         message = (

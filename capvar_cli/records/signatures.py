@@ -40,13 +40,10 @@ class Signature(UserDict[str, str]):
 
     def conflicts(self, other: "Signature") -> list[str]:
         """The settings that differ. A version or a machine can have its own build of a model."""
-        keys = {*self, *other} - _CIRCUMSTANCES
-        differing = sorted(key for key in keys if self.get(key) != other.get(key))
+        keys = sorted({*self, *other} - _CIRCUMSTANCES)
         if self._edition() == other._edition():
-            return differing
-        return [
-            key for key in differing if key not in _BUILT_IN and self.bare(key) != other.bare(key)
-        ]
+            return [key for key in keys if self.get(key) != other.get(key)]
+        return [key for key in keys if key not in _BUILT_IN and self.bare(key) != other.bare(key)]
 
     def _edition(self) -> tuple[str | None, str | None, bool]:
         return self.get("version"), self.get("cpu"), "-int8" in str(self)

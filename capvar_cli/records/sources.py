@@ -30,7 +30,9 @@ class Source:
     """One input. `-` is stdin. Without an `encoding`, that is detected."""
 
     def __init__(self, path: Path, encoding: str | None = None, may_be_output: bool = False):
-        self.encoding, self.is_stdin, self.name = encoding, str(path) == "-", name_of(path)
+        self.encoding = encoding
+        self.is_stdin = str(path) == "-"
+        self.name = name_of(path)
         if not may_be_output:
             check_not_output(path)
         try:
@@ -123,7 +125,9 @@ class MemorySource(Source):
 
     def __init__(self, rows: Iterable[Any], name: str) -> None:
         self._rows, self.name = rows, name
-        self.encoding, self.is_stdin, self.is_saved = "utf-8", False, True
+        self.encoding = "utf-8"
+        self.is_stdin = False
+        self.is_saved = True
         self._peeked, self._is_trickling = None, False
 
     def has_more_soon(self) -> bool:

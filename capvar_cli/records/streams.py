@@ -30,7 +30,9 @@ class Expanded:
     """Each record turned into any number of others, without hiding that input trickles."""
 
     def __init__(self, records: Iterable[Record], expand: Callable[[Record], Iterable[Record]]):
-        self._records, self._expand, self._in_hand = records, expand, 0
+        self._records = records
+        self._expand = expand
+        self._in_hand = 0
 
     def has_more_soon(self) -> bool:
         return bool(self._in_hand) or has_more_soon(self._records)
@@ -78,8 +80,6 @@ class Shard(NamedTuple):
     total: int
 
     def has_image(self, image: str) -> bool:
-        if self.total == 1:
-            return True
         digest = hashlib.sha256(image.encode(errors="replace")).digest()
         return int.from_bytes(digest[:8]) % self.total == self.number
 
@@ -116,13 +116,14 @@ class _Replays:
         self._last_image: object = None
         self._is_from_file_start = False
 
-    def _drop(self, records: list[Record]) -> None:
-        log.count(DUPLICATES, len(records))
+    def _drop_held(self) -> None:
+        log.count(DUPLICATES, len(self._held))
         log.warn(
-            f"{where(records[0])} and on: these records are duplicates of earlier ones, as when a "
-            "file is given twice. They count once.",
+            f"{where(self._held[0][1])} and on: these records are duplicates of earlier ones, as "
+            "when a file is given twice. They count once.",
             kind=DUPLICATES,
         )
+        self._held = []
 
     def _keep(self, content: int, record: Record) -> Record:
         if record.get("image") != self._last_image or "id" in record or not self.hashes:
@@ -131,33 +132,35 @@ class _Replays:
         self.hashes.append(content)
         return record
 
-    def end_stretch(self, at_file_end: bool = False) -> list[Record]:
+    def end_stretch(self) -> list[Record]:
         held, self._held, self._matched = self._held, [], 0
-        if held and at_file_end and self._is_from_file_start:
-            self._drop([record for _, record in held])
-            return []
         return [self._keep(*pair) for pair in held]
 
     def end_file(self) -> list[Record]:
-        released, self._last_image = self.end_stretch(at_file_end=True), object()
+        if self._held and self._is_from_file_start:
+            self._drop_held()
+        released = self.end_stretch()
+        self._last_image = object()
         return released
 
-    def add(self, record: Record, starts_file: bool) -> list[Record]:
-        content, released = hash(dumps(record)), []
-        if self._matched and self.hashes[self._next : self._next + 1] != array("q", [content]):
-            released = self.end_stretch()
+    def add(self, record: Record, starts_file: bool) -> Iterator[Record]:
+        content = hash(dumps(record))
+        if self._matched and content not in self.hashes[self._next : self._next + 1]:
+            yield from self.end_stretch()
         if not self._matched:
             if content not in self._starts:
-                return [*released, self._keep(content, record)]
-            self._next, self._images = self._starts[content], set()
+                yield self._keep(content, record)
+                return
+            self._next = self._starts[content]
+            self._images = set()
             self._is_from_file_start = starts_file
-        self._next, self._matched = self._next + 1, self._matched + 1
+        self._next += 1
+        self._matched += 1
         self._held.append((content, record))
         self._images.add(str(record.get("image", content)))
-        if record.get("id") is not None or (self._matched >= REPLAY and len(self._images) > 1):
-            self._drop([record for _, record in self._held])
-            self._held.clear()
-        return released
+        is_long = self._matched >= REPLAY and len(self._images) > 1
+        if is_long or record.get("id") is not None:
+            self._drop_held()
 
 
 def without_duplicates(records: Iterable[Record]) -> Iterator[Record]:

@@ -124,11 +124,12 @@ def test_doubt_names_the_cause_and_the_flag(tmp_path, content, status, message):
         ("mac_roman", ["Eine grüne Tür", "Möwen über dem Fluß"]),
     ],
 )
-def test_other_code_pages_are_read_with_a_warning(tmp_path, encoding, texts):
+def test_other_code_pages_are_read_with_a_warning(tmp_path, capsys, encoding, texts):
     content = "image;text\n" + "".join(f"{n}.jpg;{text}\n" for n, text in enumerate(texts, 1))
-    result = imported(tmp_path, "a.csv", content.encode(encoding))
-    assert [record["text"] for record in result.records] == texts
-    assert "not UTF-8" in result.stderr and "--encoding" in result.stderr
+    records = read(tmp_path, "a.csv", content.encode(encoding))
+    assert [record["text"] for record in records] == texts
+    said = capsys.readouterr().err
+    assert "not UTF-8" in said and "--encoding" in said
 
 
 def test_flags_settle_it(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import capvar_cli as library
-from capvar_cli import CapvarError
+from capvar_cli import CapvarError, limits
 
 RECORDS = [
     {"image": 2**70 + 1, "text": "A café\u2028table", "more": {"id": -(2**63) - 5}},
@@ -88,6 +88,14 @@ def test_a_line_that_is_no_record_is_named(tmp_path, second_line, cause):
 def test_a_damaged_file_is_never_taken_for_a_whole_one(tmp_path, content, cause):
     with pytest.raises(CapvarError, match=cause):
         read(tmp_path, content)
+
+
+def test_nesting_up_to_the_limit_is_read(tmp_path):
+    for number in (b"1", b"1" * 30):  # the second takes the slower parser
+        inner = b"[" * (limits.NESTING - 1) + number + b"]" * (limits.NESTING - 1)
+        assert len(read(tmp_path, b'{"image": 1, "a": %s}' % inner)) == 1
+        with pytest.raises(CapvarError, match="nested"):
+            read(tmp_path, b'{"image": 1, "a": [%s]}' % inner)
 
 
 def test_nan_from_python_is_null(tmp_path):

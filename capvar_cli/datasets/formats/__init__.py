@@ -54,10 +54,6 @@ class ImportSettings(NamedTuple):
     translated_from: str | None
 
 
-def uncompressed(name: Path) -> Path:
-    return name.with_suffix("") if name.suffix.lower() in files.COMPRESSED_ENDINGS else name
-
-
 def _paths(value: Any, prefix: str) -> Iterator[str]:
     if prefix.count(".") > _MOST_LEVELS:
         return
@@ -140,7 +136,7 @@ class Input:
 
     @property
     def plain_name(self) -> Path:
-        return uncompressed(Path(self.name))
+        return files.uncompressed(Path(self.name))
 
     @property
     def suffix(self) -> str:
@@ -154,7 +150,8 @@ class Input:
     @cached_property
     def start(self) -> bytes:
         """The first bytes, decompressed."""
-        return b"" if self.path.is_dir() else b"".join(islice(self.source().raw_chunks(), 2))
+        chunks = () if self.path.is_dir() else self.source().raw_chunks()
+        return b"".join(islice(chunks, 2))
 
     @cached_property
     def text(self) -> str:
@@ -170,7 +167,8 @@ class Input:
 
     @cached_property
     def lines(self) -> list[str]:
-        return [line.strip() for line in re.split(r"[\r\n]+", self.text)[:50] if line.strip()]
+        lines = re.split(r"[\r\n]+", self.text)[:50]
+        return list(filter(None, map(str.strip, lines)))
 
     @property
     def headings(self) -> list[list[str]]:
@@ -182,7 +180,8 @@ class Input:
     def keys(self) -> set[str]:
         """Of a JSON document, until they show some format's sign."""
         signs = [set(keys) for form in FORMATS.values() for keys in form.json_keys]
-        named, seen = set[str]().union(*signs), set[str]()
+        named = set[str]().union(*signs)
+        seen = set[str]()
         if not self.is_json:
             return seen
         # The reader that is chosen will say what is wrong.
@@ -193,6 +192,21 @@ class Input:
                     if any(map(seen.issuperset, signs)):
                         break
         return seen
+
+    def candidate_formats(self) -> Iterator[str]:
+        """The formats that recognise the input, the likeliest first."""
+        is_folder = self.path.is_dir()
+        if self.start.startswith(b"\xd0\xcf\x11\xe0"):
+            raise CapvarError(f"{self.name} is an old or locked workbook. Save it as xlsx or CSV.")
+        if not is_folder and files.is_image(self.path):
+            raise CapvarError(f"{self.name} is an image. Name its folder.")
+        if (layout := exported_layout(self.path)) and layout in FORMATS:
+            yield layout
+        for name, form in FORMATS.items():
+            if form.takes_folders or not is_folder:
+                has_keys = any(self.keys.issuperset(keys) for keys in form.json_keys)
+                if has_keys or form.recognises(self):
+                    yield name
 
 
 Reader = Callable[[Input], Iterable[Record]]
@@ -231,19 +245,3 @@ ENGLISH_JSON: dict[str, Any] = {"order": 30, "is_usually_english": True}
 def reader(name: str, *first: Any, **more: Any) -> Callable[[Reader], Reader]:
     """Adds the Format that the decorated function reads. The arguments are its other fields."""
     return lambda read: FORMATS.add(Format(name, read, *first, **more)).read
-
-
-def candidate_formats(given: Input) -> Iterator[str]:
-    """The formats that recognise the input, the likeliest first."""
-    is_folder = given.path.is_dir()
-    if given.start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise CapvarError(f"{given.name} is an old or locked Excel file. Save it as xlsx or CSV.")
-    if not is_folder and files.is_image(given.path):
-        raise CapvarError(f"{given.name} is an image. Name its folder.")
-    if (layout := exported_layout(given.path)) and layout in FORMATS:
-        yield layout
-    for name, form in FORMATS.items():
-        if form.takes_folders or not is_folder:
-            has_keys = any(given.keys.issuperset(keys) for keys in form.json_keys)
-            if has_keys or form.recognises(given):
-                yield name

@@ -14,7 +14,7 @@ from capvar_cli.limits import TEXT_CHARACTERS
 from capvar_cli.records import fields, log, spool
 from capvar_cli.records.record import Record
 
-# COCO's ids are numbers, so `export` keeps the records' own beside them.
+# COCO's ids are numbers: the records' own if all are. `export` keeps those beside them.
 _OWN_IMAGE, _OWN_ID = "capvar_image", "capvar_id"
 _KEYS = [["annotations.item.image_id"], ["images.item.file_name", "images.item.id"]]
 _NAMED = {"id", "file_name"}
@@ -46,7 +46,9 @@ def _is_plain(row: Record) -> bool:
 
 
 def _annotations(given: Input) -> Iterator[Record]:
-    settings, source, number = given.settings, given.settings.source or HUMAN, 0
+    settings = given.settings
+    source = given.settings.source or HUMAN
+    number = 0
     # The two lists come in either order, so the file is read twice.
     with spool.disk_map() as names:
         for rows in given.member_batches("images"):
@@ -63,7 +65,8 @@ def _annotations(given: Input) -> Iterator[Record]:
                     continue
                 language = settings.lang or given.language.of(row["caption"])
                 record = {"image": image, "path": path, "lang": language}
-                record["text"], record["source"] = row["caption"].strip(), source
+                record["text"] = row["caption"].strip()
+                record["source"] = source
                 record["id"] = row["id"]
                 if not language:
                     del record["lang"]

@@ -27,7 +27,7 @@ from capvar_cli.records.sources import check_not_output, text_lines
 
 _METADATA = {"metadata.jsonl": "json", "metadata.csv": "csv", "metadata.parquet": "parquet"}
 _LOADED_AT_ONCE = 10 << 20
-# `datasets` takes these for a split's name, also in a file's, but not with a capital.
+# `datasets` takes these for a split, also in a file's name, so `toy-train` becomes `toy-Train`.
 _SPLIT_WORD = re.compile(
     r"(?<![a-zA-Z])(?:(?:train|test)(?:ing)?|val|valid|validation|dev|eval|evaluation)(?![a-zA-Z])"
 )
@@ -128,7 +128,8 @@ def _folder_records(files: list[Path], given: Input) -> Iterator[Record]:
     unread = {file for file in files if not is_image(file)}
     for image in filter(is_image, files):
         check_not_output(image)
-        record, path = {"image": file_id(image.relative_to(given.path))}, {"path": image.as_posix()}
+        record = {"image": file_id(image.relative_to(given.path))}
+        path = {"path": image.as_posix()}
         name, stem = image.name, image.stem
         found = (others.get((name, end)) or others.get((stem, end)) for end in CAPTION_ENDINGS)
         if not (texts := list(filter(None, found))):

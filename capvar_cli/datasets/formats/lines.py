@@ -54,7 +54,8 @@ def flickr(given: Input) -> Iterator[Record]:
     for place, line in given.numbered_lines():
         if match := _TOKEN_LINE.fullmatch(line):
             text = match["text"] or ""
-            if (match["quote"] or match["gap"] in (",", ";")) and text[:1] == '"' == text[-1:]:
+            is_a_cell = match["quote"] or match["gap"] in (",", ";")
+            if is_a_cell and text[:1] == '"' == text[-1:]:
                 text = text[1:-1].replace('""', '"')
             record = {"image": match["image"], "text": text, "source": HUMAN}
             # Flickr8k's own file has no mark, and its captions are those that are marked `enc`.
@@ -189,7 +190,8 @@ def _headerless(given: Input, is_image: IsImage) -> Iterator[Record]:
             "--from csv --no-header, with --map image=1 --map text=2 or the like."
         )
     for row in chain(sample, rows):
-        image, text = row.pop(column), row.pop("2" if column == "1" else "1", "")
+        image = row.pop(column)
+        text = row.pop("2" if column == "1" else "1", "")
         if is_summary(image, [text], has_numbers_or_files=True):
             leave_out_summary(row)
         elif not image or (is_image(text) and not is_image(image)):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from capvar_cli.datasets import values
 from capvar_cli.datasets.columns import PATHS
-from capvar_cli.datasets.formats import ENGLISH_JSON, FORMATS, Input, candidate_formats, reader
+from capvar_cli.datasets.formats import ENGLISH_JSON, FORMATS, Input, reader
 from capvar_cli.datasets.questions import as_statement
 from capvar_cli.datasets.values import HUMAN, as_list, converted, id_in, other_fields, plain
 from capvar_cli.errors import BadRecordError, CapvarError
@@ -59,7 +59,7 @@ def _add_table(name: str, converter: Converter, *signs: str, key: str = "") -> N
             return read_rows(given.members(key), given)
         # --from names the layout, and the kind of table is still to be recognised.
         unnamed = replace(given, settings=given.settings._replace(format=None))
-        for table in candidate_formats(unnamed):
+        for table in unnamed.candidate_formats():
             if FORMATS[table].takes_mappings:
                 return FORMATS[table].read(given)
         raise CapvarError(f"{given.name} is no table, as {name} is. Check --from.")
@@ -122,23 +122,22 @@ def _concadia(row: Record) -> Iterator[Record]:
             yield other_fields(row, *used, *_GENERATED_FIELDS.values()) | shared | standard
 
 
-def _genome_image(row: Record) -> str:
-    return id_in(row, "image_id" if "image_id" in row else "id")
-
-
 def _genome_objects(row: Record) -> Iterator[Record]:
     def distinct(field: str) -> list[str]:
         lists = (as_list(thing.get(field) or []) for thing in _objects_in(row, "objects"))
         return list(dict.fromkeys(str(name).strip() for names in lists for name in names))
 
-    objects, synsets = distinct("names"), distinct("synsets")
-    yield {"image": _genome_image(row), "objects": objects, "synsets": synsets}
+    image = id_in(row, "image_id" if "image_id" in row else "id")
+    objects = distinct("names")
+    synsets = distinct("synsets")
+    yield {"image": image, "objects": objects, "synsets": synsets}
 
 
 def _genome_regions(row: Record) -> Iterator[Record]:
     for region in _objects_in(row, "regions"):
-        standard = {"image": _genome_image(row), "text": string_field(region, "phrase")}
-        yield other_fields(region, "phrase", "image_id") | standard | {"source": HUMAN}
+        image = id_in(row, "image_id" if "image_id" in row else "id")
+        standard = {"image": image, "text": string_field(region, "phrase"), "source": HUMAN}
+        yield other_fields(region, "phrase", "image_id") | standard
 
 
 def _starts_without_objects(given: Input) -> bool:
@@ -154,7 +153,8 @@ def _is_crossmodal(given: Input) -> bool:
 @reader("xm3600", _is_crossmodal, order=30)
 def crossmodal(given: Input) -> Iterator[Record]:
     def convert(row: Record) -> Iterator[Record]:
-        image, locale = id_in(row, "image/key"), row.get("image/locale")
+        image = id_in(row, "image/key")
+        locale = row.get("image/locale")
         shared = {"image": image, "path": f"{image}.jpg", "source": HUMAN, "locale": locale}
         for key, value in row.items():
             if isinstance(value, dict) and "caption" in value:
@@ -185,7 +185,8 @@ def _docci(row: Record) -> Iterator[Record]:
 
 def _textcaps(row: Record) -> Iterator[Record]:
     # Each caption has a row, so `reference_strs` only repeats those of the image's other rows.
-    image, texts = id_in(row, "image_id"), row.get("caption_str") or []
+    image = id_in(row, "image_id")
+    texts = row.get("caption_str") or []
     if not texts:
         log.count("images without a text")
     for text in values.texts_in(texts, "caption_str"):
@@ -241,7 +242,8 @@ def _lmms_eval(given: Input) -> values.Convert:
     shared = {"source": source or given.own_name, "task": task or None}
 
     def convert(row: Record) -> Iterator[Record]:
-        image, number = _lmms_image(row, task), plain(row.get("doc_id"))
+        image = _lmms_image(row, task)
+        number = plain(row.get("doc_id"))
         for text in values.texts_in(_answers(plain(row.get("filtered_resps"))), "filtered_resps"):
             yield {"image": image, "text": text, **shared, "doc_id": number}
 
@@ -250,7 +252,8 @@ def _lmms_eval(given: Input) -> values.Convert:
 
 def _vlmevalkit(given: Input) -> values.Convert:
     """It writes MODEL/MODEL_DATASET.xlsx, also in a subfolder for each run."""
-    stem, folders = given.plain_name.stem, Path(given.name).absolute().parents[:2]
+    stem = given.plain_name.stem
+    folders = Path(given.name).absolute().parents[:2]
     models = (folder.name for folder in folders if stem.startswith(f"{folder.name}_"))
     source = next(models, given.own_name.removesuffix("_COCO_VAL"))
 
@@ -259,8 +262,9 @@ def _vlmevalkit(given: Input) -> values.Convert:
         if text.startswith("Failed to obtain answer"):
             raise BadRecordError("VLMEvalKit got no answer here. Run it again for this row.")
         # In VLMEvalKit's own tables, `image` is the picture itself, in base64.
-        names = ("image", "image_id", "image_path")
-        name = next((n for n in names if 0 < len(str(row.get(n) or "")) < 300), "index")
+        for name in ("image", "image_id", "image_path", "index"):
+            if 0 < len(str(row.get(name) or "")) < 300:
+                break
         others = other_fields(row, name, "image", "image_path", "prediction")
         yield {
             **{field: value for field, value in others.items() if value != ""},
@@ -329,8 +333,10 @@ def _conversation(given: Input, row: Record) -> Iterator[Record]:
     else:
         log.count("later answers left out", len(answers) - 1)
         record = _image_fields(images[0], given)
-        record["text"] = after_reasoning(turns[answers[0]].text)
-        record |= {"question": turns[max(answers[0] - 1, 0)].text, "row_id": row.get("id")}
+        first = answers[0]
+        record["text"] = after_reasoning(turns[first].text)
+        record["question"] = turns[max(first - 1, 0)].text
+        record["row_id"] = row.get("id")
         yield record | other_fields(row, "id", *_TURNS, *_ALPACA, *_IMAGES)
 
 
@@ -353,7 +359,8 @@ def _object(row: Record, name: str) -> Record:
 def _batch_result(row: Record) -> Iterator[Record]:
     response = _object(row, "response")
     body = _object(response, "body")
-    error, status = row.get("error") or body.get("error"), response.get("status_code", 200)
+    error = row.get("error") or body.get("error")
+    status = response.get("status_code", 200)
     if error or str(status) != "200":
         cause = error.get("message") if isinstance(error, dict) else error
         _leave_out(row, "failed requests", f" ({str(cause or status)[:200]})")

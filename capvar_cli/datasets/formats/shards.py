@@ -6,7 +6,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby, islice
 from pathlib import Path, PurePath, PurePosixPath
 from types import SimpleNamespace
 from typing import IO, Any, NamedTuple, cast
@@ -34,7 +34,8 @@ ARROW_TYPES = {str: "string", int: "int64", float: "float64", bool: "bool"}
 OWN_KEY = b"capvar"
 ROW_GROUP_BYTES, ROW_GROUP_ROWS = 16 << 20, 5000
 _BARE_BYTES = ("image", "image_bytes", "img", "jpg", "jpeg", "png", "webp")
-_IDS, _FILE_NAMES = ["image", *IDS.split(), "example_id", "key"], ["path", *PATHS.split()]
+_IDS = f"image {IDS} example_id key".split()
+_FILE_NAMES = f"path {PATHS}".split()
 WITH_FOLDERS = {"takes_mappings": True, "takes_folders": True}
 SHARD_SAMPLES = 10_000
 _KEY = re.compile(r"(?:.*/)?[^./]*")
@@ -93,8 +94,9 @@ def _shard_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 def _holds_shards(path: Path, suffixes: tuple[str, ...]) -> bool:
     """A dataset's folder can have a picture for its card, and a folder of images a table."""
-    files = _shard_files(path, suffixes) if path.is_dir() else []
-    return bool(files) and (any(map(is_shard, files)) or not any(map(is_image, files_below(path))))
+    if not (files := _shard_files(path, suffixes)):
+        return False
+    return any(map(is_shard, files)) or not any(map(is_image, files_below(path)))
 
 
 def split_in(name: PurePath) -> str | None:
@@ -120,21 +122,16 @@ def _read_shards(given: Input, suffixes: tuple[str, ...], read: Reader) -> Itera
     for (name, part), subset in zip(parts.items(), subsets, strict=True):
         named = {"split": split_in(name), "subset": subset if has_subsets else None}
         for record in read(part):
-            record.update({k: v for k, v in named.items() if v and record.get(k) is None})
+            for field, value in named.items():
+                if value and record.get(field) is None:
+                    record[field] = value
             yield record
 
 
-def _image_column(schema: Any) -> str | None:
-    from pyarrow import types
-
-    def holds_images(field: Any) -> bool:
-        if types.is_struct(field.type):
-            return bool(field.type.get_field_index("bytes") >= 0)
-        is_binary = types.is_binary(field.type) or types.is_large_binary(field.type)
-        return is_binary and field.name.lower() in _BARE_BYTES
-
-    names = [field.name for field in schema if holds_images(field)]
-    return "image" if "image" in names else next(iter(names), None)
+def _holds_images(field: Any) -> bool:
+    if str(field.type).startswith("struct"):
+        return bool(field.type.get_field_index("bytes") >= 0)
+    return str(field.type) in ("binary", "large_binary") and field.name.lower() in _BARE_BYTES
 
 
 def _with_ids(rows: Iterator[Record], schema: Any, column: str, given: Input) -> Iterator[Record]:
@@ -145,12 +142,14 @@ def _with_ids(rows: Iterator[Record], schema: Any, column: str, given: Input) ->
     prefers_id = column != "image" or OWN_KEY in (schema.metadata or {})
     for row in rows:
         cell = value if isinstance(value := row.pop(column), dict) else {"bytes": value}
-        name, content = cell.get("path"), cell["bytes"] if type(cell["bytes"]) is bytes else None
+        name = cell.get("path")
+        content = cell["bytes"] if type(cell["bytes"]) is bytes else None
         if ids and row[ids] is not None and (prefers_id or not name):
             image = row.pop(ids) if ids == "image_id" else row[ids]
         else:
             image = name or (row[files] if files else None)
-            image = given.embedded.id_for(image and str(image), content) if content else image
+            if content:
+                image = given.embedded.id_for(image and str(image), content)
         row["image"] = image
         if any(mapping.column == column_name(column) for mapping in given.settings.mappings):
             row[column] = image
@@ -166,7 +165,8 @@ def _parquet_rows(given: Input) -> Iterator[Record]:
     try:
         # With a buffer, a column is read page by page, however large its row group is.
         table = parquet.ParquetFile(given.path, buffer_size=1 << 20, pre_buffer=False)
-        column = _image_column(table.schema_arrow)
+        pictured = [field.name for field in table.schema_arrow if _holds_images(field)]
+        column = "image" if "image" in pictured else next(iter(pictured), None)
         leaves = (table.schema.column(index).path for index in range(len(table.schema)))
         wanted = [leaf for leaf in leaves if not leaf.endswith(".bytes") or leaf[:-6] == column]
         batches = table.iter_batches(32 if column else 1024, columns=wanted, use_threads=False)
@@ -195,20 +195,18 @@ def _parquet_schema(data: TrainingSet) -> Any:
     return pyarrow.schema(fields, notes)
 
 
-def _row_groups(items: Iterable[Item]) -> Iterator[tuple[int, list[Record]]]:
-    """Each with the number of its shard."""
-    rows, size, total = list[Record](), 0, 0
-    for picture, _, _, row in items:
-        size += sum(len(value) for value in row.values() if isinstance(value, str))
-        if picture.file:
-            row["image"] = {"bytes": picture.content(), "path": picture.name}
-            size += len(row["image"]["bytes"])
-        rows.append(row)
-        if size >= ROW_GROUP_BYTES or len(rows) >= ROW_GROUP_ROWS:
-            yield total // SHARD_BYTES, rows
-            rows, size, total = [], 0, total + size
-    if rows:
-        yield total // SHARD_BYTES, rows
+def _row_groups(items: Iterator[Item]) -> Iterator[list[Record]]:
+    for first in items:
+        rows, size = [], 0
+        for picture, _, _, row in chain([first], islice(items, ROW_GROUP_ROWS - 1)):
+            size += sum(len(value) for value in row.values() if isinstance(value, str))
+            if picture.file:
+                row["image"] = {"bytes": picture.content(), "path": picture.name}
+                size += len(row["image"]["bytes"])
+            rows.append(row)
+            if size >= ROW_GROUP_BYTES:
+                break
+        yield rows
 
 
 def _write_parquet(data: TrainingSet, out: Path) -> dict[str, str]:
@@ -220,11 +218,13 @@ def _write_parquet(data: TrainingSet, out: Path) -> dict[str, str]:
     for split in data.texts:
         files = list[Path]()
         groups = _row_groups(data.items(split, has_nulls=True))
-        for _, of_shard in groupby(groups, lambda group: group[0]):
+        for first in groups:
             files.append(folder / f"{split}-{len(files):05}")
             with parquet.ParquetWriter(files[-1], schema) as writer:
-                for _, rows in of_shard:
+                for rows in chain([first], groups):
                     writer.write_table(pyarrow.Table.from_pylist(rows, schema))
+                    if files[-1].stat().st_size >= SHARD_BYTES:
+                        break
         for file in files:
             file.rename(f"{file}-of-{len(files):05}.parquet")
     return {split: f"data/{split}-*" for split in data.texts}
@@ -300,7 +300,8 @@ def _sidecar_key(name: PurePosixPath) -> str:
 def _tar_samples(files: Iterable[_File]) -> Iterator[tuple[str, list[_File]]]:
     """WebDataset's key ends at the first dot. Here an image with its own text is a sample too."""
     for key, of_key in groupby(files, lambda file: _KEY.findall(str(file.name))[0]):
-        waiting, has_dots = dict[str, list[_File]](), False
+        waiting = dict[str, list[_File]]()
+        has_dots = False
         for stem, run in groupby(of_key, lambda file: _sidecar_key(file.name)):
             waiting.setdefault(stem, []).extend(run)
             if stem != key and len({is_image(file.name) for file in waiting[stem]}) == 2:
@@ -313,7 +314,8 @@ def _tar_samples(files: Iterable[_File]) -> Iterator[tuple[str, list[_File]]]:
 
 
 def _sample(key: str, files: list[_File], given: Input, is_zip: bool) -> Record | None:
-    place, row = f"{given.name}, sample {key}", Record()
+    place = f"{given.name}, sample {key}"
+    row = Record()
     files.sort(key=lambda file: len(file.name.name))  # `a.jpg` is the image, and not `a.mask.png`
     image = next((file for file in files if is_image(file.name)), None)
     meta = next((file for file in files if file.name.suffix.lower() == ".json"), None)
@@ -321,11 +323,12 @@ def _sample(key: str, files: list[_File], given: Input, is_zip: bool) -> Record 
     try:
         if meta and isinstance(fields := loads(meta.content), dict):
             row = fields
-        for file in texts if image or row else ():
-            parts = decoded(iter([file.content]), place, given.settings.encoding)
-            # Of several, `a.long.txt` is the field `long`.
-            field = str(file.name.with_suffix(""))[len(key) + 1 :] if len(texts) > 1 else ""
-            row[field or "text"] = re.sub(r"\r\n?", "\n", "".join(parts).removeprefix("\ufeff"))
+        if image or row:
+            for file in texts:
+                parts = decoded(iter([file.content]), place, given.settings.encoding)
+                # Of several, `a.long.txt` is the field `long`.
+                field = str(file.name.with_suffix(""))[len(key) + 1 :] if len(texts) > 1 else ""
+                row[field or "text"] = re.sub(r"\r\n?", "\n", "".join(parts).removeprefix("\ufeff"))
     except (BadJsonError, UnicodeError) as error:
         log.bad_line(f"{place}: a file of this sample cannot be read: {error}")
         return None
@@ -343,7 +346,8 @@ def _sample(key: str, files: list[_File], given: Input, is_zip: bool) -> Record 
     name = row.pop("image_id", None)
     if name is None:
         name = str(image.name) if image and is_zip else key
-        name = given.embedded.id_for(name, image.content) if image else name
+        if image:
+            name = given.embedded.id_for(name, image.content)
     row["image"] = name
     if image and (path := given.embedded.extract(str(name), image.content)):
         row["path"] = path
@@ -356,11 +360,12 @@ def _samples(given: Input) -> Iterator[Record]:
     try:
         for key, group in zipped if is_zip else _tar_samples(_tar_files(given)):
             files = list(group)
-            found = [e for e in CAPTION_ENDINGS if any(f.name.suffix.lower() == e for f in files)]
-            for ending in found or [""]:
-                own = [f for f in files if f.name.suffix.lower() not in {*found} - {ending}]
+            found = {file.name.suffix.lower() for file in files}.intersection(CAPTION_ENDINGS)
+            for ending in sorted(found, reverse=True) or [""]:
+                own = [file for file in files if file.name.suffix.lower() not in found - {ending}]
                 if (row := _sample(key, own, given, is_zip)) is not None:
-                    row.update({"source": ending[1:]} if len(found) > 1 else {})
+                    if len(found) > 1:
+                        row["source"] = ending[1:]
                     yield row
     except (tarfile.TarError, *ZIP_ERRORS) as error:
         raise CapvarError(
@@ -368,16 +373,14 @@ def _samples(given: Input) -> Iterator[Record]:
         ) from error
 
 
-def _tar_members(items: Iterable[Item], suffix: str) -> Iterator[tuple[int, str, bytes]]:
-    """Each file's name and content, after the number of its shard."""
-    shard = samples = size = 0
-    for item in items:
-        files = {suffix: item.picture.content(suffix)} if item.picture.file else {}
-        files |= {".txt": item.row.pop("text").encode(), ".json": dumps(item.row)}
-        yield from ((shard, item.key + own, content) for own, content in files.items())
-        samples, size = samples + 1, size + sum(map(len, files.values()))
-        if samples >= SHARD_SAMPLES or size >= SHARD_BYTES:
-            shard, samples, size = shard + 1, 0, 0
+def _add_sample(tar: tarfile.TarFile, item: Item, suffix: str) -> None:
+    files = {suffix: item.picture.content(suffix)} if item.picture.file else {}
+    files[".txt"] = item.row.pop("text").encode()
+    files[".json"] = dumps(item.row)
+    for ending, content in files.items():
+        member = tarfile.TarInfo(item.key + ending)
+        member.size = len(content)
+        tar.addfile(member, io.BytesIO(content))
 
 
 def _write_tars(data: TrainingSet, out: Path) -> dict[str, str]:
@@ -386,12 +389,13 @@ def _write_tars(data: TrainingSet, out: Path) -> dict[str, str]:
     if data.has_images and data.suffixes != {suffix}:
         log.warn("the images that are not JPEG are converted, so that all have one format.")
     for split in data.texts:
-        for number, files in groupby(_tar_members(data.items(split), suffix), lambda file: file[0]):
+        items = data.items(split)
+        for number, first in enumerate(items):
             with tarfile.open(out / f"{split}-{number:05}.tar", "w") as tar:
-                for _, name, content in files:
-                    member = tarfile.TarInfo(name)
-                    member.size = len(content)
-                    tar.addfile(member, io.BytesIO(content))
+                for item in chain([first], islice(items, SHARD_SAMPLES - 1)):
+                    _add_sample(tar, item, suffix)
+                    if tar.offset >= SHARD_BYTES:
+                        break
     return {split: f"{split}-*.tar" for split in data.texts}
 
 

@@ -36,14 +36,17 @@ def _guarded(value: object) -> object:
 
 
 def _unguarded(row: Record) -> Record:
-    row.update({k: cell[1:] for k, cell in row.items() if cell[:1] == "'" and _FORMULA.match(cell)})
+    for name, cell in row.items():
+        if _FORMULA.match(cell):
+            row[name] = cell.removeprefix("'")
     return row
 
 
 def _write_csv(data: TrainingSet, out: Path) -> dict[str, str]:
     for split in data.texts:
         with (out / f"{split}.csv").open("w", encoding="utf-8", newline="") as file:
-            writer, first = csv.writer(file), ["file_name"] if data.has_images else []
+            writer = csv.writer(file)
+            first = ["file_name"] if data.has_images else []
             writer.writerow(map(_guarded, [*first, *data.columns()]))
             for picture, is_first, _, row in data.items(split):
                 if picture.file and is_first:
@@ -76,7 +79,8 @@ def delimited(given: Input) -> Iterator[Record]:
                     record["path"] = (given.path / record["path"]).as_posix()
                 yield record
         return
-    settings, is_exported = given.settings, exported_layout(given.path.parent) == "csv"
+    settings = given.settings
+    is_exported = exported_layout(given.path.parent) == "csv"
     rows = read_delimited(
         given.source(),
         partial(is_known, settings=settings),
@@ -92,7 +96,7 @@ def _shown(cell: Any) -> str:
     value = None if cell.data_type == "e" else cell.value
     if isinstance(value, bool) or not isinstance(value, int | float):
         text = "" if value is None else str(value)
-        return re.sub("_x000[AD]_", lambda code: chr(int(code[0][2:6], 16)), text)
+        return text.replace("_x000D_", "\r").replace("_x000A_", "\n")
     if abs(value) >= _FIRST_ROUNDED:
         return f"{value:.14E}"
     if value != int(value):
@@ -133,13 +137,15 @@ def _merged_down(sheet: Any) -> dict[int, list[tuple[int, int]]]:
 
 
 def _filled_down(sheet: Any) -> Iterator[Row]:
-    starting, open_cells = _merged_down(sheet), dict[int, tuple[int, str]]()
+    starting = _merged_down(sheet)
+    open_cells = dict[int, tuple[int, str]]()
     for number, cells in enumerate(sheet.iter_rows(), 1):
         shown = [_shown(cell) for cell in cells]
         open_cells = {at: cell for at, cell in open_cells.items() if cell[0] >= number}
-        for at, (_, value) in open_cells.items() if any(shown) else ():
-            shown += [""] * (at + 1 - len(shown))
-            shown[at] = shown[at] or value
+        if any(shown):
+            for at, (_, value) in open_cells.items():
+                shown += [""] * (at + 1 - len(shown))
+                shown[at] = shown[at] or value
         for at, last in starting.pop(number, ()):
             open_cells[at] = last, shown[at] if at < len(shown) else ""
         yield number, shown, ""
@@ -166,7 +172,8 @@ def _sheet_rows(given: Input) -> Iterator[Row]:
 
 @reader("xlsx", lambda p: p.start.startswith(b"PK\x03\x04"), order=20, takes_mappings=True)
 def xlsx(given: Input) -> Iterable[Record]:
-    known, has_header = partial(is_known, settings=given.settings), given.settings.has_header
+    known = partial(is_known, settings=given.settings)
+    has_header = given.settings.has_header
     rows = sheet_records(_sheet_rows(given), given.name, known, "row", has_header)
     return table_records(rows, given)
 
@@ -195,7 +202,8 @@ def name_to_caption(given: Input) -> Iterable[Record]:
                 if first != "{":
                     raise BadJsonError("an object is expected. Check --from.", document.line)
                 for name in document.names():
-                    place, value = f"{given.name}, line {document.line}", document.value()
+                    place = f"{given.name}, line {document.line}"
+                    value = document.value()
                     fields = value if isinstance(value, dict) else {"text": value}
                     yield Located({**fields, "image": name}, place)
 
