@@ -91,6 +91,10 @@ def caption(
     temperature: Annotated[
         float | None, Help("By default 0 for one sample, and else 0.7.", min=0, max=2)
     ] = None,
+    precision: Annotated[
+        Literal["auto", "int8", "bfloat16", "float32"],
+        Help("Of a local model; auto is half on a GPU, and on a CPU int8 for a large model."),
+    ] = "auto",
     endpoint: Endpoint = None,
     workers: Workers = defaults.WORKERS,
     retries: Retries = defaults.RETRIES,
@@ -118,7 +122,7 @@ def caption(
     models = list(map(str, each(model)))
     server = endpoint_settings(endpoint, workers, retries, timeout, param)
     what = listed(lang), samples, models, purpose, as_path(prompts), as_path(images)
-    stage = partial(CaptionStage, *what, server, temperature, max_tokens, seed, device)
+    stage = partial(CaptionStage, *what, server, temperature, max_tokens, seed, precision, device)
     if endpoint and not model:
         raise UsageError("--endpoint needs --model, with a name that the server knows.")
     generate = _generator(run, no_cache, dry_run, resume)

@@ -28,6 +28,8 @@ class Stage(ABC, Generic[Task]):
     device = "cpu"
     # Flags that this stage sets, and so clears when it runs on a record again.
     own_flags: frozenset[str] = frozenset()
+    # Whether the progress bar counts what lies ahead, which is then all of the input or none.
+    shows_time_left = False
 
     @abstractmethod
     def task(self, record: Record) -> Task | None:
@@ -103,7 +105,7 @@ def run_on(
         device=stage.device,
         has_more_soon=partial(has_more_soon, records),
     )
-    return iter(log.progress(done))
+    return iter(log.progress(done, ahead=ahead if stage.shows_time_left else ()))
 
 
 def count_work(

@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 from functools import cache, lru_cache
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from capvar_cli import defaults
 from capvar_cli.engine.cache import content_key
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 SHIPPED_PROMPTS = Path(__file__).parents[1] / "data" / "prompts.json"
 SAMPLING_TEMPERATURE = 0.7
 LOCAL_TOKENS, ENDPOINT_TOKENS = 200, 1000
-LOCAL_BATCH = 8
+LOCAL_BATCH = 12
 LONGEST_CONTEXT = 4000
 # A draft is a copy where its context has this share of its letters, in runs of so many.
 COPIED_SHARE, SHORTEST_COPY = 0.8, 8
@@ -118,6 +118,12 @@ class SubjectReader:
     def has_more_soon(self) -> bool:
         return self._reader is None or self._reader.has_more_soon()
 
+    def ahead(self) -> Iterator[Record]:
+        """The records, for a look before they are read, unless some come through a pipe."""
+        if all(isinstance(p, Path) and (p.is_file() or p.is_dir()) for p in self._paths):
+            with suppress(CapvarError):  # the run meets the same fault, and reports it
+                yield from SubjectReader(self._paths)
+
     def _image(self, file: Path, name: str) -> Record:
         # Two folders can each have a 001.jpg, which are not one image.
         if self._taken.setdefault(name, file) != file:
@@ -179,8 +185,9 @@ class CaptionStage(GenerationStage[Job]):
     temperature: float | None
     max_tokens: int | None
     seed: int
+    precision: str
     device: str
-    name = "caption"
+    name, shows_time_left = "caption", True
 
     def __post_init__(self) -> None:
         languages = [language_option(tag, "--lang") for tag in self.languages or ["en"]]
@@ -197,6 +204,7 @@ class CaptionStage(GenerationStage[Job]):
         self.batch_size = per_image * max(1, wanted // per_image)
         self.device = "cpu" if self.server else self.device
         self.expected, self._seen, self._captioner = {}, set[str](), cache(self._load)
+        self._loaded: set[str] = set()
         # An image's jobs come together, so each is read and decoded once.
         self._digest, self._image = lru_cache(1)(image_digest), lru_cache(LOCAL_BATCH)(load_image)
         self._data_url = lru_cache(1)(_data_url)
@@ -306,7 +314,9 @@ class CaptionStage(GenerationStage[Job]):
         model = [self._endpoint.name, name] if self._endpoint else hub.model_identity(name)
         what = task.digest, model, self._prompt(task), task.language, task.sample
         how = self._temperature, self._max_tokens, self.seed
-        added = self._endpoint.key_parts if self._endpoint else []
+        added: list[Any] = self._endpoint.key_parts if self._endpoint else []
+        if not self._endpoint and (precision := self._captioner(name).precision) != "float32":
+            added = [precision]
         return content_key(self.name, *what, how, *added)
 
     def _settings_for(self, model: str, dropped: Sequence[str]) -> Record:
@@ -324,20 +334,30 @@ class CaptionStage(GenerationStage[Job]):
         model = self._signed.get(earlier.get("model", ""), earlier.get("model", ""))
         if model not in self._signed.values():
             model = ", ".join(self._signed.values())
-        return self._settings_for(model, earlier.listed("dropped"))
+        settings = self._settings_for(model, earlier.listed("dropped"))
+        # With `auto`, a run may be resumed on another kind of machine.
+        if self.precision != "auto" and "precision" in earlier:
+            settings["precision"] = self.precision
+        return settings
 
     def signature_of(self, task: Job, result: Record) -> str:
         model, dropped = self._signed[task.source], result["reply"].get("dropped", ())
-        return signature(**self._settings_for(model, dropped), image=result.get("image_cap"))
+        local = {"image": result.get("image_cap"), "precision": result.get("precision")}
+        return signature(**self._settings_for(model, dropped), **local)
 
     def run(self, tasks: Sequence[Job]) -> Iterator[tuple[Job, Result]]:
         if self._endpoint:
             yield from self._endpoint.map(self._ask, tasks)
             return
+        for source in sorted({job.source for job in tasks} - self._loaded):
+            _ = self._captioner(self._models[source]).model
+            self._loaded.add(source)
+            log.restart_progress()
         for source, model in self._models.items():
             jobs = [job for job in tasks if job.source == source]
-            for start in range(0, len(jobs), LOCAL_BATCH):
-                yield from self._run_locally(model, jobs[start : start + LOCAL_BATCH])
+            size = LOCAL_BATCH // self.samples * self.samples or LOCAL_BATCH  # whole prompts
+            for start in range(0, len(jobs), size):
+                yield from self._run_locally(model, jobs[start : start + size])
 
     async def _ask(self, job: Job) -> Record:
         assert self._endpoint
@@ -357,7 +377,7 @@ class CaptionStage(GenerationStage[Job]):
     def _load(self, model: str) -> "LocalCaptioner":
         from capvar_cli.generation.local_captioner import LocalCaptioner
 
-        captioner = LocalCaptioner(model, list(self._wordings), self.device)
+        captioner = LocalCaptioner(model, list(self._wordings), self.device, self.precision)
         if not captioner.takes_prompts and self.purpose == "description":
             raise UsageError(f"{model} takes no prompt, so it cannot be asked for a description.")
         return captioner
@@ -375,8 +395,9 @@ class CaptionStage(GenerationStage[Job]):
         if asked:
             captioner = self._captioner(model)
             replies = captioner.caption(list(asked.values()), self._temperature, self._max_tokens)
+            how = {"image_cap": captioner.image_cap, "precision": captioner.precision}
             for job, reply in zip(asked, replies, strict=True):
-                yield job, {"reply": reply, "image_cap": captioner.image_cap}
+                yield job, {"reply": reply, **how}
 
     def fields(self, task: Job, result: Record) -> Record:
         text, flags, language = faults.check(result["reply"], task.language)

@@ -14,7 +14,6 @@ from capvar_cli.engine.engines import Engine
 from capvar_cli.engine.stage import Stage, Task, count_work, run_on
 from capvar_cli.errors import UsageError
 from capvar_cli.records import fields, log, reader
-from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import Record, where
 from capvar_cli.records.signatures import Signature
 from capvar_cli.records.streams import Expanded, Filtered, Shard
@@ -93,7 +92,8 @@ def generate(
     wanted = Expanded(Filtered(expanded, chain(expanded, stage.overdue())), unfinished)
     if dry_run:
         return iter([count_work(stage, wanted, ResultCache() if use_cache else None)])
-    known = shard.of(records.ahead()) if isinstance(records, RecordReader) else ()
+    known = shard.of(records.ahead()) if hasattr(records, "ahead") else ()
     scout = make()  # since expanding a record changes what a stage has seen
-    ahead = chain(chain.from_iterable(map(scout.expand, known)), scout.overdue())
+    coming = chain(chain.from_iterable(map(scout.expand, known)), scout.overdue())
+    ahead = (record for record in coming if not (finished and finished[scout.identity(record)]))
     return run_on(engine, make, wanted, use_cache, log.within(log.RunLog(held=[]), ahead))

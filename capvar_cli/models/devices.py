@@ -2,7 +2,8 @@
 
 import ctypes
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ OTHER_TORCH = " For an NVIDIA GPU, install the torch that fits it and its driver
 
 class Placement(NamedTuple):
     device: str
-    dtype: Any  # for weights that are only run; those that learn stay in float32
+    precision: str  # for weights that are only run; those that learn stay in float32
     has_bfloat: bool  # whether the device has the instructions that make bfloat16 fast
 
     def autocast(self, on_cpu: bool) -> Any:
@@ -23,6 +24,18 @@ class Placement(NamedTuple):
 
         is_enabled = self.has_bfloat and (on_cpu or self.device != "cpu")
         return torch.autocast(self.device if is_enabled else "cpu", torch.bfloat16, is_enabled)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def load_cublas() -> None:
@@ -48,13 +61,17 @@ def _failure_on(device: str) -> str | None:
     return None
 
 
-def placement(device: str) -> Placement:
-    """The device and the precision for `--device`. Every torch model asks here.
+def placement(device: str, precision: str = "auto") -> Placement:
+    """What `--device` and `--precision` come to. Every torch model asks here.
 
     A checkpoint's own bfloat16 is never taken: without avx512_bf16 it is 100 times slower.
     """
     import torch
 
+    if precision == "int8":
+        if device not in ("auto", "cpu"):
+            raise UsageError(f"--precision int8 runs on a CPU. Leave out --device {device}.")
+        device = "cpu"
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     is_auto, obstacle = device == "auto", None
     if is_auto:
@@ -68,9 +85,10 @@ def placement(device: str) -> Placement:
         log.warn(f"{device} fails ({obstacle}), so the CPU is used.{remedy}", kind="GPU fails")
         device = "cpu"
     if device == "cpu":
-        return Placement(
-            device, torch.float32, bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-        )
-    if device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
-        return Placement(device, torch.bfloat16, True)
-    return Placement(device, torch.float16, False)
+        has_bfloat, fastest = bool(torch.cpu.get_capabilities().get("avx512_bf16")), "int8"
+    else:
+        has_bfloat = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        fastest = "bfloat16" if has_bfloat else "float16"
+    if precision == "bfloat16" and not has_bfloat:
+        raise UsageError(f"the {device} here has no fast bfloat16. Leave out --precision.")
+    return Placement(device, fastest if precision == "auto" else precision, has_bfloat)

@@ -80,6 +80,7 @@ class RunLog:
     held: list[Message] | None = None  # where this is a list, messages go to it and are not shown
     output: Path | int | None = None  # a file or a descriptor, which the run must not also read
     has_unexplained_input: bool = False  # an empty pipe, whose writer may have failed
+    bar: Any = None  # one that shows the time that is left
 
     def emit(self, message: Message) -> None:
         if message.kind is not None:
@@ -169,16 +170,34 @@ def failed(record: Kind, error: BadRecordError) -> list[Kind]:
     return [cast(Kind, updated(record, **fields))]
 
 
-def progress(items: Iterable[Item], title: str = "", unit: str = "") -> Iterable[Item]:
+def progress(
+    items: Iterable[Item], title: str = "", unit: str = "", ahead: Iterable[object] = ()
+) -> Iterable[Item]:
+    """`ahead` has one thing for each item, where those are slow enough to be worth counting."""
     run_log = current()
     if run_log.quiet or run_log.held is not None or not sys.stderr.isatty():
         return items
     from tqdm import tqdm
 
-    shown: Iterable[Item] = tqdm(
-        items, title or run_log.command, unit=f" {unit or 'records'}", leave=False, delay=1
-    )
-    return shown
+    look: dict[str, Any] = {"desc": title or run_log.command, "unit": f" {unit or 'records'}"}
+    if not (total := sum(1 for _ in ahead)):
+        return cast(Iterable[Item], tqdm(items, **look, leave=False, delay=1))
+
+    def shown() -> Iterator[Item]:
+        # Items come in bursts, so only the mean rate after the last of a burst is right.
+        with tqdm(**look, total=total, leave=False, smoothing=0, mininterval=0, miniters=1) as bar:
+            run_log.bar = bar
+            for item in items:
+                bar.update()
+                yield item
+
+    return shown()
+
+
+def restart_progress() -> None:
+    """The time so far, such as that of loading a model, is left out of the estimate."""
+    if (bar := current().bar) is not None:
+        bar.reset(bar.total - bar.n)
 
 
 @contextmanager

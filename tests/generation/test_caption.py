@@ -2,9 +2,11 @@ import base64
 import io
 import json
 import os
+import re
 import socket
 import struct
 import subprocess
+import sys
 import time
 import urllib.request
 import zlib
@@ -14,6 +16,7 @@ import numpy as np
 import pillow_heif
 import pytest
 import torch
+import transformers
 from helpers import EXAMPLES, ROOT, capvar, keyed, shell
 from PIL import Image, ImageDraw
 from server import answer, asked, failure, scripted
@@ -233,7 +236,9 @@ def test_a_model_without_a_template_gets_role_names_and_seeded_samples(photos, t
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_writes_without_torchvision_and_with_few_image_tokens(tmp_path, family):
-    local = captioner.LocalCaptioner(str(tiny_chat_model(tmp_path, family)), ["ja"], "cpu")
+    precision = "float32" if family == "paligemma" else "int8"
+    settings = str(tiny_chat_model(tmp_path, family)), ["ja"], "cpu", precision
+    local = captioner.LocalCaptioner(*settings)
     prompt = load_wordings(["ja"])["ja"].prompt("description", "<image> <|image_pad|> <|image|>")
     large = Image.effect_mandelbrot((1536, 1152), (-2, -1, 1, 1), 50).convert("RGB")
     images = [large, Image.new("RGB", (200, 300), "red"), large]
@@ -253,9 +258,76 @@ def test_each_family_writes_without_torchvision_and_with_few_image_tokens(tmp_pa
     if family == "paligemma":
         assert local.tokenizer.decode(inputs["input_ids"][0]).endswith("<image><bos>caption ja\n")
     local.processor.save_pretrained(tmp_path)  # as train-desc does
-    assert (
-        captioner.LocalCaptioner(str(tmp_path), ["ja"], "cpu").caption(requests, 1, 6) == together
-    )
+    assert captioner.LocalCaptioner(*settings).caption(requests, 1, 6) == together
+
+
+def test_int8_is_near_float32_and_the_same_to_the_bit_in_any_batch(tmp_path):
+    def wider(config):  # enough channels for several turns
+        config.text_config.update({"hidden_size": 128, "initializer_range": 0.05})
+        config.text_config.update({"num_attention_heads": 8, "intermediate_size": 128})
+        config.vision_config.update({"out_hidden_size": 128})
+        return config
+
+    def logits(local, requests):
+        steps = []
+        with local.model.lm_head.register_forward_hook(lambda *call: steps.append(call[2][-1, -1])):
+            local.caption(requests, 0, 4)
+        return torch.stack(steps)
+
+    folder = str(tiny_chat_model(tmp_path, "qwen3-vl", wider))
+    prompts = [wording.prompt("caption", None) for wording in load_wordings(["en", "ja"]).values()]
+    image = Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB")
+    short, long = (captioner.Request(image, prompt, 0) for prompt in prompts)
+    exact, rounded = (captioner.LocalCaptioner(folder, [], "cpu", p) for p in ("float32", "int8"))
+    alone, expected = logits(rounded, [short]), logits(exact, [short])
+    assert torch.equal(logits(rounded, [long, long, short]), alone)
+    assert 0 < (alone - expected)[:2].norm() < 0.06 * expected[:2].norm()
+
+
+def test_the_precision_is_signed_and_kept_apart_in_the_cache(photos, tmp_path, monkeypatch):
+    def signed(**options):
+        (record,) = capvar_cli.caption(photos / "a.jpg", model=model, max_tokens=5, **options)
+        assert set(record["text"].split()) <= set(WORDS)
+        return record["made_by"]["caption"].partition("precision:")[2].partition("|")[0]
+
+    model = tiny_chat_model(tmp_path / "model", "qwen3-vl")
+    assert signed(device="cpu") == "float32"
+    monkeypatch.setattr(captioner, "FEWEST_WEIGHTS_FOR_INT8", 1000)
+    assert signed(device="cpu") == signed(precision="int8") == "int8"
+    with pytest.raises(UsageError, match="int8 runs on a CPU"):
+        signed(precision="int8", device="cuda")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    assert signed(precision="bfloat16", device="cpu") == "bfloat16"
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    with pytest.raises(UsageError, match="no fast bfloat16"):
+        signed(precision="bfloat16", device="cpu")
+
+
+def test_the_sampler_draws_from_transformers_nucleus():
+    scores = 3 * torch.randn(200, 50, generator=torch.Generator().manual_seed(0))
+    generators = (torch.Generator().manual_seed(seed) for seed in range(200))
+    noise = torch.stack([torch.empty(50).exponential_(generator=g) for g in generators])
+    expected = transformers.TopPLogitsWarper(0.9)(None, scores / 0.7) - noise.log()
+    drawn = captioner.SeededSampler(range(200), 0.7)(None, scores)
+    assert torch.equal(drawn.argmax(1), expected.argmax(1))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a terminal, and looks into XDG's folder")
+def test_the_bar_times_only_the_photos_and_int8_leaves_no_telemetry(photos, tmp_path):
+    model, (ours, theirs) = tiny_chat_model(tmp_path / "model", "qwen3-vl"), os.openpty()
+    (home := tmp_path / "home").mkdir()
+    env = {**os.environ, "HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    env |= {"TQDM_BAR_FORMAT": "<{n}/{total} >", "TQDM_NCOLS": "80", "TQDM_NROWS": "9"}
+    env.pop("ORT_DISABLE_TELEMETRY", None)
+    command = [sys.executable, "-m", "capvar_cli", "caption", photos, "--model", model, "-n", "3"]
+    command += ["--no-cache", "--lang", "en,de,ja", "--precision", "int8", "--max-tokens", "4"]
+    subprocess.run(command, env=env, stdout=subprocess.DEVNULL, stderr=theirs, check=True)
+    os.close(theirs)
+    with os.fdopen(ours, "rb", buffering=0) as terminal:
+        counts = re.findall(r"<(\d+)/27 ", terminal.read(4096).decode())
+    # It starts again once the model is loaded.
+    assert counts[:4] == ["0", "0", "1", "2"] and {"9", "18", "27"} <= set(counts)
+    assert not list(home.rglob("*onnxruntime*"))
 
 
 @pytest.mark.parametrize(

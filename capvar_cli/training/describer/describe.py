@@ -57,7 +57,7 @@ class CaptionerWriter(Writer):
     def build(self) -> nn.Module:
         base, self.at_once = str(self.recipe.base), self.recipe.batch_size
         # Small updates vanish in half precision.
-        self._captioner = LocalCaptioner(base, ["en"], self.device, torch.float32)
+        self._captioner = LocalCaptioner(base, ["en"], self.device, "float32")
         model: nn.Module = self._captioner.model
         config = self._captioner.model.config
         if config.is_encoder_decoder or config.model_type == "blip-2":
