@@ -16,8 +16,7 @@ from capvar_cli.records.log import counted
 from capvar_cli.records.record import AnyRecord, Record, file_of, where
 from capvar_cli.records.signatures import Provenance, signature
 from capvar_cli.render.document import Card, Chart, Document, Gallery, Line, Table, estimate, point
-from capvar_cli.statistics.inference import FEWEST_IMAGES, Array
-from capvar_cli.statistics.ratios import Ratios
+from capvar_cli.statistics.inference import FEWEST_IMAGES, Array, Ratios
 
 SHARES = {"caption": "With a caption", "alt": "With alt text", "useful_alt": "With useful alt text"}
 # A summary carries so many images with findings, for its page. An audit's own records carry all.

@@ -15,8 +15,7 @@ import numpy as np
 import orjson
 
 from capvar_cli.analyses.gains import ROUNDING, Comparison, Subject
-from capvar_cli.measures.draws import GroupSet
-from capvar_cli.measures.parallel import ONE_PAIR, ROUND_TRIP, written_in
+from capvar_cli.measures.draws import ONE_PAIR, ROUND_TRIP, GroupSet, written_in
 from capvar_cli.measures.sets import MEASURES
 from capvar_cli.records.record import AnyRecord, Record
 from capvar_cli.records.signatures import Signature

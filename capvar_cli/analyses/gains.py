@@ -18,7 +18,6 @@ from capvar_cli.records.kinds import COVERAGE_FIELDS, require_kind
 from capvar_cli.records.record import Record, type_name, where
 from capvar_cli.records.signatures import Provenance
 from capvar_cli.statistics import inference
-from capvar_cli.statistics.adjustment import intercept, mean_intercept
 from capvar_cli.statistics.inference import Array, Correction, present_mean
 
 # Smaller differences are the rounding of coverage's means.
@@ -301,13 +300,13 @@ class Comparison:
         lengths = np.array([self._lengths(groups, measure)[is_used] for groups in sets])
         if np.isnan(lengths).any():
             return f"the rows have no `spread`. {_REMEDY}"
-        fits = [fit for fit in map(intercept, gains[:, is_used], lengths) if fit]
+        fits = [fit for fit in map(inference.intercept, gains[:, is_used], lengths) if fit]
         if len(fits) < len(sets):
             return (
                 "the groups differ in length by the same amount in every image, so length and "
                 "content cannot be told apart."
             )
-        found = mean_intercept(fits)
+        found = inference.mean_intercept(fits)
         row.update(found.fields("adjusted_gain", "adjusted_gain_"), adjusted_p=found.p)
         if row["baseline"] and found.value is not None:
             row["adjusted_gain_percent"] = 100 * found.value / row["baseline"]

@@ -22,8 +22,7 @@ from capvar_cli.records.fields import is_included, is_long_loop
 from capvar_cli.records.kinds import kind_of, require_kind
 from capvar_cli.records.record import AnyRecord, Record, where
 from capvar_cli.records.signatures import Provenance, signature
-from capvar_cli.statistics.inference import Array, divide
-from capvar_cli.statistics.ratios import Estimate, Ratios
+from capvar_cli.statistics.inference import Array, Estimate, Ratios, divide
 
 Group = tuple[str | None, ...]
 

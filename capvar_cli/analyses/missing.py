@@ -28,7 +28,7 @@ from capvar_cli.render.document import (
     estimate,
     point,
 )
-from capvar_cli.statistics.ratios import Ratios
+from capvar_cli.statistics.inference import Ratios
 
 UNEVEN_CAPTIONS = 1.25
 _COUNTED = ("mentioned", "missing", "reference", "covered")

@@ -26,7 +26,7 @@ from capvar_cli.records import log
 from capvar_cli.records.record import Record
 from capvar_cli.records.spool import Spool
 from capvar_cli.render.document import Chart, Document, Line, Number, PValue, Table, estimate, point
-from capvar_cli.statistics.ratios import Ratios
+from capvar_cli.statistics.inference import Ratios
 from capvar_cli.text.languages import primary
 from capvar_cli.text.words import is_word, segments
 

@@ -66,7 +66,7 @@ class OverlapTestRow(Row, Difference):
 
 def _shared_and_union(image: Image, drawers: Sequence[Drawer]) -> tuple[Array, bool]:
     """By (shared, union), part, side and side: the means over all pairs of draws."""
-    drawn = [([], False) if drawer.shortage(image) else drawer.draws(image) for drawer in drawers]
+    drawn = [drawer.draws(image) for drawer in drawers]
     draws = np.array([draw for of_side, _ in drawn for draw in of_side], int)
     result = np.full((2, len(PARTS), len(drawers), len(drawers)), np.nan)
     if len(draws):

@@ -22,8 +22,7 @@ from capvar_cli.render.document import (
     Table,
     estimate,
 )
-from capvar_cli.statistics.inference import FEWEST_IMAGES, Array, t_margin, too_few
-from capvar_cli.statistics.ratios import Ratios
+from capvar_cli.statistics.inference import FEWEST_IMAGES, Array, Ratios, t_margin, too_few
 
 # Each text also trains the models that judge the others, which up to doubles the variance.
 DEPENDENCE = 2**0.5

@@ -39,12 +39,12 @@ from capvar_cli.statistics import inference
 from capvar_cli.statistics.agreement import Jackknife, kendall, numbered, pair_accuracy, pearson
 from capvar_cli.statistics.inference import (
     Array,
+    Estimate,
     correct_rows,
     percentile_interval,
     present_mean,
     t_test,
 )
-from capvar_cli.statistics.ratios import Estimate
 
 COPY = "copy of conditioned_on"
 STATISTICS = {

@@ -28,8 +28,7 @@ from capvar_cli.render.document import (
     Table,
     estimate,
 )
-from capvar_cli.statistics.inference import Array, too_few
-from capvar_cli.statistics.ratios import Ratios
+from capvar_cli.statistics.inference import Array, Ratios, too_few
 from capvar_cli.text.words import words_of
 
 HISTOGRAM_EDGES = np.linspace(-1, 1, 41)

@@ -1,5 +1,6 @@
 """`coverage`: for each image and set of groups, the mean of each measure over all draws."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -16,10 +17,9 @@ from capvar_cli.engine.engines import LOCAL, Engine
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError, check_choice
 from capvar_cli.graphs.graph import checked_graph
 from capvar_cli.graphs.store import Image, ImageStore
-from capvar_cli.measures.draws import Draw, Drawer, GroupSet, of_equal_length, plan_sets
-from capvar_cli.measures.parallel import languages, parallel_draws
-from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure
-from capvar_cli.measures.sets.counts import word_counts
+from capvar_cli.measures import draws as drawing
+from capvar_cli.measures.draws import Draw, Drawer, GroupSet, of_equal_length
+from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure, word_counts
 from capvar_cli.measures.sets.ranges import Distance, FieldRange, number_in
 from capvar_cli.models.embedders import embedder_device
 from capvar_cli.models.hub import check_model_name
@@ -113,7 +113,7 @@ def _choose_sets(run: Coverage, store: ImageStore) -> tuple[list[GroupSet], dict
     if not named and not size:
         most = len(groups) if 1 < len(groups) < LARGEST_DEFAULT_SIZE else LARGEST_DEFAULT_SIZE
         size = store.usual_size(most)
-    sets = plan_sets(groups, named, size, run.max_sets, run.seed)
+    sets = drawing.plan_sets(groups, named, size, run.max_sets, run.seed)
     if all(len(set(members)) == 1 for members in sets) and not named:
         if len(groups) == 1:
             cause = f"all captions have one `{run.group}`. Try another --group"
@@ -202,27 +202,29 @@ class _Measuring:
     def _rows(self, image: Image, measures: dict[str, DrawMeasure]) -> list[Record]:
         tolerance = self._run.length_tolerance
         lengths = [] if tolerance is None else word_counts(image)
-        tags, rows = languages(image), list[Record]()
-        filled: dict[int, list[tuple[Record, list[Draw]]]] = {}
+        tags, rows = drawing.languages(image), list[Record]()
+        filled: dict[int, list[tuple[Record, list[Draw]]]] = defaultdict(list)
         for drawer in self._drawers:
-            draws, is_sample, skipped = drawer.fill(image, lengths, tolerance)
+            draws, is_sample = drawer.draws(image)
             flags = {flag for group in drawer.groups for flag in image.flags.get(group, ())}
             row: Record = {"image": image.id, "set": drawer.name, "groups": list(drawer.groups)}
             row.update(group_field=self._run.group, **dict.fromkeys(measures))
             row.update(sampled=is_sample, flags=sorted(flags))
             if len(set(drawer.groups)) == 1:
                 row["langs"] = sorted({tags[at] for at in image.members.get(drawer.groups[0], ())})
-            if skipped:
-                row["skipped"] = skipped
+            if not draws:
+                row["skipped"] = drawer.shortage(image)
+            elif alike := of_equal_length(draws, lengths, tolerance):
+                filled[len(drawer.groups)].append((row, alike))
             else:
-                filled.setdefault(len(drawer.groups), []).append((row, draws))
+                row["skipped"] = "no draw has captions of about equal length"
             rows.append(row)
-        for pair, sets in parallel_draws(image, tags).items():
+        for pair, sets in drawing.parallel_draws(image, tags).items():
             kept = [of_equal_length(draws, lengths, tolerance) for draws in sets.values()]
             if all(kept):
                 parts: list[Record] = [{"groups": [*groups]} for groups in sets]
                 rows[0].setdefault("parallel", {})[pair] = parts
-                filled.setdefault(2, []).extend(zip(parts, kept, strict=True))
+                filled[2].extend(zip(parts, kept, strict=True))
         alone = np.arange(len(image.captions))[:, None]
         sizes = {name: measures[name](alone) for name in self._counted if filled}
         for same_size in filled.values():
@@ -254,8 +256,8 @@ def coverage_rows(
         in_shard = (image for image in store if shard.has_image(image.id))
         images = iter(log.progress(in_shard, "coverage: measuring", "images"))
         batches = iter(lambda: list(islice(images, IMAGES_PER_BATCH)), [])
-        if not engine.is_in_process:  # each worker loads its own measures
-            run = replace(run, shared={})
+        if not engine.is_in_process:  # a copy has loaded nothing, so it can be sent
+            run = replace(run)
         load = partial(_Measuring, run, sets, about_sets, names, store.provenance)
         device = embedder_device(run.encoder, run.device)
         rows = engine.map(load, batches, device=device if "embedding" in names else "cpu")

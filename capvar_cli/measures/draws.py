@@ -1,9 +1,9 @@
-"""Sets of groups, and the draws of captions that fill them."""
+"""Sets of groups, and the draws of captions that fill them or that measure translation."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import combinations, compress, product
+from itertools import combinations, compress, permutations, product
 from math import comb, prod
 
 import numpy as np
@@ -11,9 +11,19 @@ import numpy as np
 from capvar_cli import limits
 from capvar_cli.errors import CapvarError
 from capvar_cli.graphs.store import Image
+from capvar_cli.records.fields import is_translated, language_of, lookup, stated_language
+from capvar_cli.text.languages import primary
 
 GroupSet = tuple[str, ...]
 Draw = tuple[int, ...]
+
+ROUND_TRIP = "-x-via-"
+COPY_OF = "-t-"  # as in BCP 47: `zh-t-en` is Chinese that was translated from English
+ONE_PAIR = "/one"  # ends the name of two languages, where an image has only one text in both
+MOST_CAPTIONS = 20  # of an image and language, which bounds the draws
+
+# The draws of the sets a+a, a+b and b+b, where a and b are two languages.
+ParallelDraws = dict[tuple[str, str], list[Draw]]
 
 
 def set_name(groups: GroupSet) -> str:
@@ -69,17 +79,19 @@ class Drawer:
         self._wanted = list(Counter(groups).items())
         self._max_draws, self._seed = max_draws, seed
 
-    def shortage(self, image: Image) -> str | None:
+    def shortage(self, image: Image) -> str:
+        """Why it has no draws."""
         for group, count in self._wanted:
             if (present := len(image.members.get(group, ()))) < count:
                 return f"needs {count} in {group}, has {present}"
-        return None
+        return "every draw holds a text and its own copy"
 
     def draws(self, image: Image) -> tuple[list[Draw], bool]:
         """The draws that hold no two texts of one origin, and whether they are a sample."""
-        pools = [(image.members[group], count) for group, count in self._wanted]
-        is_sample = prod(comb(len(pool), count) for pool, count in pools) > self._max_draws
-        if is_sample:
+        pools = [(image.members.get(group, []), count) for group, count in self._wanted]
+        if not (ways := prod(comb(len(pool), count) for pool, count in pools)):
+            return [], False
+        if is_sample := ways > self._max_draws:
             rng = random.Random(f"{self._seed}/{image.id}/{self.name}")
             draws = [
                 tuple(index for pool, count in pools for index in rng.sample(pool, count))
@@ -92,14 +104,66 @@ class Drawer:
             draws = [draw for draw in draws if len({image.origins[i] for i in draw}) == len(draw)]
         return draws, is_sample
 
-    def fill(
-        self, image: Image, lengths: Sequence[int], tolerance: float | None
-    ) -> tuple[list[Draw], bool, str | None]:
-        """As `draws`, with why there are none."""
-        if shortage := self.shortage(image):
-            return [], False, shortage
-        draws, is_sample = self.draws(image)
-        if not draws:
-            return [], is_sample, "every draw holds a text and its own copy"
-        draws = of_equal_length(draws, lengths, tolerance)
-        return draws, is_sample, None if draws else "no draw has captions of about equal length"
+
+def languages(image: Image) -> list[str]:
+    """Each caption's language. It is `en` only where nothing was translated."""
+    own = []
+    for caption in image.captions:
+        tag = language_of(caption)
+        if not stated_language(caption) and is_translated(caption):
+            tag = "en" if caption["text_en"] == lookup(caption, "text") else "und"
+        own.append("en" if primary(tag) == "en" and ROUND_TRIP not in tag else tag)
+    copies = [at for at, caption in enumerate(image.captions) if caption.get("derived_from")]
+    originals = {image.origins[at]: own[at] for at in set(range(len(own))) - set(copies)}
+    for at in copies:
+        original = originals.get(image.origins[at], "und")
+        if original != own[at] and ROUND_TRIP not in own[at]:
+            own[at] += COPY_OF + original
+    return own
+
+
+def written_in(language: str) -> str:
+    return language.partition(COPY_OF)[0]
+
+
+def _beside(image: Image, tags: list[str], at: int) -> list[int]:
+    """The image's other captions in the language of one. Files can repeat a text, unlinked."""
+    text, origin = lookup(image.captions[at], "text"), image.origins[at]
+    return [
+        other
+        for other, caption in enumerate(image.captions)
+        if tags[other] == tags[at]
+        and image.origins[other] != origin
+        and lookup(caption, "text") != text
+    ][:MOST_CAPTIONS]
+
+
+def parallel_draws(image: Image, tags: list[str]) -> dict[str, ParallelDraws]:
+    """For each two languages that share a text, such as `en+zh`.
+
+    A text and its translation take turns beside another text and its translation. Where the image
+    has no second such pair, they take turns beside its other captions in both languages.
+    """
+    if not image.has_copies:
+        return {}
+    tags = list(map(written_in, tags))
+    versions: defaultdict[int, dict[str, int]] = defaultdict(dict)
+    for at, origin in enumerate(image.origins):
+        versions[origin].setdefault(tags[at], at)
+    pairs: defaultdict[str, list[Draw]] = defaultdict(list)
+    for of_text in versions.values():
+        for first, second in combinations(sorted(of_text), 2):
+            pairs[f"{first}+{second}"].append((of_text[first], of_text[second]))
+    found = {}
+    for name, texts in sorted(pairs.items()):
+        turns = list(permutations(texts[:MOST_CAPTIONS], 2))
+        if len(texts) == 1:
+            name += ONE_PAIR
+            turns = list(product(texts, product(*(_beside(image, tags, at) for at in texts[0]))))
+        draws: ParallelDraws = {("a", "a"): [], ("a", "b"): [], ("b", "b"): []}
+        for (a, b), (other_a, other_b) in turns:
+            draws["a", "a"].append((a, other_a))
+            draws["a", "b"] += [(a, other_b), (b, other_a)]
+            draws["b", "b"].append((b, other_b))
+        found[name] = draws
+    return found

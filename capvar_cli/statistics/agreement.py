@@ -4,18 +4,11 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+import scipy
+from scipy import special
 
-from capvar_cli.statistics.inference import (
-    CONFIDENCE,
-    Array,
-    divide,
-    percentile_interval,
-    resampled_sums,
-    t_margin,
-    too_few,
-)
-from capvar_cli.statistics.ratios import Estimate
+from capvar_cli.statistics import inference
+from capvar_cli.statistics.inference import CONFIDENCE, Array, Estimate, divide, too_few
 
 _RESAMPLES_PER_BLOCK = 200
 _TAILS = np.array([1 - CONFIDENCE, 1 + CONFIDENCE]) / 2
@@ -32,18 +25,17 @@ def ordinal_alpha(values: Array, items: Array, resamples: int, seed: int) -> Est
 
     His ordinal distance is the difference of mid-ranks, so it is the interval alpha of ranks.
     """
-    from scipy.stats import rankdata
-
     is_paired = np.bincount(items)[items] > 1
     if len(set(values[is_paired].tolist())) < 2:
         return Estimate()
-    ranks, units = rankdata(values[is_paired]), _ranks(items[is_paired])
+    ranks, units = scipy.stats.rankdata(values[is_paired]), _ranks(items[is_paired])
     ranks = ranks - ranks.mean()
     count, total, squares = (np.bincount(units, ranks**power) for power in range(3))
     table = np.column_stack([count, total, squares, (count * squares - total**2) / (count - 1)])
-    n, total, squares, within = np.vstack([table.sum(0), resampled_sums(table, resamples, seed)]).T
+    resampled = inference.resampled_sums(table, resamples, seed)
+    n, total, squares, within = np.vstack([table.sum(0), resampled]).T
     alphas = 1 - divide((n - 1) * within, n * squares - total**2)
-    low, high = percentile_interval(alphas[1:], len(table))
+    low, high = inference.percentile_interval(alphas[1:], len(table))
     if low is None or high is None:
         return Estimate(float(alphas[0]))
     # The bootstrap is too sure where a value is rare, and the F interval where items differ.
@@ -76,7 +68,7 @@ class CrossedMeans:
         self._raters, self._items = ([len(set(of[s])) for s in subsets] for of in (raters, items))
         self._means = [float(values[subset].mean()) if subset.any() else None for subset in subsets]
         tables = [
-            sparse.csr_array((weights[subset], (raters[subset], items[subset])), shape)
+            scipy.sparse.csr_array((weights[subset], (raters[subset], items[subset])), shape)
             for subset in subsets
             for weights in (values, np.ones(len(values)))
         ]
@@ -182,7 +174,7 @@ class Jackknife(NamedTuple):
             return Estimate(value, max(lowest, value - margin), min(1.0, value + margin))
         fisher = np.arctanh(scaled)
         error = max(_error(fisher[1:]), _error(scaled[1:]) / (1 - scaled[0] ** 2))
-        bounds = np.tanh(fisher[0] + np.array([-1, 1]) * t_margin(error, images - 2))
+        bounds = np.tanh(fisher[0] + np.array([-1, 1]) * inference.t_margin(error, images - 2))
         return Estimate(value, *(middle + half * bounds).tolist())
 
     def minus(self, other: "Jackknife") -> Estimate:

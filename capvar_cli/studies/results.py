@@ -19,8 +19,7 @@ from capvar_cli.records import log
 from capvar_cli.records.fields import identifier, missing_field
 from capvar_cli.records.record import Record, where
 from capvar_cli.statistics.agreement import CrossedMeans, numbered, ordinal_alpha
-from capvar_cli.statistics.inference import FEWEST_IMAGES, Array, correct_rows
-from capvar_cli.statistics.ratios import Estimate
+from capvar_cli.statistics.inference import FEWEST_IMAGES, Array, Estimate, correct_rows
 from capvar_cli.studies.designs import CHECK, CONDITIONS, QUESTIONS, SURVEY
 
 Member = TypeVar("Member")

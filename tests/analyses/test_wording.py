@@ -9,7 +9,7 @@ from scipy import stats
 
 import capvar_cli as api
 from capvar_cli.models.tagger import fetch_tagger
-from capvar_cli.statistics.ratios import Ratios
+from capvar_cli.statistics.inference import Ratios
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,23 @@
-"""The measures of a set of captions. Each module holds its own, and adds them to MEASURES."""
+"""The measures of a set of captions, and those that count. Each adds itself to MEASURES."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from capvar_cli import defaults
+from capvar_cli.graphs.names import object_lemma
 from capvar_cli.graphs.store import Image
+from capvar_cli.measures.word_classes import ExpressiveScorer
 from capvar_cli.records.fields import is_translated, lookup
+from capvar_cli.records.record import AnyRecord
 from capvar_cli.registry import Registry
 from capvar_cli.statistics.inference import Array
+from capvar_cli.text.plain import plain_text
+from capvar_cli.text.words import count_words
 
 # From an image's draws, one row of caption indices each, to one value each; NaN for none.
 DrawMeasure = Callable[[Array], Array]
@@ -25,7 +33,11 @@ class Context:
     liwc: Path | None = None
     use_cache: bool = False
     device: str = "cpu"
-    shared: dict[str, Any] = field(default_factory=dict)  # for what several measures load
+
+    @cached_property
+    def expressive(self) -> ExpressiveScorer:
+        """Four measures share it, so that each text is read once."""
+        return ExpressiveScorer(self.liwc)
 
 
 class Measure:
@@ -63,3 +75,90 @@ def english_texts(image: Image) -> list[str]:
 
 
 MEASURES: Registry[type[Measure]] = Registry(__name__, "capvar.measures")
+
+
+def union_size(mentions: Array) -> DrawMeasure:
+    masks = np.packbits(mentions, axis=1)
+
+    def measure(draws: Array) -> Array:
+        joined = masks[draws[:, 0]]
+        for column in draws.T[1:]:
+            joined |= masks[column]
+        sizes: Array = np.bitwise_count(joined).sum(1, dtype=np.int64)
+        return sizes
+
+    return measure
+
+
+def word_counts(image: Image) -> list[int]:
+    return [count_words(plain_text(text)) for text in english_texts(image)]
+
+
+@MEASURES.add
+class Objects(Measure):
+    name, label, order = "objects", "Objects named", 1
+    needs, is_count = "graphs", True
+
+    def for_image(self, image: Image) -> DrawMeasure:
+        return union_size(image.mentions[self.name])
+
+
+@MEASURES.add
+class Attributes(Objects):
+    name, label, order = "attributes", "Attributes named", 2
+
+
+@MEASURES.add
+class Relations(Objects):
+    name, label, order = "relations", "Relations named", 3
+
+
+def distinct_count(items: Sequence[Collection[str]]) -> DrawMeasure:
+    """Of what each caption has."""
+    columns = {item: at for at, item in enumerate({item for own in items for item in own})}
+    has = np.zeros((len(items), len(columns)), bool)
+    rows = [row for row, own in enumerate(items) for _ in own]
+    has[rows, [columns[item] for own in items for item in own]] = True
+    return union_size(has)
+
+
+@MEASURES.add
+class Names(Measure):
+    """Beside `objects`, this tells new things from new words for the same thing."""
+
+    name, label, order = "names", "Names used", 4
+    needs, is_count = "graphs", True
+
+    def for_image(self, image: Image) -> DrawMeasure:
+        return distinct_count([list(map(object_lemma, own.values())) for own in image.names])
+
+
+def _quotations(caption: AnyRecord) -> list[str] | None:
+    quoted = caption.get("quoted")
+    if not isinstance(quoted, list) or not all(isinstance(text, str) for text in quoted):
+        return None
+    return [" ".join(unicodedata.normalize("NFKC", text).casefold().split()) for text in quoted]
+
+
+@MEASURES.add
+class Quoted(Measure):
+    """A draw has no value where a caption was parsed without `quoted`."""
+
+    name, label, order = "quoted", "Writing quoted", 5
+    needs, is_count = "graphs", True
+
+    def for_image(self, image: Image) -> DrawMeasure:
+        quoted = list(map(_quotations, image.captions))
+        count = distinct_count([own or () for own in quoted])
+        is_unknown = np.array([own is None for own in quoted])
+        return lambda draws: np.where(is_unknown[draws].any(1), np.nan, count(draws))
+
+
+@MEASURES.add
+class Words(Measure):
+    name, label, order = "words", "Words", 99
+    needs = "english"
+
+    def for_image(self, image: Image) -> DrawMeasure:
+        lengths = np.array(word_counts(image))
+        return lambda draws: lengths[draws].sum(1)

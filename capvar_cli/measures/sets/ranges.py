@@ -20,7 +20,6 @@ from capvar_cli.graphs.names import object_lemma, singular
 from capvar_cli.graphs.store import Image
 from capvar_cli.measures import as_number
 from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure, english_texts
-from capvar_cli.measures.word_classes import ExpressiveScorer
 from capvar_cli.models.embedders import Embedder, load_embedder
 from capvar_cli.records import log
 from capvar_cli.records.fields import plain_field
@@ -196,9 +195,7 @@ class Analytic(Measure):
     setting = "expressive"
 
     def __init__(self, context: Context) -> None:
-        if "expressive" not in context.shared:  # the four read each text once
-            context.shared["expressive"] = ExpressiveScorer(context.liwc)
-        self._scorer: ExpressiveScorer = context.shared["expressive"]
+        self._scorer = context.expressive
 
     def signature(self) -> dict[str, object]:
         return {"expressive": self._scorer.name}
