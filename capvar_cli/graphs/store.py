@@ -169,7 +169,6 @@ class ImageStore:
         self._spool, self._check, self._keep_flagged = spool, check, keep_flagged
         self.group_field = group_field
         self.provenance = Provenance()
-        self.on_image: Callable[[Image], None] = lambda _: None  # sees each one as it is read
         self.has_graphs = False
         self.on_image: Callable[[Image], None] = lambda _: None  # called as each one is stored
         self.ids: set[str] = set()
