@@ -1,8 +1,8 @@
 """One module for each summary: its row's type, how rows are computed, and their Document."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypedDict, TypeVar
 
@@ -115,11 +115,10 @@ def with_parts(row: AnyRecord, by: Sequence[str], values: Sequence[str | None]) 
 
 
 def _filled(sentence: str, provenance: Provenance, *stages: str) -> str:
-    settings = defaultdict(lambda: "(not recorded)")
-    for stage in stages or provenance.stages():
-        for key in {key for signature in provenance.signatures(stage) for key in signature}:
-            settings[key] = " or ".join(provenance.values(key, *stages))
-    return sentence.format_map(settings)
+    def setting(name: re.Match[str]) -> str:
+        return " or ".join(provenance.values(name[1], *stages)) or "(not recorded)"
+
+    return re.sub(r"\{(\w+)\}", setting, sentence)
 
 
 def method_of(rows: Iterable[AnyRecord], stage: str, sentence: str) -> str:
@@ -146,20 +145,17 @@ def _untested_images(row: AnyRecord) -> int | None:
     return next((count for count in counts if isinstance(count, int)), None)
 
 
-def _warnings(rows: Sequence[AnyRecord], flags: set[str]) -> list[str]:
+def _warnings(rows: Sequence[AnyRecord], flags: set[str]) -> Iterator[str]:
     """Those that any analysis can have, from its rows' flags and missing intervals."""
     from capvar_cli.statistics.inference import TOO_FEW, too_few
 
-    found = []
     if others := sorted(flags - _EXPLAINED_FLAGS):
-        found.append(f"Some figures rest on flagged input: {cell(others)}.")
-    counts = [count for row in rows if (count := _untested_images(row)) and too_few(count)]
-    stated = [row["reason"] for row in rows if str(row.get("reason")).startswith(TOO_FEW)]
+        yield f"Some figures rest on flagged input: {cell(others)}."
+    counts = [count for count in map(_untested_images, rows) if count and too_few(count)]
     if counts and (reason := too_few(max(counts))):
-        found.append(reason if 2 * len(counts) > len(rows) else f"Some rows are untested. {reason}")
-    elif stated:
-        found.append(stated[0])
-    return found
+        yield reason if 2 * len(counts) > len(rows) else f"Some rows are untested. {reason}"
+    else:
+        yield from [r["reason"] for r in rows if str(r.get("reason")).startswith(TOO_FEW)][:1]
 
 
 def own_document(kind: str, rows: Sequence[AnyRecord]) -> Document:
@@ -171,11 +167,13 @@ def own_document(kind: str, rows: Sequence[AnyRecord]) -> Document:
         # In the first note, which is the one that the shortest form keeps.
         first = [*document.notes[:1], "Captions with an error or a flag were left out."]
         document.notes = [" ".join(first), *document.notes[1:]]
-    return replace(document, warnings=[*_warnings(rows, flags), *document.warnings])
+    document.warnings = [*_warnings(rows, flags), *document.warnings]
+    return document
 
 
 def document_of(rows: Sequence[AnyRecord]) -> Document:
     """One that stands alone: with the methods of all stages, and their signatures."""
     document = own_document(kind_of(rows[0]), rows)
-    method = methods_paragraph(Provenance(rows), [document])
-    return replace(document, method=method, signatures=signatures(rows))
+    document.method = methods_paragraph(Provenance(rows), [document])
+    document.signatures = signatures(rows)
+    return document

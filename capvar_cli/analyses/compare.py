@@ -119,7 +119,8 @@ def compare_sets(
     comparison = Comparison(rows, baseline, correction, bootstrap)
     subjects = [Subject(set_name(groups), [groups]) for groups in rows.sets]
     mixed = [groups for groups in rows.sets if len(set(groups)) > 1]
-    for size in (sizes := sorted(set(map(len, mixed)))):
+    sizes = sorted(set(map(len, mixed)))
+    for size in sizes:
         pooled = [groups for groups in mixed if len(groups) == size]
         subjects.append(Subject(f"mixed-{size}" if sizes[1:] else "mixed", pooled, is_pooled=True))
     findings = [r for name in measures for r in floors.judged_findings(comparison, name, subjects)]

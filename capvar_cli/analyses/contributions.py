@@ -98,7 +98,8 @@ def _gains(mentions: Mentions, against: str | None) -> Iterator[_Gain]:
         sides = {group: [group], OTHERS: [other for other in groups if other != group]}
         yield _Gain(subject, sides, totals[group], filled[group])
     if not against:
-        mean, is_filled = np.mean([*totals.values()], 0), np.all([*filled.values()], 0)
+        mean = np.mean([*totals.values()], 0)
+        is_filled = np.all([*filled.values()], 0)
         yield _Gain(Subject(ALL_PAIRS, pairs, True), {g: [g] for g in groups}, mean, is_filled)
 
 
@@ -112,10 +113,12 @@ def _split(
     rates = [np.mean([*map(mentions.rates, groups)], 0) for groups in gain.sides.values()]
     values = np.array([gain.values, *rates])[:, is_used]
     means = np.array([np.bincount(labels, own / len(ids)) for own in values]).round(12)
-    total, is_ahead = float(means[0].sum().round(9)), means[1:] == means[1:].max(0)
+    contributions, mean_rates = means[0], means[1:]
+    total = float(contributions.sum().round(9))
+    is_ahead = mean_rates == mean_rates.max(0)
     leaders = np.where(is_ahead.sum(0) == 1, is_ahead.argmax(0), -1)
-    order = np.argsort(-means[0], kind="stable")
-    listed = order = order[means[1:].max(0)[order] > 0]
+    order = np.argsort(-contributions, kind="stable")
+    listed = order = order[mean_rates.max(0)[order] > 0]
     if top:
         kept = [order[leaders[order] == side][:top] for side in range(len(sides))]
         listed = order[np.isin(order, np.concatenate(kept))]
@@ -132,7 +135,7 @@ def _split(
     tests = len(np.unique(labels))
     for label in listed:
         row, gains, by_side = split_off(labels == label)
-        row["rates"] = dict(zip(sides, means[1:, label].tolist(), strict=True))
+        row["rates"] = dict(zip(sides, mean_rates[:, label].tolist(), strict=True))
         if not too_few(len(ids)):
             margin = t_margin(gains.std(ddof=1) / np.sqrt(len(ids)), len(ids) - 1, tests)
             row.update(low=row["contribution"] - margin, high=row["contribution"] + margin)
@@ -191,7 +194,9 @@ def split_gains(
             "a gain needs two captions of an image in each of two groups, and no image has them. "
             "`capvar overlap --concepts` and `capvar rank` need only one."
         )
-    sets = [(g, g) for g in store.groups] + [s.sets[0] for s in subjects if not s.is_pooled]
+    # The verdict needs the gain at equal length, and the floor, which `compare` works out.
+    sets: list[GroupSet] = [(group, group) for group in store.groups]
+    sets += [subject.sets[0] for subject in subjects if not subject.is_pooled]
     if not counts or not set(sets) <= set(counts.sets):
         with log.muted():
             counts = CoverageRows().read(count_sets(store, sets, part))

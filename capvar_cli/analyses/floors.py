@@ -155,7 +155,9 @@ class Floors:
         if first == second and (first == "en" or (self._is_untranslated and first != "und")):
             return Floor(0, "none")
         pair = {written_in(first), written_in(second)}
-        if own := self._own.get("+".join(sorted(pair if len(pair) == 2 else {*pair, "en"}))):
+        if len(pair) == 1:
+            pair.add("en")
+        if own := self._own.get("+".join(sorted(pair))):
             floor = Floor(percent(own), "measured")
         elif self._reference:
             floor = Floor(percent(self._reference), "reference")

@@ -1,9 +1,10 @@
 """What the analyses read: texts by group and image, or the elements of unions."""
 
+import heapq
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import add
 from typing import Any, NamedTuple
@@ -18,7 +19,6 @@ from capvar_cli.graphs.graph import Part
 from capvar_cli.graphs.store import Element, Image, ImageStore
 from capvar_cli.measures.draws import Drawer, GroupSet
 from capvar_cli.records import fields, log
-from capvar_cli.records.fields import is_included, is_long_loop
 from capvar_cli.records.kinds import kind_of, require_kind
 from capvar_cli.records.record import AnyRecord, Record, where
 from capvar_cli.records.signatures import Provenance, signature
@@ -84,8 +84,8 @@ class Corpus:
             if kind_of(record) != "text":
                 require_kind(record, "parsed")
             try:
-                is_counted = is_included(record, self.keep_flagged)
-                if not is_counted or (not self.keep_flagged and is_long_loop(record)):
+                is_counted = fields.is_included(record, self.keep_flagged)
+                if not is_counted or (not self.keep_flagged and fields.is_long_loop(record)):
                     continue
                 group = tuple(
                     fields.group_of(record, name)
@@ -97,25 +97,22 @@ class Corpus:
                 fields.stated_language(record)
                 has_image = fields.lookup(record, "image") is not None
                 unit = f"image {fields.image_of(record)}" if has_image else f"text {text}\0{number}"
-                self._note(group, record)
+                self._provenance.flags.update(fields.flags_of(record))
             except BadRecordError as error:
                 first_fault = first_fault or f"{where(record)}: {error}"
                 log.failed(record, error)
-            else:
-                yield Text(group, unit, text, record)
+                continue
+            self._provenance.add(record)
+            self._groups.add(group)
+            if len(self._groups) > limits.GROUPS:
+                raise CapvarError(
+                    f"--by {','.join(self.by)} makes more than {limits.GROUPS:,} groups, which is "
+                    "the limit. Choose a field with fewer values."
+                )
+            log.count("texts")
+            yield Text(group, unit, text, record)
         if first_fault and not self._groups:
             raise CapvarError(f"no text is usable. {first_fault}")
-
-    def _note(self, group: Group, record: Record) -> None:
-        self._provenance.flags.update(fields.flags_of(record))
-        self._provenance.add(record)
-        self._groups.add(group)
-        if len(self._groups) > limits.GROUPS:
-            raise CapvarError(
-                f"--by {','.join(self.by)} makes more than {limits.GROUPS:,} groups, which is "
-                "the limit. Choose a field with fewer values."
-            )
-        log.count("texts")
 
     def _chosen_text(self, record: Record) -> str:
         return fields.plain_field(record, self.field) if self.field else fields.english_text(record)
@@ -194,9 +191,7 @@ def signed(
 def unit_of(row: AnyRecord) -> str:
     """What a group is, in a sentence."""
     field = str(row["group_field"])
-    if "," in field:
-        return "group"
-    return "language" if field == "lang" else field
+    return "group" if "," in field else {"lang": "language"}.get(field, field)
 
 
 def in_words(element: Element) -> str:
@@ -204,9 +199,9 @@ def in_words(element: Element) -> str:
     return " ".join(element[::-1] if len(element) == 2 else element)
 
 
-def most_common(counts: Counter[str]) -> dict[str, int]:
-    """The first ten names, whatever the order that they were counted in."""
-    return dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:10])
+def most_common(counts: Mapping[str, float], top: int = 10) -> dict[str, float]:
+    """Ties go by name, and not by the order that they were counted in."""
+    return dict(heapq.nsmallest(top, counts.items(), key=lambda pair: (-pair[1], pair[0])))
 
 
 class Mentions:

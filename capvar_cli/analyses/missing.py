@@ -131,9 +131,10 @@ def summarise_missing(
     counts = defaultdict[str | None, dict[str, list[int]]](dict)
     lacking, unsaid = (defaultdict[str | None, Counter[str]](Counter) for _ in range(2))
     for row in missing_by_image(store, references, closed):
-        counts[row["group"]][row["image"]] = [*(len(row[n]) for n in _COUNTED), row["captions"]]
-        lacking[row["group"]].update(row["missing"])
-        unsaid[row["group"]].update(set(row["reference"]) - set(row["covered"]))
+        group = row["group"]
+        counts[group][row["image"]] = [*(len(row[name]) for name in _COUNTED), row["captions"]]
+        lacking[group].update(row["missing"])
+        unsaid[group].update(set(row["reference"]) - set(row["covered"]))
     rows: list[Record] = []
     for group in sorted(counts, key=lambda name: (name is None, name)):
         table = np.array([numbers for _, numbers in sorted(counts[group].items())])

@@ -1,6 +1,5 @@
 """`ngrams`: each group's most frequent phrases, and those that set it apart from the rest."""
 
-import heapq
 import math
 from array import array
 from collections import Counter, defaultdict
@@ -20,6 +19,7 @@ from capvar_cli.analyses.inputs import (
     Group,
     difference_fields,
     field_language,
+    most_common,
 )
 from capvar_cli.measures.word_classes import function_words
 from capvar_cli.records import log
@@ -88,12 +88,9 @@ def _ranked(
 ) -> Iterator[Record]:
     total = counts.total()
     scores = {ngram: log_odds(n, total, pooled[ngram], pooled_total) for ngram, n in counts.items()}
-    rankings = {"frequent": heapq.nsmallest(top, counts, key=lambda ngram: (-counts[ngram], ngram))}
-    if not is_alone:
-        ahead = [ngram for ngram in counts if scores[ngram][1] > 1e-9]
-        rankings["distinctive"] = heapq.nsmallest(top, ahead, key=lambda n: (-scores[n][1], n))
-    for ranking, chosen in rankings.items():
-        for rank, ngram in enumerate(chosen, 1):
+    ahead = {ngram: z for ngram, (_, z) in scores.items() if z > 1e-9 and not is_alone}
+    for ranking, values in (("frequent", counts), ("distinctive", ahead)):
+        for rank, ngram in enumerate(most_common(values, top), 1):
             row: Record = {"ranking": ranking, "rank": rank, "ngram": ngram, "count": counts[ngram]}
             if not is_alone:
                 row["log_odds"], row["z"] = scores[ngram]

@@ -288,8 +288,9 @@ class _Budget:
             return max(full, key=worth), full, "exhaustive"
 
         def best_value(groups: GroupSet, options: list[str]) -> str:
-            so_far, costs = worth(groups) if groups else 0, self._costs
-            return max(options, key=lambda g: (worth((*groups, g)) - so_far) / (costs[g] or 1e-9))
+            so_far = worth(groups) if groups else 0
+            gains = {group: worth((*groups, group)) - so_far for group in options}
+            return max(gains, key=lambda group: gains[group] / (self._costs[group] or 1e-9))
 
         rng = random.Random(seed)
         blind = [self._filled(lambda _, options: rng.choice(options)) for _ in range(RANDOM_SETS)]
@@ -314,7 +315,10 @@ def recommend_captions(
     word_cost: float,
     bootstrap: Bootstrap,
 ) -> list[BudgetRow]:
-    """One row: the set, and its gains over the best single group and over a typical choice."""
+    """One row: the set, and its gains over the best single group and over a typical choice.
+
+    Both get the set's cost. Where whole captions cannot match it, some images get one more.
+    """
     (mentions,) = _mentions(images, _candidates(images, groups), [measure], bootstrap.seed)
     costs = _costs(images, mentions.groups, prices, word_cost)
     budget = _Budget(mentions, costs, amount)
@@ -341,9 +345,10 @@ def recommend_captions(
 
     def compare_with(baseline: Array, prefix: str) -> None:
         (gain,) = difference_rows((values - baseline)[:, None], "gain", *bootstrap)
-        level = row[f"{prefix}baseline"] = present_mean(baseline)
-        percent = 100 * gain["gain"] / level if level and gain["gain"] is not None else None
-        row.update({prefix + k: v for k, v in {**gain, "gain_percent": percent}.items()})
+        level, value = present_mean(baseline), gain["gain"]
+        gain["gain_percent"] = 100 * value / level if level and value is not None else None
+        for name, figure in {"baseline": level, **gain}.items():
+            row[prefix + name] = figure
 
     # Plans that leave different parts of the budget unspent would differ for that alone.
     singles = (budget.at_cost([group] * count, cost) for group, count in mentions.usual.items())

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from capvar_cli.analyses import (
     Analysis,
     Difference,
@@ -166,7 +168,8 @@ def tag_shares(corpus: Corpus, tags: Sequence[str]) -> list[TagRow]:
     for group, sums, shares, differences in tally.ratios(corpus, range(count), [count] * count):
         for at, tag in enumerate(tags):
             row: Record = {"group": group, "tag": tag, "count": int(sums[:, at].sum())}
-            row.update(images=int((sums[:, count] > 0).sum()), **shares[at].fields("share"))
+            row["images"] = int(np.count_nonzero(sums[:, count]))
+            row.update(shares[at].fields("share"))
             rows.append(row | (difference_fields(differences[at]) if differences else {}))
         if differences:
             correct_rows(rows[-count:], "holm")
@@ -192,7 +195,8 @@ def _finding(of_tag: Sequence[TagRow]) -> str:
 def pos_document(rows: Sequence[TagRow]) -> Document:
     by_tag = split_by(rows, "tag")
     known = split_by(ranked(rows, "share"), "tag")  # the most common tag comes first
-    widest = sorted(known.values(), key=lambda of: (of[-1]["share"] or 0) - (of[0]["share"] or 0))
+    shares = {tag: [row["share"] or 0 for row in own] for tag, own in known.items()}
+    widest = sorted(known, key=lambda tag: min(shares[tag]) - max(shares[tag]))
     shown = [row for tag in list(known)[:MOST_TAGS] for row in by_tag[tag]]
     points = [point(row["tag"], row, "share", series=row["group"]) for row in shown]
     caption = "The most common parts of speech, as shares of all words."
@@ -205,4 +209,4 @@ def pos_document(rows: Sequence[TagRow]) -> Document:
         notes=[f"{INTERVALS} p is Holm-corrected over the tags." if "p" in rows[0] else INTERVALS],
         method=method_of(rows, "pos", "Parts of speech ({tagset} tags) are from spaCy's {model}."),
         limits="Tags come from a model. In a translation, they also show the translator's grammar.",
-    ).add(*map(_finding, widest[:3]), chart)
+    ).add(*(_finding(known[tag]) for tag in widest[:3]), chart)

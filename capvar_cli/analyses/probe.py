@@ -67,7 +67,8 @@ def probe_groups(corpus: Corpus, folds: int, model: str, device: str) -> list[Pr
 
     check_model_name(model)
     by = ",".join(corpus.by)
-    if not (examples := sorted((t.unit, group_name(t.group), t.text) for t in corpus.texts())):
+    examples = sorted((unit, group_name(group), text) for group, unit, text, _ in corpus.texts())
+    if not examples:
         return []
     units, groups, texts = zip(*examples, strict=True)
     names, truth = np.unique(groups, return_inverse=True)

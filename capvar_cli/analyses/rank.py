@@ -154,7 +154,8 @@ def rank_groups(judge: Judge, bootstrap: Bootstrap) -> list[RankRow]:
     for entry in judge.entries():
         entrants[entry.group].add(entry, places[entry.image])
     scores = {group: entrant.figures["score"] for group, entrant in entrants.items()}
-    counted = int(np.isfinite([s for g, s in scores.items() if g != reference]).any(0).sum())
+    entered = [scores[group] for group in scores if group != reference]
+    counted = int(np.isfinite(entered).any(0).sum())
     rows = [
         {"group": group, **entrant.row(bootstrap), "is_reference": group == reference}
         for group, entrant in entrants.items()

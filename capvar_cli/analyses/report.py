@@ -36,6 +36,8 @@ from capvar_cli.render.document import Document
 from capvar_cli.render.page import as_page, check_document
 from capvar_cli.text.languages import language_name
 
+Rows = list[AnyRecord]
+
 FDR = 0.05  # of the concepts that --analyse lists
 
 _WRONG_VALUE = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError)
@@ -50,19 +52,11 @@ _REMEDIES = {
     "pos": "Run `capvar pos` with --by.",
     "describe": "Run `capvar score --summary` on it first.",
 }
-_NO_GAIN = (
-    "These captions cannot show what mixing {0}s gains. A gain needs two captions a {0}, and no "
-    "image has that many in two {0}s. What one caption a {0} can show follows."
-)
-_WHY = (
-    "Any second caption adds something, so captions from different {0}s have to be set against "
-    "as many from the same {0}. Collect a second caption in each, for some of the images."
-)
 # The fields of rows that hold groups, alone, in lists, as keys or joined by `+`.
 _GROUP_FIELDS = (
-    "group", "groups", "set", "other", "added", "more_in", "baseline_set", "baseline_sets",
-    "english_baseline_sets", "collect", "confusion", "rates", "system",
-)  # fmt: skip
+    "group groups set other added more_in baseline_set baseline_sets english_baseline_sets "
+    "collect confusion rates system"
+).split()
 
 
 @cache
@@ -93,7 +87,7 @@ def _is_language(field: object) -> bool:
     return str(field).split(",")[0] == "lang"
 
 
-def _with_languages_in_words(rows: list[AnyRecord]) -> list[AnyRecord]:
+def _with_languages_in_words(rows: Rows) -> Rows:
     """`de+ja` becomes `German+Japanese`."""
     stated = rows[0].get("group_field")
     if not any(map(_is_language, [stated] if stated else Provenance(rows[:1]).values("by"))):
@@ -119,10 +113,9 @@ class _Intake:
 
     def __init__(self, records: Iterable[Record], spool: Spool) -> None:
         self.has_unions = False
-        self.runs: dict[tuple[str, Hashable], list[AnyRecord]] = {}
+        self.runs: dict[str, list[Rows]] = {}  # by kind
         self.files: set[str] = set()
-        self._keys: dict[Hashable, set[str]] = {}
-        self._restarts: Counter[Hashable] = Counter()
+        self._latest: dict[Hashable, tuple[Rows, set[str]]] = {}  # with the keys of its rows
         failed: list[Record] = []
         for record in records:
             self.files.add(file_of(record))
@@ -140,31 +133,25 @@ class _Intake:
             else:
                 raise _refusal(record)
         # An audit's section names the pages that could not be read.
-        for (kind, _), rows in self.runs.items():
-            if kind == "audit":
-                rows += [record for record in failed if file_of(record) == file_of(rows[0])]
-
-    def _run(self, kind: str, row: AnyRecord) -> Hashable:
-        """Within a file, a row whose key has been seen starts the next run."""
-        analysis = ANALYSES[kind]
-        run = kind, analysis.run_of(row)
-        if analysis.key:
-            key, seen = repr([*map(row.get, analysis.key)]), self._keys.setdefault(run, set())
-            if key in seen:
-                self._restarts[run] += 1
-                seen.clear()
-            seen.add(key)
-        return run, self._restarts[run]
+        for rows in self.runs.get("audit", ()):
+            rows += [record for record in failed if file_of(record) == file_of(rows[0])]
 
     def add(self, kind: str, row: AnyRecord) -> None:
-        required: set[str] = getattr(ANALYSES[kind].row, "__required_keys__", set())
+        """Within a file, a row whose key has been seen starts the next run."""
+        analysis = ANALYSES[kind]
+        required: set[str] = getattr(analysis.row, "__required_keys__", set())
         if lacking := sorted(required - {KIND_FIELD, *row}):
             raise CapvarError(
                 f"{where(row)}: this row of `{kind}` lacks {', '.join(lacking)}. Give the report "
                 "the analysis's whole output."
             )
-        rows = self.runs.setdefault((kind, self._run(kind, row)), [])
+        run, key = (kind, analysis.run_of(row)), repr([*map(row.get, analysis.key)])
+        rows, seen = self._latest.get(run, ([], set()))
+        if not rows or (analysis.key and key in seen):
+            rows, seen = self._latest[run] = [], set()
+            self.runs.setdefault(kind, []).append(rows)
         rows.append(row)
+        seen.add(key)
         if len(rows) > limits.REPORT_ROWS:
             raise CapvarError(
                 f"{where(row)}: `{kind}` has more than {limits.REPORT_ROWS:,} rows, the limit of "
@@ -172,8 +159,8 @@ class _Intake:
             )
 
     def documents(self) -> Iterator[Document]:
-        for kind in sorted({kind for kind, _ in self.runs}, key=list(ANALYSES).index):
-            runs = [rows for (of_kind, _), rows in self.runs.items() if of_kind == kind]
+        for kind in sorted(self.runs, key=list(ANALYSES).index):
+            runs = self.runs[kind]
             for number, rows in enumerate(runs, 1):
                 try:
                     document = own_document(kind, _with_languages_in_words(rows))
@@ -190,10 +177,10 @@ class _Intake:
                 yield document
 
 
-def _usual_analyses(
-    unions: Spool, store: ImageStore, sound: Callable[[ImageStore], SoundImages]
-) -> tuple[list[AnyRecord], list[Document]]:
-    """The rows of --analyse, and a Document for each analysis that has no answer."""
+def _analyse(
+    unions: Spool, store: ImageStore, sound: Callable[[ImageStore], SoundImages], intake: _Intake
+) -> Iterator[Document]:
+    """Adds the usual analyses' rows to the intake. Each that has none gets a Document."""
     store.provenance.require_uniform()
     bootstrap, counts = Bootstrap(defaults.RESAMPLES, seed=0), CoverageRows()
     coverage: Any = count_coverage(unions, store.group_field)
@@ -210,27 +197,39 @@ def _usual_analyses(
             sound(store), [], 1, "objects", bootstrap
         ),
     }
-    rows, unanswered, errors = list[AnyRecord](), [], []
     groups_with_two = (sum(len(own) > 1 for own in image.members.values()) for image in store)
     if len(store.groups) > 1 and max(groups_with_two) < 2:
         del questions[mixing], questions[adding]
-        unanswered.append(Document(mixing, [_NO_GAIN.format(unit)], findings=[_WHY.format(unit)]))
+        answer = (
+            f"These captions cannot show what mixing {unit}s gains. A gain needs two captions a "
+            f"{unit}, and no image has that many in two {unit}s. What one caption a {unit} can "
+            "show follows."
+        )
+        yield Document(mixing, [answer]).add(
+            f"Any second caption adds something, so captions from different {unit}s have to be set "
+            f"against as many from the same {unit}. Collect a second caption in each, for some of "
+            "the images."
+        )
+    errors, has_rows = [], False
     for question, analysis in questions.items():
         answer = "Nothing stands out clearly enough to rule out chance. More images may show more."
         try:
             with log.using(replace(log.current(), counts=Counter())):
-                found = analysis()
+                rows = analysis()
         except CapvarError as error:
-            found, answer = [], f"There is no answer: {error}"
+            rows, answer = [], f"There is no answer: {error}"
             errors.append(error)
-        rows += found
-        unanswered += [] if found else [Document(question, findings=[answer])]
-    if errors and not rows:
+        for row in rows:
+            intake.add(kind_of(row), row)
+            has_rows = True
+        if not rows:
+            yield Document(question, findings=[answer])
+    if errors and not has_rows:
         raise errors[0]
-    return rows, unanswered
 
 
-def _nothing_in(name: str) -> Document:
+def _nothing_in(file: str) -> Document:
+    name = Path(file).name
     log.warn(f"there are no rows in {name}, and the page says so.")
     sentence = (
         f"There are no rows in {name}: the analysis that wrote it found nothing, or had nothing to "
@@ -250,32 +249,31 @@ def make_report(
 ) -> str:
     """`analyse` asks for the usual analyses, and gives the captions that count in `plan`."""
     with Spool() as unions:
-        intake, unanswered = _Intake(RecordReader(inputs), unions), list[Document]()
-        firsts = (rows[0] for rows in intake.runs.values())
-        group = group or next((r["group_field"] for r in firsts if "group_field" in r), "lang")
+        intake, documents = _Intake(RecordReader(inputs), unions), list[Document]()
+        firsts = [rows[0] for rows in chain(*intake.runs.values())]
+        stated = [row["group_field"] for row in firsts if "group_field" in row]
+        group = group or next(iter(stated), "lang")
         if analyse and not intake.has_unions:
             raise CapvarError("--analyse needs unions. Run `capvar parse-sg | capvar union` first.")
         with read_unions(unions, group) as store:
             if analyse:
-                rows, unanswered = _usual_analyses(unions, store, analyse)
-                for row in rows:
-                    intake.add(kind_of(row), row)
-            empty = [Path(name).name for name in map(name_of, inputs) if name not in intake.files]
-            documents = [*unanswered, *intake.documents(), *map(_nothing_in, empty)]
+                documents += _analyse(unions, store, analyse, intake)
+            documents += intake.documents()
+            documents += (_nothing_in(n) for n in map(name_of, inputs) if n not in intake.files)
             # An answer that is missing for a reason opens the page, and the others close it.
             documents.sort(key=lambda document: not document.headline)
             galleries = [gallery for document in documents for gallery in document.examples]
             images = ReportImages(store, folder, _in_words if _is_language(group) else str)
             images.add_images(galleries, browse)
             images.illustrate(galleries)
-    advice = sorted(images.advice)
+    advice, runs = sorted(images.advice), list(chain(*intake.runs.values()))
     for sentence in advice:
         log.warn(sentence)
-    if intake.has_unions and not intake.runs and not analyse:
+    if intake.has_unions and not runs and not analyse:
         advice.append("These are only the images. For findings, add `--analyse`.")
-    if not intake.has_unions and any("group_field" in rows[0] for rows in intake.runs.values()):
+    if stated and not intake.has_unions:
         advice.append("To see the captions behind the findings, give the report the unions too.")
-    for row in chain(*intake.runs.values()):
+    for row in chain(*runs):
         store.provenance.add(row)
     return as_page(
         documents,
@@ -284,7 +282,7 @@ def make_report(
         title=title,
         advice=advice,
         images=images,
-        has_groups=any({"group", "groups"} & rows[0].keys() for rows in intake.runs.values()),
+        has_groups=any({"group", "groups"} & rows[0].keys() for rows in runs),
         has_photos=bool(folder),
         unit=unit_of({"group_field": group}),
         methods=methods_paragraph(store.provenance, documents),

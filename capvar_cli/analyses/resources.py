@@ -1,10 +1,9 @@
 """What capvar needs beside its code, where each thing is, and how to fetch it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from capvar_cli import defaults
 from capvar_cli.engine.cache import ResultCache, results_file
@@ -32,8 +31,7 @@ class ResourceRow(TypedDict):
     entries: NotRequired[int]
 
 
-@dataclass(frozen=True)
-class Resource:
+class Resource(NamedTuple):
     used_by: str
     source: str
     locate: Callable[[], Path | None]
@@ -83,10 +81,10 @@ def list_resources(names: Sequence[str], fetch: bool) -> list[ResourceRow]:
         check_choice(name, RESOURCES, "the resource")
     rows: list[ResourceRow] = []
     for name in names or RESOURCES:
-        resource = RESOURCES[name]
-        if fetch and resource.fetch:
-            resource.fetch()
-        path = resource.locate()
+        used_by, source, locate, download = RESOURCES[name]
+        if fetch and download:
+            download()
+        path = locate()
         is_present = path is not None and path.exists()
         log.count("present" if is_present else "missing")
         rows.append(
@@ -94,8 +92,8 @@ def list_resources(names: Sequence[str], fetch: bool) -> list[ResourceRow]:
                 "name": name,
                 "present": is_present,
                 "megabytes": _megabytes(path) if path and is_present else None,
-                "used_by": resource.used_by,
-                "source": resource.source,
+                "used_by": used_by,
+                "source": source,
                 "path": str(path) if path else None,
                 "capvar_row": "resource",
             }

@@ -111,9 +111,11 @@ def _difference(system: System, other: System, metric: str, bootstrap: Bootstrap
     shared, gap, p = system.units & other.units, Estimate(None, None, None), None
     if images := len(shared):
         first, second = (one.scores(metric, shared, bootstrap) for one in (system, other))
-        gap = _estimate(gaps := (first - second).round(12), images)
+        gaps = (first - second).round(12)
+        gap = _estimate(gaps, images)
         if gap.low is not None:
-            p = t_test(float(gaps[0]), gaps[1:].std() * np.sqrt(images / (images - 1)), images - 1)
+            error = gaps[1:].std() * np.sqrt(images / (images - 1))
+            p = t_test(float(gaps[0]), error, images - 1)
     return difference_fields(gap) | {"p": p, "paired_images": images}
 
 
@@ -286,7 +288,8 @@ def scores_document(rows: Sequence[ScoreRow]) -> Document:
     )
     matrices = []
     for metric, own in split_by(rows, "metric").items():
-        _add_rankings(shown, name := _metric_name(own[0]), own, "System", "score")
+        name = _metric_name(own[0])
+        _add_rankings(shown, name, own, "System", "score")
         points = [Point(r["references"], r["score"], series=r["system"]) for r in own if _scope(r)]
         about = f"{metric}-matrix", f"{name} against each group's references."
         matrices.append(Chart("matrix", *about, points, "References", "System", form=".3f"))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations, product
+from itertools import chain, combinations, product
 from statistics import fmean
 
 import numpy as np
@@ -120,16 +120,21 @@ def text_similarity(
             f"--by {by} makes {len(names)} groups, and 2 to {MOST_GROUPS} can be compared. "
             "Choose another field, or name groups with --groups."
         )
-    shared = {(a, b): sorted(sides[a].keys() & sides[b].keys()) for a, b in combinations(names, 2)}
-    usable = {pair: uses for pair, uses in shared.items() if len({use[0] for use in uses}) > 1}
-    for first, second in sorted(shared.keys() - usable.keys()):
-        message = f"{first} and {second} have texts for fewer than two of the same images."
-        if not usable:
-            raise CapvarError(f"{message} Texts are matched by `image` and `pair`: check those.")
+    usable, lacking = {}, []
+    for first, second in combinations(names, 2):
+        uses = sorted(sides[first].keys() & sides[second].keys())
+        if len({image for image, _ in uses}) > 1:
+            usable[first, second] = uses
+        else:
+            lacking.append(
+                f"{first} and {second} have texts for fewer than two of the same images."
+            )
+    if not usable:
+        raise CapvarError(f"{lacking[0]} Texts are matched by `image` and `pair`: check those.")
+    for message in lacking:
         log.warn(message)
-    texts = sorted(
-        {t for pair, uses in usable.items() for n in pair for u in uses for t in sides[n][u]}
-    )
+    matches = (product(pair, uses) for pair, uses in usable.items())
+    texts = sorted({text for name, use in chain(*matches) for text in sides[name][use]})
     embedder = load_embedder(model, device, use_cache=True)
     vectors = dict(zip(texts, embed_all(embedder, texts), strict=True))
     words = {text: set(words_of(text)) for text in texts}

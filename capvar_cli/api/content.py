@@ -197,7 +197,8 @@ def plan(
     if budget is not None and size > 1:
         raise UsageError("--budget chooses how many captions of each group. Leave out --size.")
     try:
-        prices = {name: float(x) for name, x in (x.rsplit("=", 1) for x in listed(pairs(cost)))}
+        given = (pair.rsplit("=", 1) for pair in listed(pairs(cost)))
+        prices = {name: float(price) for name, price in given}
     except ValueError:
         raise UsageError("--cost takes groups with their prices, as in de=2,ja=3.5.") from None
     if budget is not None and not all(0 < x < math.inf for x in (budget, *prices.values())):

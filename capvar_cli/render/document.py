@@ -145,6 +145,9 @@ class Chart:
     form: str = ",~f"  # of the values, in d3's notation; `~%` for shares
     labels: Sequence[Point] = ()
 
+    def __post_init__(self) -> None:
+        self.points = [point for point in self.points if point.value is not None]
+
 
 class Picture(NamedTuple):
     source: str  # a data URL

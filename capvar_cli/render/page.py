@@ -8,7 +8,6 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -88,7 +87,7 @@ def check_document(document: Document) -> None:
     for text in (*document.headline, *document.findings):
         _sentence({""}, text, document.links)
     for chart in document.charts:
-        _alt_text(replace(chart, points=[p for p in chart.points if p.value is not None]))
+        _alt_text(chart)
 
 
 def _render(template: str, ids: Collection[str], **names: Any) -> str:
@@ -105,20 +104,6 @@ def _render(template: str, ids: Collection[str], **names: Any) -> str:
     templates.globals |= {"Link": Link, "counted": log.counted}
     templates.globals |= {"TABLE_ROWS": TABLE_ROWS, "OPEN_TABLE_ROWS": OPEN_TABLE_ROWS}
     return xml_safe(templates.get_template(template).render(names))
-
-
-def _charts_of(documents: Sequence[Document]) -> list[Chart]:
-    """Leaves the documents with the charts that have a value, each under a name of its own."""
-    uses = Counter[str]()
-    for document in documents:
-        for chart in document.charts:
-            chart.points = [point for point in chart.points if point.value is not None]
-        document.charts = [chart for chart in document.charts if chart.points]
-        for chart in document.charts:
-            name = re.sub(r"\W+", "-", chart.name)
-            uses[name] += 1
-            chart.name = f"{name}-{uses[name]}" if uses[name] > 1 else name
-    return [chart for document in documents for chart in document.charts]
 
 
 def _draw(charts: Sequence[Chart], folder: Path | None) -> dict[str, list[Picture]]:
@@ -155,7 +140,14 @@ def as_page(
     documents: Sequence[Document], figures: Path | None, ids: Collection[str], **parts: Any
 ) -> str:
     """`parts` are the template's other names. With `figures`, each chart is also saved there."""
-    charts = _charts_of(documents)
+    charts, uses = list[Chart](), Counter[str]()
+    for document in documents:
+        document.charts = [chart for chart in document.charts if chart.points]
+        charts += document.charts
+    for chart in charts:  # each gets a name of its own
+        name = re.sub(r"\W+", "-", chart.name)
+        uses[name] += 1
+        chart.name = f"{name}-{uses[name]}" if uses[name] > 1 else name
     script = Path(__file__).with_name("search.js").read_text(encoding="utf-8")
     return _render(
         "page.html",

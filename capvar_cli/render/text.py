@@ -89,14 +89,12 @@ def _fields(rows: Sequence[AnyRecord]) -> list[str]:
 def _grid_of_rows(rows: Sequence[AnyRecord]) -> Grid:
     """A column for each field that holds something."""
     names = [n for n in _fields(rows) if n != "made_by" and any(cell(row.get(n)) for row in rows)]
-    numeric = [
-        all(row.get(name) is None or _is_number(row[name]) for row in rows) for name in names
-    ]
+    numeric = [all(_is_figure(row.get(name)) for row in rows) for name in names]
     return Grid(names, numeric, [[cell(row.get(name)) for name in names] for row in rows])
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+def _is_figure(value: Any) -> bool:
+    return isinstance(value, int | float | None) and not isinstance(value, bool)
 
 
 def signatures(rows: Sequence[AnyRecord]) -> list[str]:
@@ -108,11 +106,11 @@ def to_csv(rows: Sequence[AnyRecord]) -> str:
     def safe(value: Any) -> Any:
         if isinstance(value, list | dict):
             return dumps(value).decode()
-        if isinstance(value, str):
-            value = _CONTROLS.sub(lambda found: printable(found[0]), value)
+        if not isinstance(value, str):
+            return value
+        value = _CONTROLS.sub(lambda found: printable(found[0]), value)
         # A spreadsheet would run such a cell as a formula.
-        is_formula = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value)
-        return f"'{value}" if is_formula else value
+        return f"'{value}" if re.match(r"\s*[=+\-@]|[\t\r]", value) else value
 
     text, names = io.StringIO(), _fields(rows)
     writer = csv.writer(text)
@@ -142,7 +140,8 @@ def _parts(table: Table) -> Iterator[Grid]:
     widths, parts = _widths(grid), [[0]]
     room = WIDTH + 2 - min(widths[0], LONGEST_LABEL)
     for at in range(1, len(widths)):
-        if all(grid.numeric[1:]) and sum(widths[c] for c in [*parts[-1][1:], at]) > room:
+        taken = sum(widths[column] for column in parts[-1][1:])
+        if all(grid.numeric[1:]) and taken + widths[at] > room:
             parts.append([0])
         parts[-1].append(at)
     for kept in parts:
