@@ -1,14 +1,24 @@
-"""Forty unions of long captions, with their texts, to read for objects that are wrong."""
+"""Forty unions of long captions, with their texts, to read for objects that are wrong.
 
+A union has a fault if at least one of its objects, read beside the texts, has it:
+- No thing: it names nothing visible, but an activity, a quality, a quantity, a side, or a place
+  or a person that is only spoken of. Light, shadows, marks and writing are visible.
+- Twice: the texts make plain that two objects stand for the same thing, also where one name is
+  more general or an alternative. A part, a place and a member of a group are other things.
+- Garbled: a fragment of a name, a verb or an adjective, or words that do not belong together.
+- Joined: names of what the texts plainly give as different things are one object.
+"""
+
+import csv
 import json
 import random
+from pathlib import Path
 
 from common import data_folder, read_records
 
 import capvar_cli as capvar
 
-# Each source's sample has three parts. The rules were written with the first and the last in view.
-PARTS, HELD_OUT = 3, 1
+LABELS = Path(__file__).parents[1] / "recipes" / "linker" / "things.tsv"
 
 if __name__ == "__main__":
     folder, rng = data_folder(__doc__) / "long", random.Random(1)
@@ -19,12 +29,18 @@ if __name__ == "__main__":
     words = read_records(folder / "imageinwords/IIW-400.jsonl.gz")
     capeval = read_records(folder / "capeval/gt_caption.jsonl.gz")
     sources = [
-        (60, [(gpt[name], llava[name]) for name in sorted(gpt.keys() & llava.keys())]),
-        (36, [(row["IIW"], row["IIW-P5B"]) for row in words if row.get("IIW-P5B")]),
-        (24, [(row["gt_caption"],) for row in capeval]),
+        (20, {name: (gpt[name], llava[name]) for name in sorted(gpt.keys() & llava.keys())}),
+        (12, {r["image/key"]: (r["IIW"], r["IIW-P5B"]) for r in words if r.get("IIW-P5B")}),
+        (8, {row["id"]: (row["gt_caption"],) for row in capeval}),
     ]
-    images = [one for count, own in sources for one in rng.sample(own, count)[HELD_OUT::PARTS]]
+    with LABELS.open(encoding="utf-8", newline="") as table:
+        seen = {row["image"] for row in csv.DictReader(table, delimiter="\t")}
+    images = []
+    for count, texts in sources:
+        seen.update(rng.sample(list(texts), 3 * count))  # the rules were written from these
+        images += [own for name, own in texts.items() if name not in seen][:count]
     records = [{"image": f"{n:02}", "text": text} for n, own in enumerate(images) for text in own]
     for union in capvar.union(capvar.parse_sg(records)):
         print(union["image"], *(caption["text"] for caption in union["captions"]), sep="\n")
-        print("Objects:", ", ".join(union["graph"]["objects"]), end="\n\n")
+        things = ("=".join(dict.fromkeys(names)) for names in union["names"])
+        print("Objects:", ", ".join(things), end="\n\n")

@@ -36,7 +36,7 @@ LEAST_BY_NAME = 0.02
 _STEPS, _NEVER = 10_000, -1e10
 # Clusters join while the mean chance of their pairs is this or more. recipes/linker says why.
 LEAST_CHANCE = 0.63
-# With 15 captions or more it is this, since each rare name that stays alone is one thing more.
+# It is this with 15 captions or more, or long ones, where rare names that stay alone add up.
 LEAST_OF_MANY = 0.5
 # Every pair within a block is scored, and blocks are joined by their things' names. So time
 # grows with the captions, and not with their square.
@@ -100,12 +100,11 @@ def average_linkage(chances: Array, apart: Array, least: float) -> Array:
         sums, sizes = sums[stays][:, stays], sizes[stays]
 
 
-def _clusters(scene: Scene, chances: Array) -> Array:
+def _clusters(scene: Scene, chances: Array, least: float) -> Array:
     """A label for each mention. Only names that came together are asked if they may."""
     excluded = np.zeros((len(scene.lemmas),) * 2, bool)
-    least = np.interp(scene.caption_of[-1] + 1, (5, 15), (LEAST_CHANCE, LEAST_OF_MANY))
     while True:
-        labels = average_linkage(chances, scene.apart | scene.by_mention(excluded), float(least))
+        labels = average_linkage(chances, scene.apart | scene.by_mention(excluded), least)
         names: defaultdict[int, set[int]] = defaultdict(set)
         for label, name in zip(labels.tolist(), scene.name_of.tolist(), strict=True):
             names[label].add(name)
@@ -163,9 +162,11 @@ class Linker:
             chances = after_rounds(scene, self._networks)[0]
             chances[scene.by_mention(scene.unrelated)] *= UNRELATED_WEIGHT
             # One name is one thing, unless it has a better partner.
-            least = np.where(scene.namesakes, LEAST_CHANCE + 0.001 + chances / 100, 0)
-            chances = np.maximum(chances, least)
-            labels = _clusters(scene, chances)
+            by_name = np.where(scene.namesakes, LEAST_CHANCE + 0.001 + chances / 100, 0)
+            chances = np.maximum(chances, by_name)
+            least = float(np.interp(len(block), (5, 15), (LEAST_CHANCE, LEAST_OF_MANY)))
+            are_long = all(captions[at].is_long for at in block)
+            labels = _clusters(scene, chances, LEAST_OF_MANY if are_long else least)
             others = (labels == labels[:, None]) & ~scene.in_one_caption
             scores = np.where(others, chances, 0).sum(1) / np.maximum(others.sum(1), 1)
         things: defaultdict[int, Thing] = defaultdict(Thing)

@@ -205,6 +205,7 @@ _PICTURED = {
         "pants, trousers": "trouser.n.01",
         "jeans": "jean.n.01",
         "plate": "plate.n.04",
+        "toilet": "toilet.n.02",
         "mug": "mug.n.04 cup.n.01",
         "juice": "fruit_juice.n.01",
         "chapel": "chapel.n.01 church.n.02",

@@ -26,7 +26,7 @@ from capvar_cli.records.record import Record
 from capvar_cli.text import wordnet
 
 # The least cosine of two names, by how they are related. recipes/linker/README.md has the method.
-LEAST_COSINE = {"synonym": 0.35, "kind": 0.42, "compound": 0.45, "form": 0.6, "near": 0.76}
+LEAST_COSINE = {"synonym": 0.35, "kind": 0.42, "compound": 0.35, "form": 0.6, "near": 0.76}
 LONG_WORDS = 40
 # So many of a block's mentions are compared, so that time grows linearly.
 MOST_MENTIONS = 600
@@ -97,7 +97,7 @@ def _kinship(specific: str, general: str) -> str | None:
     """How two lemmas are related. A `compound` and a `kind` hold in this direction alone."""
     one, other = names.senses_of(specific), names.senses_of(general)
     is_known = all(wordnet.senses(name, "noun") or " " not in name for name in (specific, general))
-    if is_known and one[:1] == other[:1] != ():
+    if specific == general or (is_known and one[:1] == other[:1] != ()):
         return "synonym"
     if _is_form_of(specific, general) or specific.replace(" ", "") == general:
         return "form"
@@ -159,10 +159,10 @@ def _links(things: list[Thing], captions: Sequence[Caption], lexicon: Lexicon) -
             is_kind = wordnet.is_below(names.senses_of(specific), *names.senses_of(general))
             if "or" in between.split():
                 yield _Link(False, 1 - cosine, other, one)
-            elif is_kind or cosine >= LEAST_COSINE["compound"]:
+            elif is_kind or cosine >= LEAST_COSINE["kind"]:
                 yield _Link(False, 1 - cosine, one, other)
         is_role = general == "person" and names.is_role(specific)
-        if specific == general or (cosine < LEAST_COSINE["synonym"] and not is_role):
+        if one == other or (cosine < LEAST_COSINE["synonym"] and not is_role):
             continue
         kinship = _kinship(specific, general)
         bonus = lexicon.standing_in(known[row], known[column]) / 10 if kinship == "near" else 0
@@ -170,8 +170,10 @@ def _links(things: list[Thing], captions: Sequence[Caption], lexicon: Lexicon) -
             continue
         is_vague = kinship == "kind" or (kinship in ("compound", "near") and cosine < 0.85)
         # One of several is a member, and not the same; so is one of two namesakes.
-        is_member = caption.plurals[a] != own.plurals[b] and (caption is own or kinship == "kind")
-        if is_vague and (is_member or own.lemmas.count(general) > 1):
+        is_strict = specific == general or kinship == "kind" or (is_vague and caption is own)
+        if is_strict and caption.plurals[a] != own.plurals[b]:
+            continue
+        if is_vague and own.lemmas.count(general) > 1:
             continue
         if not names.describe_different_things(caption.words(a), own.words(b)):
             yield _Link(is_vague, 0 if kinship == "synonym" else 1 - cosine, one, other)

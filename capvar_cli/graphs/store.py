@@ -170,7 +170,6 @@ class ImageStore:
         self.group_field = group_field
         self.provenance = Provenance()
         self.has_graphs = False
-        self.on_image: Callable[[Image], None] = lambda _: None  # called as each one is stored
         self.ids: set[str] = set()
         self._groups: set[str] = set()
         self._named_groups: set[str] = set()

@@ -233,7 +233,7 @@ def test_only_a_long_caption_has_two_words_for_one_thing():
 
 
 FILLER = (
-    " It is all rather soft and even, and the whole has a calm, quiet and rather timeless mood, as in "
+    " It is all rather soft and even, and the whole has a calm, quiet and timeless mood, as in "
     "a picture that was taken quickly and without much thought on an ordinary day."
 )
 RESTATED = {
