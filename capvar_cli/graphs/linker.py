@@ -36,7 +36,7 @@ LEAST_BY_NAME = 0.02
 _STEPS, _NEVER = 10_000, -1e10
 # Clusters join while the mean chance of their pairs is this or more. recipes/linker says why.
 LEAST_CHANCE = 0.63
-# It is this with 15 captions or more, or long ones, where rare names that stay alone add up.
+# It is this with 15 captions or more, where the rare names that stay alone add up.
 LEAST_OF_MANY = 0.5
 # Every pair within a block is scored, and blocks are joined by their things' names. So time
 # grows with the captions, and not with their square.
@@ -165,8 +165,7 @@ class Linker:
             by_name = np.where(scene.namesakes, LEAST_CHANCE + 0.001 + chances / 100, 0)
             chances = np.maximum(chances, by_name)
             least = float(np.interp(len(block), (5, 15), (LEAST_CHANCE, LEAST_OF_MANY)))
-            are_long = all(captions[at].is_long for at in block)
-            labels = _clusters(scene, chances, LEAST_OF_MANY if are_long else least)
+            labels = _clusters(scene, chances, least)
             others = (labels == labels[:, None]) & ~scene.in_one_caption
             scores = np.where(others, chances, 0).sum(1) / np.maximum(others.sum(1), 1)
         things: defaultdict[int, Thing] = defaultdict(Thing)

@@ -40,7 +40,7 @@ _SAME = re.compile(
     rf"|(?:\w+ ){{0,2}}known as ){_PHRASE}"
 )
 _LISTED = re.compile(rf"(?:, and|,|and) (?:the )?{_PHRASE}")
-_ENDINGS = ("side", "line", "way", "top", "ing", "age")
+_ENDINGS = ("side", "line", "top", "ing", "age")
 
 
 def long_texts(captions: Sequence[Record]) -> dict[int, str]:
@@ -109,8 +109,9 @@ def _kinship(specific: str, general: str) -> str | None:
         return None  # `dragon fruit` has the senses of its last word, but is not any fruit
     if wordnet.is_below(one[:1], *other[:1], *wordnet.common_senses(general, "noun")[:2]):
         return "kind"
-    if specific.endswith(names.head_of(general)) or general.endswith(names.head_of(specific)):
-        return None  # `headlight`, `tail light`
+    last, other_last = (re.split("[ -]", name)[-1] for name in (specific, general))
+    if last.endswith(other_last) or other_last.endswith(last):
+        return None  # `headlight` and `tail light`; `x-axis` and `y-axis`
     if wordnet.is_below(other[:1], "body_part.n.01", *one):
         return None
     above, beside = (

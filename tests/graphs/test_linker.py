@@ -244,6 +244,7 @@ RESTATED = {
         "bottle rug table water_bottle"
     ),
     "Grey rocks and stones lie in a wide and shallow river, which flows fast.": "river rock stone",
+    "A chart has a long x-axis. The y-axis is black and very thin.": "chart x-axis y-axis",
     "A car and a truck stand on a street. The vehicle is red.": "car street truck vehicle",
 }
 
