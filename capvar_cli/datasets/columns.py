@@ -298,7 +298,6 @@ class Layout:
         return shared
 
     def _own_fields(self, row: Record) -> list[Record]:
-        """Of each text in the row."""
         found, is_single = [], len(self.texts) == 1
         for name, fields in self.texts:
             if is_single and name not in row:

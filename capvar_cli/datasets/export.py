@@ -143,8 +143,6 @@ def _repeat_as_shards(folder: Path, patterns: dict[str, str]) -> None:
 
 @dataclass
 class Export:
-    """Takes the records in, and then writes the set and its data card."""
-
     layout: str
     images: Path | None
     field: str

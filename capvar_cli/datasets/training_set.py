@@ -49,7 +49,6 @@ class Picture(NamedTuple):
         return self.stem + self.suffix
 
     def content(self, suffix: str | None = None) -> bytes:
-        """The image as it is shared, in its own format or in that of `suffix`."""
         from capvar_cli.datasets.pictures import shared_content
 
         return shared_content(self, suffix or self.suffix)

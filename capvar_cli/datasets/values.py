@@ -66,7 +66,6 @@ def other_fields(row: Record, *used: str) -> Record:
 
 
 def texts_in(value: Any, name: str) -> list[str]:
-    """A field's text, or its list of texts."""
     return [string_field({name: text}, name) for text in as_list(value)]
 
 
@@ -125,8 +124,6 @@ class UnstatedLanguage:
 
 @dataclass
 class Embedded:
-    """The images inside Parquet files and archives: their ids, and `--extract-images`."""
-
     folder: Path | None
     digests: DiskMap
     has_seen_images: bool = False

@@ -106,7 +106,6 @@ def group_of(record: AnyRecord, field: str) -> str:
 
 
 def resolve_group(name: str, groups: Iterable[str], group_field: str, option: str) -> str:
-    """The group that a user's option names, in any spelling of a language."""
     groups = sorted(groups)
     try:
         group = normalise_language(name) if group_field == "lang" else name
@@ -126,7 +125,6 @@ def is_translated(record: AnyRecord, field: str = "text_en") -> bool:
 
 
 def english_text(record: AnyRecord) -> str:
-    """The plain sentences of `written_english`."""
     return plain_text(written_english(record))
 
 
@@ -156,7 +154,6 @@ def written_english(record: AnyRecord) -> str:
 
 
 def text_id(record: AnyRecord) -> str:
-    """The record's `id`, or else one made from its content."""
     if lookup(record, "id") not in (None, ""):
         return identifier(record, "id")
     image = "" if lookup(record, "image") is None else image_of(record)
@@ -212,7 +209,6 @@ def is_excluded(record: AnyRecord) -> bool:
 
 
 def is_included(record: AnyRecord, keep_flagged: bool = False) -> bool:
-    """A text that has no error, and no flag that rules it out."""
     if has_failed(record) or is_bare_image(record):
         return False
     return keep_flagged or not is_excluded(record)

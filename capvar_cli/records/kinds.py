@@ -148,7 +148,6 @@ def _is_from(record: AnyRecord, stage: str, field: str) -> bool:
 
 
 def is_audited(record: AnyRecord) -> bool:
-    """A text that `audit` has added its findings to."""
     return _is_from(record, "audit", "findings")
 
 

@@ -28,8 +28,6 @@ def refuse_value(value: Any, place: str) -> None:
 
 
 class RecordReader:
-    """Iterates over the records of `paths`, or of stdin where there are none."""
-
     def __init__(self, paths: Iterable[Place] = (), may_be_output: bool = False) -> None:
         self._paths = list(paths) or [Path("-")]
         self._may_be_output = may_be_output

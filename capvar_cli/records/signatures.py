@@ -49,7 +49,6 @@ class Signature(UserDict[str, str]):
         return self.get("version"), self.get("cpu"), "-int8" in str(self)
 
     def bare(self, key: str) -> str:
-        """A setting without the build of its model."""
         return _BUILD_OF_A_MODEL.sub("", self.get(key, ""))
 
     def __str__(self) -> str:

@@ -91,7 +91,6 @@ class Source:
         return not self.file.closed and os.isatty(self.file.fileno())
 
     def _check_writer(self, is_empty: bool = False) -> None:
-        """At the end of a pipe: was it the end, or did its writer fail?"""
         if self.is_stdin and pipes.take_note(0):
             raise CapvarError(
                 "the stage before this one was killed part-way, perhaps for want of memory. "

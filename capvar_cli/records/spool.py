@@ -79,7 +79,6 @@ class DiskMap:
         self._database.executemany("INSERT OR REPLACE INTO map VALUES (?, ?)", pairs)
 
     def find(self, keys: list[str]) -> dict[str, str]:
-        """Those of the keys that it has, with their values."""
         query = "SELECT key, value FROM map WHERE key IN (SELECT value FROM json_each(?))"
         return dict(self._database.execute(query, (json.dumps(keys),)))
 

@@ -141,6 +141,12 @@ def test_flags_settle_it(tmp_path):
     assert capvar("import", *options, stdin="01,猫\n").records == expected
 
 
+def test_rows_below_as_many_notes_are_no_plain_captions(tmp_path):
+    content = "# Exported in May\n# By hand\na.jpg#0\tA hen\nb.jpg#0\tA fox\n"
+    with pytest.raises(capvar_cli.CapvarError, match="looks like a table"):
+        read(tmp_path, "a.txt", content)
+
+
 def test_a_tsv_that_quotes_nothing(tmp_path):
     texts = ['"Stop" on a sign', '"A 12 inch record', "A dog"]
     content = "image\ttext\n" + "".join(f"1\t{text}\n" for text in texts)

@@ -91,7 +91,6 @@ class Input:
     language: UnstatedLanguage
 
     def part(self, file: Path) -> "Input":
-        """One of a folder's files."""
         sources.check_not_output(file)
         return replace(self, path=file, name=str(file))
 

@@ -73,7 +73,6 @@ def flickr(given: Input) -> Iterator[Record]:
 
 
 def _multi30k_files(path: Path) -> list[Path]:
-    """The caption files that `path` is or holds, at any level of Multi30k's repository."""
     patterns = ("*", "raw/*", "*/raw/*", "data/*/raw/*")
     found = [path] if path.is_file() else sorted(chain.from_iterable(map(path.glob, patterns)))
     named = [file for file in found if _MULTI30K_FILE.fullmatch(file.name)]
@@ -215,9 +214,9 @@ def conceptual_captions(given: Input) -> Iterator[Record]:
 
 
 def _is_plain(given: Input) -> bool:
-    """Neither markup, nor a table without a header."""
     named = sum(_is_file(re.split(r"[,;\t|]", line)[0]) for line in given.lines)
-    is_table = 2 * max(named, sum("\t" in line for line in given.lines)) > len(given.lines)
+    rows = max(named, sum("\t" in line for line in given.lines))
+    is_table = rows > 0 and 2 * rows >= len(given.lines)
     return not is_table and not MARKUP.match(given.text)
 
 

@@ -70,7 +70,6 @@ def zipped_names(path: Path) -> list[PurePosixPath]:
 
 
 def has_sidecars(path: Path) -> bool:
-    """Whether it is a zip in which images have text files of their names."""
     names = zipped_names(path)
     texts = {name.with_suffix("") for name in names if name.suffix.lower() in CAPTION_ENDINGS}
     return any(is_image(name) and {name, name.with_suffix("")} & texts for name in names)
@@ -135,7 +134,6 @@ def _holds_images(field: Any) -> bool:
 
 
 def _with_ids(rows: Iterator[Record], schema: Any, column: str, given: Input) -> Iterator[Record]:
-    """Each image's id takes its place, with its file's path if it is extracted."""
     others = {column_name(name): name for name in schema.names if name != column}
     ids = next((others[name] for name in _IDS if name in others), "")
     files = next((others[name] for name in _FILE_NAMES if name in others), "")
