@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 from functools import cache, lru_cache
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from capvar_cli import defaults
 from capvar_cli.engine.cache import content_key
@@ -95,9 +95,9 @@ def load_wordings(languages: Iterable[str], overrides: Path | None = None) -> di
         # A region can borrow its language's prompts. Another script, such as zh-Hant, cannot.
         has_script = any(len(part) == 4 for part in language.split("-")[1:])
         tags = [language] if has_script else [primary(language), language]
-        parts = {
-            k: v for table in (shipped, given) for t in tags for k, v in table.get(t, {}).items()
-        }
+        parts: dict[str, str] = {}
+        for table, tag in product((shipped, given), tags):
+            parts |= table.get(tag, {})
         if missing := [part for part in PARTS if part not in parts]:
             raise UsageError(
                 f"there is no prompt in `{language}`. Give --prompts a JSON file with its "
@@ -314,10 +314,11 @@ class CaptionStage(GenerationStage[Job]):
         model = [self._endpoint.name, name] if self._endpoint else hub.model_identity(name)
         what = task.digest, model, self._prompt(task), task.language, task.sample
         how = self._temperature, self._max_tokens, self.seed
-        added: list[Any] = self._endpoint.key_parts if self._endpoint else []
-        if not self._endpoint and (precision := self._captioner(name).precision) != "float32":
-            added = [precision]
-        return content_key(self.name, *what, how, *added)
+        if self._endpoint:
+            return content_key(self.name, *what, how, *self._endpoint.key_parts)
+        if (precision := self._captioner(name).precision) == "float32":
+            return content_key(self.name, *what, how)
+        return content_key(self.name, *what, how, precision)
 
     def _settings_for(self, model: str, dropped: Sequence[str]) -> Record:
         how = {"temperature": self._temperature, "tokens": self._max_tokens, "seed": self.seed}

@@ -1,4 +1,8 @@
-"""An OpenAI-compatible server: its key, what its answers mean, and many requests at one time."""
+"""An OpenAI-compatible server: its key, what its answers mean, and many requests at one time.
+
+A time-out, a broken answer, and the statuses 408, 409, 429 and 5xx are tried again. `Retry-After`
+and Gemini's `retryDelay` pause all workers.
+"""
 
 import asyncio
 import logging
@@ -13,7 +17,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from itertools import islice
-from typing import Any, NotRequired, TypeVar
+from typing import Any, TypeVar
 
 import httpx2
 import orjson
@@ -58,10 +62,6 @@ _NOT_TAKEN = (
 )
 _SYSTEM_PROMPT = r"(system|developer).(role|message|prompt|instruction)"
 _WRONG_ROLE = r"roles must alternate|got system|messages\W0\W+role"
-
-
-class ServerReply(Reply):
-    had_room: NotRequired[bool]  # it was asked for with room to reason
 
 
 def needs_room(reply: Mapping[str, Any]) -> bool:
@@ -203,7 +203,7 @@ class Answer:
         words = [str(self._error.get("param")), *re.findall(r"[\w-]+", self.cause)]
         return next((word for word in words if word in sent), None)
 
-    def reply(self) -> ServerReply:
+    def reply(self) -> Reply:
         """Raises RequestError where another try may help, and CapvarError where no record can."""
         if self.is_success:
             return self._completion()
@@ -223,7 +223,7 @@ class Answer:
             raise httpx2.RequestError(cause)
         raise BadRecordError(f"{name} rejects the request ({cause}).")
 
-    def _completion(self) -> ServerReply:
+    def _completion(self) -> Reply:
         try:
             choice = self._body["choices"][0]
             reason, message = str(choice.get("finish_reason")), choice.get("message") or {}
@@ -403,7 +403,7 @@ class Endpoint:
         ask = self.complete if max_tokens else self.complete_whole
         return await ask(model, messages, {"temperature": 0, "seed": seed, "max_tokens": limit})
 
-    async def complete_whole(self, model: str, messages: Any, asked: Record) -> ServerReply:
+    async def complete_whole(self, model: str, messages: Any, asked: Record) -> Reply:
         """An answer that `max_tokens` cuts off is asked for again, with room to reason."""
         if model not in self._reasoners:
             reply = await self.complete(model, messages, asked)
@@ -418,7 +418,7 @@ class Endpoint:
 
     async def complete(
         self, model: str, messages: Any, asked: Record, is_roomy: bool = False
-    ) -> ServerReply:
+    ) -> Reply:
         """Asks again without what the server refuses, and leaves that out from then on."""
         refused = {name for other, name in self._refused if other == model}
         sent = {**asked, **self._settings.parameters}

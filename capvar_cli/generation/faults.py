@@ -13,20 +13,14 @@ from typing import NotRequired, TypedDict, cast
 
 import langcodes
 
+from capvar_cli import errors
 from capvar_cli.engine.engines import Engine
 from capvar_cli.engine.stage import Stage, run_on
-from capvar_cli.errors import (
-    BadRecordError,
-    CapvarError,
-    ModelUnavailableError,
-    UsageError,
-    check_choice,
-)
+from capvar_cli.errors import BadRecordError, UsageError
 from capvar_cli.records import fields, log, spool
 from capvar_cli.records.kinds import TextRecord, require_kind
 from capvar_cli.records.record import Record, updated, where
 from capvar_cli.records.signatures import signature
-from capvar_cli.records.spool import Spool
 from capvar_cli.records.streams import Expanded, Shard
 from capvar_cli.text.detection import detect_language, other_language
 from capvar_cli.text.english import is_foreign
@@ -43,7 +37,7 @@ SHORTEST_CUT_TEXT = 240  # letters
 
 REFUSAL_WORDS = Path(__file__).parents[1] / "data" / "refusal_words.toml"
 # A caption speaks of the picture, and a refusal of the speaker or of the request. It has a
-# sentence with all the parts of one of these, in any words and any order.
+# sentence near its start with all the parts of one of these, in any words and any order.
 _REFUSALS = (
     ("speaker", "denial", "picture"),
     ("speaker", "denial", "task"),
@@ -98,8 +92,6 @@ _TEMPLATE_MARKS = re.compile(
     r"<\|\w+\|>|</s>|<(?:end_of_\w+|eos|pad|unk|/?answer)>|\[/?INST\]|(?:^|\n)(?i:assistant)[:\n]"
     r"|\bASSISTANT:"
 )
-
-
 Checked = tuple[str, list[str], str | None]  # a text, its flags, and its language if unexpected
 
 
@@ -110,6 +102,7 @@ class Reply(TypedDict):
     cut_off: NotRequired[bool]
     refused: NotRequired[bool]
     dropped: NotRequired[list[str]]  # parameters that the server would not take
+    had_room: NotRequired[bool]  # it was asked for with room to reason
 
 
 def without_chatter(text: str, source: str = "") -> str:
@@ -151,6 +144,7 @@ def is_refusal(text: str, language: str = "en") -> bool:
 
 
 def has_loop(text: str) -> bool:
+    """A short text repeats a run. A long one ends in one, stutters, or has little that is new."""
     letters = _NOT_LETTERS.sub(" ", text.lower() + " ")
     if len(letters) < LONG_TEXT:
         return any(len(match[0]) > 11 for match in _LOOP.finditer(letters))
@@ -205,9 +199,7 @@ def unexpected_language(text: str, language: str | None) -> str | None:
             return None
         return "und" if (named := detect_language(text)) in (None, "en") else named
     own = _QUOTATION.sub("", text)
-    if not any(map(str.isalpha, own)):
-        own = text
-    own = own[:1000]
+    own = (own if any(map(str.isalpha, own)) else text)[:1000]
     not_latin = "" if own.isascii() else "".join(_OTHER_SCRIPT.findall(own))
     share = len(not_latin) / max(1, len(_LETTER.findall(own))) if not_latin else 0
     if share > 0.1 and (named := detect_language(not_latin)):
@@ -382,7 +374,7 @@ def _with_strays(
         return record
 
     named: set[str] = set()
-    with spool.scratch_database() as database, Spool() as waiting:
+    with spool.scratch_database() as database, spool.Spool() as waiting:
         finder, is_waiting = StrayFinder(database, use_cache), False
         try:
             for record in checked(Expanded(records, as_rival)):
@@ -392,9 +384,9 @@ def _with_strays(
                 else:
                     yield judged(record)
             finder.find()
-        except ModelUnavailableError as error:
+        except errors.ModelUnavailableError as error:
             log.warn(f"no text is checked for strays: {error}")
-        except CapvarError:  # what was read before a fault is not lost
+        except errors.CapvarError:  # what was read before a fault is not lost
             yield from waiting
             raise
         yield from map(judged, waiting)
@@ -404,7 +396,7 @@ def _with_strays(
 
 def wanted_checks(only: Sequence[str], keep_strays: bool, may_be_endless: bool) -> list[str]:
     for name in only:
-        check_choice(name, CHECKS, "--only")
+        errors.check_choice(name, CHECKS, "--only")
     if keep_strays and STRAY in only:
         raise UsageError("--only stray looks for strays, and --keep-strays does not. Give one.")
     if may_be_endless and not (only or keep_strays):

@@ -108,11 +108,15 @@ class SeededSampler(LogitsProcessor):
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         scores = scores / self._temperature
         for row, generator in zip(scores, self._generators, strict=True):
-            chances, noise = row.softmax(0), torch.empty(len(row)).exponential_(generator=generator)
+            chances = row.softmax(0)
+            noise = torch.empty(len(row)).exponential_(generator=generator)
             # The largest score plus Gumbel noise is a draw from the softmax.
             row -= noise.clamp_min(1e-20).log().to(row.device)
             # A draw outside the nucleus gives way to the next, which spares sorting the vocabulary.
-            while chances.where(are_likelier := chances > chances[row.argmax()], 0).sum() >= TOP_P:
+            while True:
+                are_likelier = chances > chances[row.argmax()]
+                if chances.where(are_likelier, 0).sum() < TOP_P:
+                    break
                 row.masked_fill_(~are_likelier, -torch.inf)
         return scores
 

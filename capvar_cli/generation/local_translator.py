@@ -49,7 +49,8 @@ LOADED_AT_ONCE = 4
 _INTO_ENGLISH = "ar bn cs da de es fi fr hi hu id it ja ko nl pl ru sv th tl tr uk vi zh"
 _FROM_ENGLISH = "ar cs da de el es fi fr he hi hu id it nl ro ru sv sw tl uk vi zh"
 # Crossmodal-3600's languages, with the end of their Opus-MT model's name, or None for no fit one.
-# docs/generation.md has the reasons. Any other pair is tried under its plain name.
+# The choice follows chrF on FLORES-200 in Helsinki-NLP's leaderboard; `en-jap` learned from the
+# Bible alone. Any other pair is tried under its plain name.
 OPUS_MODELS: dict[tuple[str, str], str | None] = {
     **{(code, "en"): f"{code}-en" for code in _INTO_ENGLISH.split()},
     **{("el", "en"): "tc-big-el-en", ("he", "en"): "tc-big-he-en"},
@@ -139,9 +140,8 @@ class LocalTranslator:
         ids = self._ids(text)
         if self._tokenizer.unk_token_id not in ids:
             return True
-        known = self._tokenizer.convert_ids_to_tokens(
-            [i for i in ids if i != self._tokenizer.unk_token_id]
-        )
+        ids = [number for number in ids if number != self._tokenizer.unk_token_id]
+        known = self._tokenizer.convert_ids_to_tokens(ids)
         kept, written = (sum(map(str.isalpha, letters)) for letters in ("".join(known), text))
         return kept >= LEAST_READABLE_SHARE * written
 

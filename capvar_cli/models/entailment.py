@@ -12,14 +12,18 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import orjson
 import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn import functional
 
 from capvar_cli import defaults
 from capvar_cli.engine.machine import cpu_count
 from capvar_cli.models import hub
-from capvar_cli.models.devices import placement
+from capvar_cli.models.devices import placement, torch_threads
 
 TOKENS_PER_CALL = 512
 DIGITS = 3
@@ -27,8 +31,6 @@ DIGITS = 3
 
 def fetch_entailer() -> Path:
     """The folder with the model's files."""
-    from huggingface_hub import hf_hub_download
-
     model, revision = hub.source_of(defaults.ENTAILMENT_MODEL)
     hub.announce_download(model)
     try:
@@ -41,10 +43,6 @@ def fetch_entailer() -> Path:
 
 class Entailer:
     def __init__(self, device: str) -> None:
-        import orjson
-        from safetensors.torch import load_file
-        from tokenizers import Tokenizer
-
         folder, self._device = fetch_entailer(), placement(device).device
         try:
             self._config: Any = orjson.loads((folder / "config.json").read_bytes())
@@ -97,9 +95,8 @@ class Entailer:
             scores = query @ key.mT + (query @ place_keys[:, rows].mT).gather(-1, index)
             scores += (key @ place_queries[:, rows].mT).gather(-1, index.mT).mT
             mixed = (scores / math.sqrt(3 * query.shape[-1])).softmax(-1) @ value
-            mixed = self._linear(
-                f"{layer}.attention.output.dense", mixed.transpose(1, 2).flatten(2)
-            )
+            mixed = mixed.transpose(1, 2).flatten(2)
+            mixed = self._linear(f"{layer}.attention.output.dense", mixed)
             states = self._norm(f"{layer}.attention.output", states + mixed)
             inner = functional.gelu(self._linear(f"{layer}.intermediate.dense", states))
             inner = self._linear(f"{layer}.output.dense", inner)
@@ -117,10 +114,10 @@ class Entailer:
         for length, encoded in by_length.items():  # so that none is padded
             same = torch.tensor([*encoded.values()], device=self._device)
             batches += torch.split(same, TOKENS_PER_CALL // length or 1)
-        threads, label = torch.get_num_threads(), self._config["label2id"]["entailment"]
+        label = self._config["label2id"]["entailment"]
         # A call for each core is faster than all cores on one call.
-        with ThreadPoolExecutor(cpu_count(), "entailment", torch.set_num_threads, (1,)) as pool:
+        pool = ThreadPoolExecutor(cpu_count(), "entailment", torch.set_num_threads, (1,))
+        with torch_threads(1), pool:
             logits = list(chain.from_iterable(pool.map(self._logits, batches)))
-        torch.set_num_threads(threads)
         found = dict(zip(chain.from_iterable(by_length.values()), logits, strict=True))
         return [round(float(found[pair].softmax(0)[label]), DIGITS) for pair in pairs]

@@ -98,7 +98,7 @@ def find_downloaded(model: str) -> Path | None:
     """The weights of the revision in use, if they are on this machine. The hub is not asked."""
     pin = cache_folder() / PINS / _flat(model)
     revision = pin.read_text(encoding="ascii") if pin.is_file() else None
-    return cached_file(model, "model.safetensors", revision or None)
+    return _cached_file(model, "model.safetensors", revision or None)
 
 
 def _latest_revision(model: str) -> str:
@@ -139,15 +139,6 @@ def forget_revisions() -> None:
     """Each hub model's next use then takes its latest revision."""
     for pin in (cache_folder() / PINS).glob("*"):
         pin.unlink(missing_ok=True)
-
-
-def _causes(error: BaseException | None) -> list[BaseException]:
-    """The error and those that led to it: transformers calls nearly everything an OSError."""
-    causes: list[BaseException] = []
-    while error and error not in causes:
-        causes.append(error)
-        error = error.__cause__ or error.__context__
-    return causes
 
 
 def _first_line(error: BaseException) -> str:
@@ -215,12 +206,16 @@ def _obstacle(cause: BaseException) -> str | None:
 
 
 def diagnose(model: str, error: Exception) -> CapvarError:
-    start = f"cannot load the model {model}"
-    for cause in _causes(error):
+    """By the errors that led to it too, since transformers calls nearly everything an OSError."""
+    start, seen = f"cannot load the model {model}", []
+    cause: BaseException | None = error
+    while cause and cause not in seen:
         if reason := _absence(cause):
             return ModelAbsentError(f"{start}: {reason}")
         if reason := _obstacle(cause):
             return ModelUnavailableError(f"{start}: {reason}")
+        seen.append(cause)
+        cause = cause.__cause__ or cause.__context__
     return ModelUnavailableError(
         f"{start}: {_first_line(error)}. Check that it is a whole model of the right kind, and "
         "that transformers is recent enough for it."
@@ -259,7 +254,7 @@ def load_tokenizer(model: str) -> Any:
     return from_pretrained(AutoTokenizer, model, split_special_tokens=True)
 
 
-def cached_file(model: str, name: str, revision: str | None = None) -> Path | None:
+def _cached_file(model: str, name: str, revision: str | None) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     found = try_to_load_from_cache(model, name, revision=revision)
@@ -272,7 +267,7 @@ def download_bytes(model: str) -> int | None:
 
     model, revision = source_of(model)
     names = (*_WEIGHTS, *(f"{name}.index.json" for name in _WEIGHTS))
-    if Path(model).is_dir() or any(cached_file(model, name, revision) for name in names):
+    if Path(model).is_dir() or any(_cached_file(model, name, revision) for name in names):
         return 0
     sizes: Counter[str] = Counter()
     with suppress(Exception):  # loading will say what is wrong with the network or the name

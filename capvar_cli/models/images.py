@@ -81,17 +81,12 @@ def _eight_bits(image: Image.Image) -> Image.Image:
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     if profile and image.mode in ("RGB", "CMYK"):
         with suppress(OSError, ImageCms.PyCMSError):  # viewers pass over a damaged profile too
-            target = ImageCms.createProfile("sRGB")
-            converted = ImageCms.profileToProfile(
-                image, io.BytesIO(profile), target, outputMode="RGB"
-            )
-            return converted or image
+            profiles = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            return ImageCms.profileToProfile(image, *profiles, outputMode="RGB") or image
     if image.mode == "LAB":
-        profiles = ImageCms.createProfile("LAB"), ImageCms.createProfile("sRGB")
-        return (
-            ImageCms.applyTransform(image, ImageCms.buildTransform(*profiles, "LAB", "RGB"))
-            or image
-        )
+        lab, srgb = ImageCms.createProfile("LAB"), ImageCms.createProfile("sRGB")
+        transform = ImageCms.buildTransform(lab, srgb, "LAB", "RGB")
+        return ImageCms.applyTransform(image, transform) or image
     return image.convert("RGB")
 
 

@@ -11,6 +11,7 @@ import gc
 import math
 import os
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -111,17 +112,20 @@ def _attend(
     module: Any, query: Any, key: Any, value: Any, attention_mask: Any, **options: Any
 ) -> Any:
     """Each sequence alone, and without the padding on its left."""
-    usual, (sequences, heads, length, _) = AttentionInterface()["sdpa"], query.shape
+    usual = AttentionInterface()["sdpa"]
+    sequences, heads, length, _ = query.shape
     mixed = query.new_zeros(sequences, length, heads, value.shape[-1])
     with torch_threads(cpu_count() if length > 1 else 1):
         for at in range(sequences):
-            row, asking, seen, own_mask = slice(at, at + 1), slice(None), slice(None), None
+            row, mask = slice(at, at + 1), None
+            asking = seen = slice(None)
             if attention_mask is not None:
-                asking = slice(int(attention_mask[at, 0].any(1).byte().argmax()), None)
-                seen = slice(int(attention_mask[at, 0].any(0).byte().argmax()), None)
-                own_mask = attention_mask[row, :, asking, seen]
+                allowed = attention_mask[at, 0]
+                asking = slice(int(allowed.any(1).byte().argmax()), None)
+                seen = slice(int(allowed.any(0).byte().argmax()), None)
+                mask = attention_mask[row, :, asking, seen]
             parts = query[row, :, asking], key[row, :, seen], value[row, :, seen]
-            mixed[row, asking] = usual(module, *parts, own_mask, **options)[0]
+            mixed[row, asking] = usual(module, *parts, mask, **options)[0]
     return mixed, None
 
 
@@ -138,6 +142,11 @@ def _linear_layers(network: nn.Module) -> dict[str, nn.Linear]:
     return {name: layer for name, layer in network.named_modules() if type(layer) is nn.Linear}
 
 
+def _convert(network: nn.Module, folder: Path) -> None:
+    for name, layer in _linear_layers(network).items():
+        save_file(_rounded(layer.weight), folder / f"{name}.safetensors")
+
+
 def load_in_int8(kind: Any, model: str, config: Any) -> Any:
     """Its layers are converted on first use. Run it under `torch_threads(1)`."""
     load = partial(hub.from_pretrained, kind, model, config=config, dtype="auto")
@@ -145,9 +154,7 @@ def load_in_int8(kind: Any, model: str, config: Any) -> Any:
     if not folder.is_dir():
         log.say(f"converting {hub.short_name(model)} to int8, once")
         with atomic_folder(folder) as new:
-            layers = _linear_layers(load())
-            for name in list(layers):
-                save_file(_rounded(layers.pop(name).weight), new / f"{name}.safetensors")
+            _convert(load(), new)
         gc.collect()  # what was read of the mapped weights stays in memory as long as their model
     network = load(attn_implementation=ATTENTION)
     with hub.loading(str(folder)):

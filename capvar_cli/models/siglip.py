@@ -34,11 +34,6 @@ def regions(patches: int) -> NDArray[np.int64]:
     return np.stack([grid[y : y + size, x : x + size].flatten() for y in starts for x in starts])
 
 
-def siglip_path() -> Path | None:
-    """The default model's weights, if they are on this machine."""
-    return hub.cached_file(defaults.GROUNDING_MODEL, "model.safetensors")
-
-
 def fetch_siglip() -> None:
     model = Siglip(device="cpu")
     _ = model._network, model._processor, model._tokenizer
@@ -133,11 +128,9 @@ class Siglip:
             self._recent_bytes -= self._recent.popitem(last=False)[1].nbytes
         return values
 
-    def image_vector(self, path: Path, digest: str | None = None) -> Vectors:
+    def image_vector(self, path: Path) -> Vectors:
         """Of length 1. Raises BadRecordError for a file that is no image."""
-        return self._once(
-            "image", digest or image_digest(path), lambda: self._encode_image(path)[0]
-        )
+        return self._once("image", image_digest(path), lambda: self._encode_image(path)[0])
 
     def image_views(self, path: Path, digest: str) -> Vectors:
         """A row for the whole image, and then one for each region, where the model has those."""
