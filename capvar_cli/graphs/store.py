@@ -170,6 +170,7 @@ class ImageStore:
         self.group_field = group_field
         self.provenance = Provenance()
         self.has_graphs = False
+        self.on_image: Callable[[Image], None] = lambda _: None  # sees each one as it is read
         self.ids: set[str] = set()
         self._groups: set[str] = set()
         self._named_groups: set[str] = set()
