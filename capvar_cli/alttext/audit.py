@@ -93,18 +93,20 @@ class Auditor:
             images=self.image_model and self.image_model.name,
         )
 
-    def _picture(self, use: AuditedImage) -> Path | None:
+    def _compare(self, case: Case, encoder: "Siglip") -> None:
+        """Adds the picture's file, and its cosine with the text. Where none is, it counts why."""
         from capvar_cli.models.images import image_file
 
+        use, file = case.image, None
         # The `path` that `extract` writes may lie outside the folder.
         for record in (use, {"image": use["image"]}):
             with suppress(BadRecordError):
-                return image_file(record, self.images)
-        return None
-
-    def _fit(self, case: Case, file: Path | None, encoder: "Siglip") -> float | None:
-        """The cosine of the picture and the text. Each reason why there is none is counted."""
-        is_target = case.image.get("markup") in ("area", "input")
+                file = file or image_file(record, self.images)
+                use["path"] = file.as_posix()
+        if not case.text or any(rule.check(case) for rule in RULES.values() if rule.is_last):
+            return
+        use["image_fit"] = None
+        is_target = use.get("markup") in ("area", "input")
         if not case.english:
             why = "not in English"
         elif is_target or len(case.english.split()) < FEWEST_WORDS_TO_COMPARE:
@@ -114,11 +116,11 @@ class Auditor:
         else:
             with suppress(BadRecordError):
                 fit = encoder.image_vector(file) @ encoder.text_vector(case.english)
+                use["image_fit"] = round(float(fit), 4)
                 log.count("compared with their picture")
-                return round(float(fit), 4)
+                return
             why = "SVG or unreadable"
         log.count(f"not compared ({why})")
-        return None
 
     def _findings(self, case: Case) -> Iterator[Finding]:
         ignored = fields.lookup(case.image, "ignored_rules") or []
@@ -146,10 +148,7 @@ class Auditor:
         sharers = len(pictures) - 1 if picture_of(image) in pictures else 0
         case = Case(use, image, text, english, likeness, sharers, self.max_length, self.threshold)
         if self.image_model:
-            if file := self._picture(use):
-                use["path"] = file.as_posix()
-            if text and not any(rule.check(case) for rule in RULES.values() if rule.is_last):
-                use["image_fit"] = self._fit(case, file, self.image_model)
+            self._compare(case, self.image_model)
         use["caption_likeness"] = likeness.score if likeness else None
         use["findings"] = list(self._findings(case))
         use["needs_alt"] = any(finding["rule"] in _TO_WRITE_ANEW for finding in use["findings"])

@@ -43,11 +43,6 @@ def relative_to(file: Path | str, folder: Path) -> str:
     return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
 
 
-def _at_any_depth(pattern: str) -> str:
-    sign, rest = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
-    return sign + (rest.removeprefix(".") if rest.startswith(("/", "./")) else f"**/{rest}")
-
-
 def _table(file: Path) -> dict[str, list[str]] | None:
     check_not_output(file)
     content = file.read_bytes().decode("utf-8-sig", "replace")
@@ -87,9 +82,13 @@ class Config:
                 break
 
     def _ignore(self, patterns: Iterable[str], folder: Path, origin: str) -> None:
-        inside = (p.removeprefix(folder.as_posix().rstrip("/")) for p in patterns if p.strip())
+        lines = []
+        for pattern in filter(str.strip, patterns):
+            rest = pattern.removeprefix(folder.as_posix().rstrip("/")).removeprefix("!")
+            rest = rest.removeprefix(".") if rest.startswith(("/", "./")) else f"**/{rest}"
+            lines.append(f"!{rest}" if pattern.startswith("!") else rest)
         try:
-            if lines := list(map(_at_any_depth, inside)):
+            if lines:
                 self._specs.append((folder, GitIgnoreSpec.from_lines(lines)))
         except ValueError as error:
             raise UsageError(f"{origin}: {error}. Write patterns as in .gitignore.") from None
@@ -147,8 +146,7 @@ class Baseline:
     def excuses(self, image: AuditedImage, rule: str) -> bool:
         known = self._known.get(page_of(image), self._known[None])[_identity(image, rule)]
         addresses = _addresses(image)
-        same = next((other for other in known if other & addresses), None)
-        if same:
+        if same := next((other for other in known if other & addresses), None):
             known.remove(same)
         return bool(same)
 

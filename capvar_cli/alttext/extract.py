@@ -6,8 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import chain
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import cast
 from urllib.parse import urljoin
@@ -19,7 +20,7 @@ from capvar_cli.alttext.markdown import markdown_html
 from capvar_cli.alttext.notebooks import notebook_parts
 from capvar_cli.alttext.phrases import is_filler, points_to_caption
 from capvar_cli.alttext.rst import rst_html
-from capvar_cli.alttext.shortcodes import Definitions
+from capvar_cli.alttext.shortcodes import site_template
 from capvar_cli.alttext.tags import MEDIA_ENDINGS, Slots
 from capvar_cli.alttext.templates import jsx_html, masked
 from capvar_cli.alttext.uses import ImageRecord, Page, Use, apply_comments, locate, without_login
@@ -58,13 +59,16 @@ _SIGNS = [
     ("html", r"(?i)<!doctype html[\s>]|\A\s*<[a-z!]"),
     ("markdown", r"!\[|\{\{<|\{%|```"),
 ]
-_SNIFFED = 4096
 _CHARSET = re.compile(
     rb"<!--.*?(?:-->|\Z)|<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*[\"']?\s*([\w:.-]+)",
     re.IGNORECASE | re.DOTALL,
 )
 _NO_PAGES = [*MEDIA_ENDINGS, *"svg ico css scss sass less map woff woff2 ttf otf eot".split()]
 _NOT_OF_THE_SITE = ("node_modules", "__MACOSX", "__pycache__")
+_FIELDS = (
+    "image lang kind text alt_status context article pair src url path media markup file line "
+    "flags ignored_rules"
+).split()
 
 
 def _ending(file: Path) -> str:
@@ -91,6 +95,7 @@ def _declared_encoding(start: bytes) -> str | None:
 
 
 def _chunks(source: Source, form: str | None) -> Iterator[str]:
+    """The first is long enough to tell the format, however little a pipe gives at a time."""
     raw, start = source.raw_chunks(), b""
     while len(start) < CHUNK_BYTES and (chunk := next(raw, None)) is not None:
         start += chunk
@@ -109,33 +114,31 @@ def _whole(chunks: Iterable[str]) -> str:
     return re.sub(r"\r\n?", "\n", "".join(parts)).removeprefix("\ufeff")
 
 
-def _html(text: str, form: str, slots: Slots, definitions: Definitions | None) -> str:
-    if form in ("markdown", "mdx", "quarto"):
-        return markdown_html(text, form, slots, definitions)
-    if form == "rst":
-        return rst_html(text, slots)
-    if form in ("jsx", "script"):
-        has_jsx = form == "jsx" or re.search(r"<\w*[iI]ma?ge?\s", text)
-        return jsx_html(text, slots) if has_jsx else ""
-    # A notebook's `output` is capvar's own HTML.
-    return text if form == "output" else masked(text, form, slots, definitions)
-
-
-def _uses(text: str, form: str, definitions: Definitions | None) -> tuple[list[Use], str]:
+def _uses(text: str, form: str, slots: Slots) -> tuple[list[Use], str]:
     """A page's uses, each with its address as written, and its `base`."""
-    if form != "notebook":
-        slots = Slots()
-        uses, base = html_uses(_html(text, form, slots, definitions), slots)
-        apply_comments(text, uses)
-        return uses, "" if form in ("markdown", "mdx", "quarto") else base
-    uses = []
+    if form == "notebook":
+        return list(_in_notebook(text)), ""
+    if is_markdown := form in ("markdown", "mdx", "quarto"):
+        html = markdown_html(text, form, slots)
+    elif form == "rst":
+        html = rst_html(text, slots)
+    elif form in ("jsx", "script"):
+        has_jsx = form == "jsx" or re.search(r"<\w*[iI]ma?ge?\s", text)
+        html = jsx_html(text, slots) if has_jsx else ""
+    else:  # a notebook's `output` is capvar's own HTML
+        html = text if form == "output" else masked(text, form, slots)
+    uses, base = html_uses(html, slots)
+    apply_comments(text, uses)
+    return uses, "" if is_markdown else base
+
+
+def _in_notebook(text: str) -> Iterator[Use]:
     for part in notebook_parts(text):
-        for use in _uses(part.text, part.form, None)[0]:
+        for use in _uses(part.text, part.form, Slots())[0]:
             use.line = part.lines[min(use.line, len(part.lines)) - 1]
             if use.image.startswith("attachment:"):
                 use.image, use.content = "", str(part.attachments.get(use.image[11:], use.image))
-            uses.append(use)
-    return uses, ""
+            yield use
 
 
 @dataclass
@@ -146,9 +149,11 @@ class Site:
     ignores: Callable[[Path], bool]
     form: str | None = None  # of named files, and in folders of those whose ending leaves it open
     base_url: str = ""
-    passed_over: Counter[str] = field(default_factory=Counter)  # by ending
-    logins: dict[str, str] = field(default_factory=dict)  # a `url`, and it with its password
-    definitions: dict[Path, Definitions] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.passed_over = Counter[str]()  # by ending
+        self.logins: dict[str, str] = {}  # a `url`, and it with its password
+        self._template = cache(site_template)
 
     def __iter__(self) -> Iterator[Page]:
         for path in self.paths:
@@ -203,13 +208,12 @@ class Site:
             )
 
     def _in_file(self, file: Path, root: Path, form: str | None) -> Iterator[Page]:
-        source, start = Source(file), ""
+        source = Source(file)
         if source.is_terminal():
             log.say("waiting for a dump or a page on stdin (Ctrl-D ends), or name a file.")
         page, chunks = Page(source.name, source.name, []), _chunks(source, form)
         try:
-            while len(start) < _SNIFFED and (chunk := next(chunks, None)) is not None:
-                start += chunk
+            start = "".join(islice(chunks, 2))  # a fault in the first comes with the second
             if not start.strip():
                 return
             form = form or next((name for name, sign in _SIGNS if re.search(sign, start)), None)
@@ -223,15 +227,13 @@ class Site:
 
                 yield from Dump(source.name).pages(chain([start], chunks))
                 return
-            definitions = self.definitions.setdefault(file.parent, Definitions(file.parent))
-            page.uses, base = _uses(_whole(chain([start], chunks)), form, definitions)
+            slots = Slots(partial(self._template, file.parent.absolute()))
+            page.uses, base = _uses(_whole(chain([start], chunks)), form, slots)
             if self.base_url:
                 url = urljoin(f"{self.base_url.rstrip('/')}/", file.relative_to(root).as_posix())
                 base = urljoin(url, base)
             for use in page.uses:
                 locate(use, base, file, root)
-                if use.path:
-                    check_not_output(Path(use.path))
         except UnicodeError:
             page.fault = "its encoding is mixed, or it is no text file. Save it as UTF-8."
         except RecursionError:
@@ -259,16 +261,10 @@ def _unpaired(use: Use) -> str | None:
 def _records(use: Use, page: Page, number: int, language: str | None) -> Iterator[ImageRecord]:
     with suppress(BadRecordError):
         language = normalise_language(use.lang or "")
-    texts = {"description": use.description, "caption": use.caption}
-    for kind in [kind for kind in texts if texts[kind]] or [""]:
-        fields = {
-            **{"image": use.image, "lang": language, "kind": kind, "text": texts.get(kind)},
-            **{"alt_status": use.alt_status, "context": use.context, "article": page.article},
-            **{"pair": f"{page.article}#{number}", "src": use.src, "url": use.url},
-            **{"path": use.path, "media": use.media, "markup": use.markup, "file": page.file},
-            **{"line": use.line, "flags": use.flags, "ignored_rules": use.ignored_rules},
-        }
-        given = {name: value for name, value in fields.items() if value}
+    known = vars(use) | vars(page) | {"lang": language, "pair": f"{page.article}#{number}"}
+    for kind in [kind for kind in ("description", "caption") if known[kind]] or [""]:
+        known.update(kind=kind, text=known.get(kind))
+        given = {name: known[name] for name in _FIELDS if known[name]}
         yield cast(ImageRecord, Located(given, f"{page.file}, line {use.line}"))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from html import escape
 from typing import Any
 
@@ -15,10 +15,11 @@ from mdit_py_plugins.deflist import deflist_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 
 from capvar_cli import limits
+from capvar_cli.alttext import tags
 from capvar_cli.alttext.notebooks import cell_html
-from capvar_cli.alttext.rst import rst_html
-from capvar_cli.alttext.shortcodes import Definitions, Directive, arguments
-from capvar_cli.alttext.tags import IMAGE_ENDING, IMAGE_FILE, LINE, Image, Slots, unread_tag
+from capvar_cli.alttext.rst import Directive, rst_html
+from capvar_cli.alttext.shortcodes import arguments
+from capvar_cli.alttext.tags import IMAGE_ENDING, Image, Slots, unread_lines, unread_tag
 from capvar_cli.alttext.templates import masked
 from capvar_cli.errors import BadRecordError
 
@@ -38,9 +39,9 @@ _FRONT_MATTER = re.compile(
 _LANGUAGE = re.compile(r"^lang(?:uage)? ?[:=] *[\"']?([\w-]+)", re.MULTILINE)
 _ENGINES = "r|python3?|julia|ojs|bash|sh|sql|js|markdown|md|html|dot"
 _CELL = re.compile(rf"(?i)\{{({_ENGINES})\b(?![-:])(.*)\}}")
-_BROKEN_TAG = re.compile(rf"<img {LINE}=(\d+) [^<>]*\bsrc\b.*")
+_BROKEN_TAG = re.compile(rf"<img {tags.LINE}=(\d+) [^<>]*\bsrc\b.*")
 _HOLDER = re.compile(r"<(/?)(?:div|figure|picture|details|table|section|center|a|p|ul)[\s>]", re.I)
-_STARTS_AS_IMAGE = re.compile(r"\s*(?:\[?!\[[^\[\]]*\]\(|<img\s)")
+_STARTS_AS_IMAGE = re.compile(r"^\s*(?:\[?!\[[^\[\]]*\]\(|<img\s)")
 _ESM = re.compile(r"import\s.*\sfrom\s*[\"']|import\s*[\"']", re.DOTALL)
 
 
@@ -83,42 +84,37 @@ def _image(state: StateInline, silent: bool) -> bool:
     if silent or not state.src.startswith("![", start):
         return image(state, silent)
     if not image(state, silent):
-        if loose := _LOOSE_IMAGE.match(state.src, start, state.posMax):
-            token = state.push("image", "img", 0)
-            token.attrs["src"], token.children = loose[2], [Token("text", "", 0, content=loose[1])]
-            state.pos = loose.end()
-        elif like := _LIKE_AN_IMAGE.match(state.src, start, state.posMax):
-            state.push("unread", "", 0).meta = {"at": start, "written": like[0]}
-            state.pos += 1
-            return True
-        else:
-            return False
+        if not (loose := _LOOSE_IMAGE.match(state.src, start, state.posMax)):
+            if like := _LIKE_AN_IMAGE.match(state.src, start, state.posMax):
+                state.push("unread", "", 0).meta = {"at": start, "written": like[0]}
+                state.pos += 1
+            return bool(like)
+        token = state.push("image", "img", 0)
+        token.attrs["src"], token.children = loose[2], [Token("text", "", 0, content=loose[1])]
+        state.pos = loose.end()
     attributes = _ATTRIBUTES.match(state.src, state.pos, state.posMax)
     state.tokens[-1].meta = {"at": start, "attributes": attributes[1] if attributes else ""}
     state.pos = attributes.end() if attributes else state.pos
     return True
 
 
-def _only_directives(parser: MarkdownIt) -> None:
-    """Other blocks between colons hold plain Markdown, and can nest in ways that MyST's cannot."""
-    rules = parser.block.ruler
-    fence = rules.getRules("")[rules.get_active_rules().index("colon_fence")]
-
-    def directive(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-        is_one = _DIRECTIVE.match(_line(state, start).lstrip(":"))
-        return bool(is_one) and fence(state, start, end, silent)
-
-    rules.at("colon_fence", directive, {"alt": _INTERRUPTS})
-
-
 @cache
 def _parser(is_mdx: bool) -> MarkdownIt:
     options = {"maxNesting": 2 * limits.MARKDOWN_NESTING, "html": not is_mdx}
     parser = MarkdownIt("commonmark", options)
-    parser.enable("table").use(deflist_plugin).use(colon_fence_plugin).use(_only_directives)
+    parser.enable("table").use(deflist_plugin).use(colon_fence_plugin)
     parser.use(footnote_plugin, inline=False, move_to_end=False)
-    parser.block.ruler.before("fence", "indented", _indented_block, {"alt": _INTERRUPTS})
-    parser.block.ruler.at("html_block", _html_block, {"alt": _INTERRUPTS})
+    rules = parser.block.ruler
+    fence = rules.getRules("")[rules.get_active_rules().index("colon_fence")]
+
+    def directive(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+        """Other blocks between colons hold plain Markdown, and can nest as MyST's cannot."""
+        is_one = _DIRECTIVE.match(_line(state, start).lstrip(":"))
+        return bool(is_one) and fence(state, start, end, silent)
+
+    rules.at("colon_fence", directive, {"alt": _INTERRUPTS})
+    rules.before("fence", "indented", _indented_block, {"alt": _INTERRUPTS})
+    rules.at("html_block", _html_block, {"alt": _INTERRUPTS})
     parser.inline.ruler.at("image", _image)
     vars(parser)["validateLink"] = bool  # nothing is rendered for a browser, so any address will do
     return parser.disable("code") if is_mdx else parser
@@ -136,8 +132,10 @@ class _Writer:
     """Writes HTML in which each image has its line."""
 
     def __init__(self, form: str, slots: Slots) -> None:
-        self._form, self._slots, self._parser = form, slots, _parser(form == "mdx")
-        self._shared: dict[str, Any] = {}  # the page's link references
+        self._form, self._slots = form, slots
+        parser, references = _parser(form == "mdx"), dict[str, Any]()
+        self._parse = partial(parser.parse, env=references)
+        self._parse_inline = partial(parser.parseInline, env=references)
         self._open_elements = self._depth = 0
 
     def _image(self, token: Token, line: int, is_alone: bool) -> str:
@@ -184,17 +182,12 @@ class _Writer:
             return body
         if name == "eval-rst":
             return rst_html(content, self._slots, line + 1)
-        first, *rest = re.split(r"\n\s*\n", body.strip())
-
-        def words(text: str) -> str:
-            return _words(self._parser.parseInline(text, self._shared))
-
-        html = directive.image(line, self._slots, lambda: words(first))
+        first, second, *_ = *re.split(r"\n\s*\n", body.strip()), ""
+        html = directive.image(line, self._slots, lambda: _words(self._parse_inline(first)))
         html += self.blocks(body, start) if directive.has_markup else ""
         if name == "figure-md":
-            caption = escape(words("".join(rest[:1])))
-            return f"<figure>{html}<figcaption>{caption}</figcaption></figure>"
-        return f"<figure>{html}</figure>" if name == "figure" else html
+            html += f"<figcaption>{escape(_words(self._parse_inline(second)))}</figcaption>"
+        return f"<figure>{html}</figure>" if name in ("figure", "figure-md") else html
 
     def _fence(self, token: Token, line: int) -> str:
         info = token.info.strip()
@@ -212,8 +205,7 @@ class _Writer:
         if end - start > len(token.content.removesuffix("\n").split("\n")) + 1:
             return ""
         # A fence that is never closed may be a slip, which hides the rest of the page.
-        rest = enumerate(token.content.split("\n"), line + 1)
-        return "".join(unread_tag(at, text) for at, text in rest if _STARTS_AS_IMAGE.match(text))
+        return unread_lines(token.content, line + 1, _STARTS_AS_IMAGE)
 
     def _html(self, text: str, line: int) -> str:
         """Most dialects read the Markdown within HTML, by an attribute or always."""
@@ -223,7 +215,7 @@ class _Writer:
             self._open_elements = max(0, self._open_elements + (-1 if end else 1))
         if "![" not in text and "`" not in text:
             return text
-        return "".join(self._inline(self._parser.parseInline(text, self._shared)[0], line, False))
+        return "".join(self._inline(self._parse_inline(text)[0], line, False))
 
     def _indented(self, text: str, line: int) -> str:
         if self._open_elements and re.match(r"\s*(?:<|\[?!\[|capvarslot)", text):
@@ -233,7 +225,7 @@ class _Writer:
 
     def blocks(self, text: str, first: int) -> str:
         parts, line, is_paragraph, outside = list[str](), first, False, self._depth
-        for token in self._parser.parse(text, self._shared):
+        for token in self._parse(text):
             line = first + token.map[0] if token.map else line
             # A list takes two levels. The parser would drop what lies deeper.
             self._depth = outside + token.level + 2
@@ -257,13 +249,12 @@ class _Writer:
         return "".join(parts)
 
 
-def markdown_html(text: str, form: str, slots: Slots, definitions: Definitions | None) -> str:
+def markdown_html(text: str, form: str, slots: Slots) -> str:
     """`form` is `markdown`, which takes in MyST and MkDocs, or `mdx` or `quarto`."""
     front = match[0] if (match := _FRONT_MATTER.match(text)) else ""
     html = "".join(f"<html lang={language}>" for language in _LANGUAGE.findall(front))
     # Only the layout knows whether it shows these, and with what text.
-    lines = enumerate(front.split("\n"), 1)
-    html += "".join(unread_tag(at, line) for at, line in lines if IMAGE_FILE.search(line))
+    html += unread_lines(front, 1, tags.IMAGE_FILE)
     text = "\n" * front.count("\n") + text[len(front) :]
-    text = masked(text, "mdx" if form == "mdx" else "markdown", slots, definitions)
+    text = masked(text, "mdx" if form == "mdx" else "markdown", slots)
     return html + _Writer(form, slots).blocks(text, 1)

@@ -1,20 +1,18 @@
 """The images of a MediaWiki XML dump, in file links, galleries and templates. It is streamed."""
 
-import html
 import re
 from bisect import bisect_left
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 from xml.parsers import expat
 
 from capvar_cli import limits
 from capvar_cli.alttext import wikitext
-from capvar_cli.alttext.tags import MEDIA_ENDINGS, media_of
+from capvar_cli.alttext.tags import MEDIA_ENDINGS
 from capvar_cli.alttext.uses import Page, Use, nearest_paragraph
-from capvar_cli.alttext.wikitext import CUT_LINE, Part, Wiki, descendants, parse, parts_of
+from capvar_cli.alttext.wikitext import CUT_LINE, Part, Wiki, descendants, parse
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.records import log
 
@@ -31,15 +29,11 @@ _IMAGE = re.compile(
     r"картинка|画像|圖片|图像"
 )
 _LAYOUT = re.compile(r"\d*x?\d+ ?(?:px|%)?|left|right|cent(?:er|re)|none|", re.IGNORECASE)
-_ONLY_LINKED = ("legend", "link")  # these name a file without showing it
-_LISTS_IMAGES = re.compile(r".*(?:image|gallery|panorama|bild).*")
-_LINE_END = re.compile(f"[\n{CUT_LINE}]")
 _ENDING = re.compile(r"\.(?:jpe?g|png|svg|gif|tif|web|xcf|bmp|og|opus|mp|mid|flac|wav)", re.I)
 _UNSEEN = "\x02"
 _KEPT = ("title", "ns", "text", "base", "dbname", "namespace")
 # Expat reads an unfinished tag again with every chunk.
 _LONGEST_TAG = 1 << 20
-
 
 Topic = tuple[str, str]
 
@@ -68,8 +62,7 @@ def _role(key: str) -> tuple[str, Topic]:
 
 def _file_links(part: Part, wiki: Wiki) -> list[int]:
     """Where the links to files start."""
-    starts = (node.start for node in descendants(part.nodes) if node.is_link)
-    return [start for start in starts if wiki.is_file(part.source[start + 2 : start + 40])]
+    return [node.start for node in descendants(part.nodes) if wiki.is_file(node.target)]
 
 
 def _by_name(named: dict[str, Part], wiki: Wiki) -> Iterator[Slot]:
@@ -107,12 +100,14 @@ def _slots(parts: Sequence[Part], wiki: Wiki) -> Iterator[Slot]:
     name = parts[0].raw.lower()
     if name.startswith("cit"):
         return
-    pairs = [part.named() for part in parts[1:]]
-    named = {key: value for key, value in pairs if key and not key.isdigit()}
-    values = [value for key, value in pairs if key not in named]
-    named = {key: value for key, value in named.items() if key not in _ONLY_LINKED}
+    named, values = {}, []
+    for key, value in map(Part.named, parts[1:]):
+        if not key or key.isdigit():
+            values.append(value)
+        elif key not in ("legend", "link"):  # these name a file without showing it
+            named[key] = value
     yield from _by_name(named, wiki)
-    if _LISTS_IMAGES.fullmatch(name):
+    if re.fullmatch(".*(?:image|gallery|panorama|bild).*", name):
         yield from _by_position(values, named)
 
 
@@ -120,7 +115,7 @@ def _outline(page: Part, wiki: Wiki) -> tuple[list[int], list[int], list[int]]:
     """Where paragraphs start, where they end, and where headings are."""
 
     def filler(node: wikitext.Node) -> str:
-        is_seen = node.is_link and not wiki.is_unseen(page.source[node.start + 2 : node.start + 40])
+        is_seen = node.is_link and not wiki.is_unseen(node.target)
         return ("x" if is_seen else _UNSEEN) * (node.end - node.start)
 
     starts, ends, headings = list[int](), list[int](), list[int]()
@@ -143,99 +138,89 @@ def _outline(page: Part, wiki: Wiki) -> tuple[list[int], list[int], list[int]]:
     return starts, ends, headings
 
 
-class _PageReader:
-    def __init__(self, wiki: Wiki) -> None:
-        self._wiki = wiki
+def _link(parts: Sequence[Part], markup: str, wiki: Wiki, slot: Slot | None = None) -> Use:
+    caption = alt = None
+    is_shown = markup == "gallery"
+    for part in parts[1:]:
+        name, value = part.named()
+        if name in wikitext.ALT_NAMES:
+            alt = value
+        elif wiki.is_option(part.raw, name):
+            is_shown |= (name or part.raw) in wiki.frames
+        elif part.raw:
+            caption = part
+    if slot:
+        alt = alt or slot.alt
+        if slot.caption and not (caption and is_shown):
+            caption, alt, is_shown = slot.caption, alt or caption, True
+    use = wiki.use(parts[0].raw, markup, caption, alt)
+    if use.caption and not is_shown:
+        use.flags.append("hidden-caption")
+        use.alt_status = use.alt_status if alt else "from-caption"
+    return use
 
-    def _use(self, target: str, markup: str, caption: Part | None, alt: Part | None) -> Use:
-        name = self._wiki.file_name(html.unescape(target))
-        use = Use(name, markup, 0, url=self._wiki.address(name), media=media_of(name))
-        use.caption = self._wiki.text(caption, use.flags) if caption else ""
-        if alt:
-            use.description = self._wiki.text(alt, use.flags)
-            use.alt_status = "present" if use.description else "empty"
-        return use
 
-    def _link(self, parts: Sequence[Part], markup: str, slot: Slot | None = None) -> Use:
-        caption = alt = None
-        is_shown = markup == "gallery"
-        for part in parts[1:]:
-            name, value = part.named()
-            if name in wikitext.ALT_NAMES:
-                alt = value
-            elif self._wiki.is_option(part.raw, name):
-                is_shown |= (name or part.raw) in self._wiki.frames
-            elif part.raw:
-                caption = part
-        if slot and slot.caption and not (caption and is_shown):
-            caption, alt, is_shown = slot.caption, alt or slot.alt or caption, True
-        use = self._use(parts[0].raw, markup, caption, alt or (slot.alt if slot else None))
-        if use.caption and not is_shown:
-            use.flags.append("hidden-caption")
-            use.alt_status = "from-caption" if use.alt_status == "missing" else use.alt_status
-        return use
+def _in_tree(page: Part, wiki: Wiki) -> Iterator[tuple[int, Use]]:
+    slot_of: dict[int, Slot] = {}
+    for node in descendants(page.nodes):
+        if wiki.is_file(node.target):
+            yield node.start, _link(node.parts(), "link", wiki, slot_of.get(node.start))
+        elif node.pipes and not node.is_link and _ENDING.search(page.source, node.start, node.end):
+            for slot in _slots(node.parts(), wiki):
+                if name := _file_in(slot.value):
+                    yield slot.value.start, wiki.use(name, "template", slot.caption, slot.alt)
+                else:
+                    slot_of |= dict.fromkeys(_file_links(slot.value, wiki), slot)
 
-    def _in_tree(self, page: Part) -> Iterator[tuple[int, Use]]:
-        source, slot_of = page.source, dict[int, Slot]()
-        for node in descendants(page.nodes):
-            if node.is_link:
-                if self._wiki.is_file(source[node.start + 2 : min(node.start + 40, node.end)]):
-                    parts = parts_of(node, source)
-                    yield node.start, self._link(parts, "link", slot_of.get(node.start))
-            elif node.pipes and _ENDING.search(source, node.start, node.end):
-                for slot in _slots(parts_of(node, source), self._wiki):
-                    if name := _file_in(slot.value):
-                        yield slot.value.start, self._use(name, "template", slot.caption, slot.alt)
-                    else:
-                        slot_of |= dict.fromkeys(_file_links(slot.value, self._wiki), slot)
 
-    def _in_island(self, island: wikitext.Island) -> Iterator[Use]:
-        """Lines are counted from the tag's own."""
-        if island.tag == "ref" and "[[" in island.content:
-            yield from self.uses(island.content, with_context=False)
-        if island.tag not in ("gallery", "imagemap"):
-            return
-        lines = 0
-        for line in wikitext.without_islands(island.content)[0].split("\n"):
-            entry = parse(f"[[{line.strip().removeprefix('[[')} ]]")
-            parts = parts_of(entry.nodes[0], entry.source) if entry.nodes else []
-            if parts and (_file_in(parts[0]) or self._wiki.is_file(parts[0].raw)):
-                inner = [use for part in parts for _, use in self._in_tree(part)]
-                for use in (self._link(parts, island.tag), *inner):
-                    use.line = lines
-                    yield use
-            lines += 1 + line.count(CUT_LINE)
+def _in_island(tag: str, content: str, wiki: Wiki) -> Iterator[Use]:
+    """Lines are counted from the tag's own."""
+    if tag == "ref" and "[[" in content:
+        yield from _uses(content, wiki, with_context=False)
+    if tag not in ("gallery", "imagemap"):
+        return
+    lines = 0
+    for line in wikitext.without_islands(content)[0].split("\n"):
+        entry = parse(f"[[{line.strip().removeprefix('[[')} ]]")
+        parts = entry.nodes[0].parts() if entry.nodes else []
+        if parts and (_file_in(parts[0]) or wiki.is_file(parts[0].raw)):
+            inner = [use for part in parts for _, use in _in_tree(part, wiki)]
+            for use in (_link(parts, tag, wiki), *inner):
+                use.line = lines
+                yield use
+        lines += 1 + line.count(CUT_LINE)
 
-    def uses(self, text: str, with_context: bool = True) -> list[Use]:
-        """In the page's order, with lines counted from 0."""
-        source, islands = wikitext.without_islands(text)
-        page = parse(source)
-        found = list(self._in_tree(page))
-        found += [(island.position, use) for island in islands for use in self._in_island(island)]
-        if not found:
-            return []
-        found.sort(key=lambda pair: pair[0])
-        line_ends = [match.start() for match in _LINE_END.finditer(source)]
-        starts, ends, headings = _outline(page, self._wiki) if with_context else ([], [], [])
-        node_starts = [node.start for node in page.nodes]
 
-        @cache
-        def paragraph(index: int) -> str:
-            first, last = (bisect_left(node_starts, at) for at in (starts[index], ends[index]))
-            part = Part(source, starts[index], ends[index], page.nodes[first:last])
-            return self._wiki.text(part)
+def _uses(text: str, wiki: Wiki, with_context: bool = True) -> list[Use]:
+    """In the page's order, with lines counted from 0."""
+    source, islands = wikitext.without_islands(text)
+    page = parse(source)
+    found = list(_in_tree(page, wiki))
+    found += [(at, use) for tag, content, at in islands for use in _in_island(tag, content, wiki)]
+    if not found:
+        return []
+    found.sort(key=lambda pair: pair[0])
+    line_ends = [match.start() for match in re.finditer(f"[\n{CUT_LINE}]", source)]
+    starts, ends, headings = _outline(page, wiki) if with_context else ([], [], [])
+    node_starts = [node.start for node in page.nodes]
 
-        for position, use in found:
-            use.line += bisect_left(line_ends, position)
-            use.context = nearest_paragraph(position, ends, headings, paragraph)
-        return [use for _, use in found if use.image]
+    @cache
+    def paragraph(index: int) -> str:
+        first, last = (bisect_left(node_starts, at) for at in (starts[index], ends[index]))
+        return wiki.text(Part(source, starts[index], ends[index], page.nodes[first:last]))
+
+    for position, use in found:
+        use.line += bisect_left(line_ends, position)
+        use.context = nearest_paragraph(position, ends, headings, paragraph)
+    return [use for _, use in found if use.image]
 
 
 class Dump:
     def __init__(self, name: str) -> None:
         self._name, self._language, self._key = name, "", ""
         self._namespaces, self._fields = dict[str, str](), dict[str, str]()
-        self._pages: deque[Page] = deque()
+        self._pages: list[Page] = []
+        self._wiki: Wiki | None = None
         self._pieces: list[str] | None = None
         self._depth = self._size = self._text_line = 0
         self._parser = parser = expat.ParserCreate("utf-8")
@@ -259,7 +244,7 @@ class Dump:
         if tag == "text":
             self._text_line = self._parser.CurrentLineNumber
         elif tag == "redirect":
-            self._fields[tag] = ""
+            self._fields[tag] = "yes"
         elif tag == "mediawiki":
             self._language = attributes.get("xml:lang", "")
 
@@ -281,28 +266,26 @@ class Dump:
             title, text = self._fields.pop("title", ""), self._fields.pop("text", "")
             prefix, colon, _ = title.partition(":")  # old dumps have no `ns`
             is_other = colon and prefix in self._namespaces.values()
-            is_redirect = self._fields.pop("redirect", None) is not None
+            is_redirect = self._fields.pop("redirect", None)
             if self._fields.pop("ns", "other" if is_other else "0").strip() != "0":
                 log.count("pages that are no articles")
             elif is_redirect or re.match(r"\s*#redirect", text, re.IGNORECASE):
                 log.count("redirects")
             else:
-                self._pages.append(self._page(title, text))
+                self._add_page(title, text)
 
-    @cached_property
-    def _reader(self) -> _PageReader:
-        self._language = self._language or self._fields.get("dbname", "").partition("wik")[0]
-        base = self._fields.get("base", "").strip()
-        return _PageReader(Wiki(self._language.lower(), self._namespaces, base))
-
-    def _page(self, title: str, text: str) -> Page:
+    def _add_page(self, title: str, text: str) -> None:
+        if not self._wiki:
+            self._language = self._language or self._fields.get("dbname", "").partition("wik")[0]
+            base = self._fields.get("base", "").strip()
+            self._wiki = Wiki(self._language.lower(), self._namespaces, base)
+        self._pages.append(page := Page(title, self._name, []))
         try:
-            uses = self._reader.uses(text)
+            page.uses = _uses(text, self._wiki)
         except BadRecordError as error:
-            return Page(title, f"{self._name}, line {self._text_line}", [], str(error))
-        for use in uses:
+            page.file, page.fault = f"{self._name}, line {self._text_line}", str(error)
+        for use in page.uses:
             use.line, use.lang = use.line + self._text_line, self._language
-        return Page(title, self._name, uses)
 
     def pages(self, chunks: Iterable[str]) -> Iterator[Page]:
         fed = 0
@@ -314,7 +297,7 @@ class Dump:
                 remedy = "The records so far are complete. Download the dump again."
                 raise self._fault(f"{cause}. {remedy}") from None
             finally:  # also the articles before a fault
-                while self._pages:
-                    yield self._pages.popleft()
+                yield from self._pages
+                self._pages.clear()
             if (fed := fed + len(chunk)) - self._parser.CurrentByteIndex > _LONGEST_TAG:
                 raise self._fault("a tag does not end. This is no real dump.")

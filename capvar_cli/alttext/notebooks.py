@@ -13,13 +13,11 @@ from typing import Any, NamedTuple
 import yaml
 
 from capvar_cli.alttext.shortcodes import arguments, key_of
-from capvar_cli.alttext.tags import IMAGE_FILE, Image, Slots, unread_tag
+from capvar_cli.alttext.tags import IMAGE_FILE, Image, Slots, unread_lines
 from capvar_cli.errors import BadRecordError
 
 _OPTION = re.compile(r"^(?:#|//|%%)\| ?(.*)", re.MULTILINE)
-_INCLUDED = re.compile(r"include_graphics\(([^()]*)")
-_MARKUP = re.compile(r"<img\s[^<>]*src=|!\[[^\[\]]*\]\(")
-_EXPRESSION = re.compile(r"!expr\b.*")
+_PRINTED = re.compile(r"<img\s[^<>]*src=|!\[[^\[\]]*\]\(")  # when the code is run
 _COMMENT = re.compile(r"^# *(capvar-ignore[\w :,-]*)", re.MULTILINE)
 _RAW_FORMATS = {"text/html": "html", "text/restructuredtext": "rst", "text/x-rst": "rst"}
 _OUTPUT_FORMATS = {"text/html": "html", "text/markdown": "markdown"}
@@ -27,7 +25,7 @@ _OUTPUT_FORMATS = {"text/html": "html", "text/markdown": "markdown"}
 
 def _options(code: str, header: str, slots: Slots) -> defaultdict[str, list[str]]:
     """A cell's `#| fig-alt: ...` and knitr's `{r, fig.alt="..."}`, with a text for each figure."""
-    lines = _EXPRESSION.sub(lambda code: slots.add(code[0]), "\n".join(_OPTION.findall(code)))
+    lines = slots.hiding(r"!expr\b.*", "\n".join(_OPTION.findall(code)))
     stated, options = None, defaultdict[str, list[str]](list)
     with suppress(yaml.YAMLError):
         stated = yaml.load(lines, yaml.BaseLoader)
@@ -39,12 +37,6 @@ def _options(code: str, header: str, slots: Slots) -> defaultdict[str, list[str]
     return options
 
 
-def _printed_images(code: str, first: int) -> str:
-    """Markup that the code may print when it is run."""
-    lines = enumerate(code.split("\n"), first)
-    return "".join(unread_tag(line, text) for line, text in lines if _MARKUP.search(text))
-
-
 def cell_html(code: str, header: str, line: int, slots: Slots, is_quarto: bool) -> str:
     options = _options(code, header, slots)
     switches = map(slots.restored, options["eval"] + options["include"])
@@ -52,12 +44,11 @@ def cell_html(code: str, header: str, line: int, slots: Slots, is_quarto: bool) 
         return ""
     captions = options["figcap"]
     alts = options["figalt"] or ([] if is_quarto else captions)  # knitr falls back on the caption
-    files = [file for call in _INCLUDED.findall(code) for file in IMAGE_FILE.findall(call)]
+    files = IMAGE_FILE.findall(" ".join(re.findall(r"include_graphics\(([^()]*)", code)))
     labels = [label for label in options["label"] if label.startswith("fig-")]
-    count = max(map(len, (alts, captions, files, labels[:1])))
-    html, content = _printed_images(code, line + 1), slots.restored(_OPTION.sub("", code)).strip()
+    html, content = unread_lines(code, line + 1, _PRINTED), slots.restored(_OPTION.sub("", code))
     figures = zip(cycle(files or [""]), cycle(alts or [None]), cycle(captions or [""]))
-    for at in range(count):
+    for at in range(max(map(len, (alts, captions, files, labels[:1])))):
         html += Image(*next(figures), f"{at} {content}").tag(line, "cell")
     return html
 
@@ -105,7 +96,7 @@ def _outputs(cell: Any) -> Iterator[Part]:
     if any(re.fullmatch("remove[-_](cell|output)", tag) for tag in metadata.get("tags", ())):
         return
     myst, drawn = metadata.get("mystnb") or metadata.get("render") or {}, 0
-    if not cell.get("outputs") and (printed := _printed_images(code.text, 1)):
+    if not cell.get("outputs") and (printed := unread_lines(code.text, 1, _PRINTED)):
         yield Part("output", printed, code.lines, {})
     for output in cell.get("outputs", ()):
         data = output.get("data", {})

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from capvar_cli.alttext import phrases
 from capvar_cli.alttext.likeness import Likeness
@@ -61,35 +61,24 @@ class Milder(str):
     """The advice of a finding that is only a warning, though its rule gives errors."""
 
 
-Check = Callable[[Case], str | None]
+RULES: dict[str, "Rule"] = {}
 
 
-class Rule(NamedTuple):
+@dataclass
+class Rule:
+    """Its function has its name, its help as a docstring, and returns advice or None."""
+
     severity: str
     summary: str
-    help: str
-    wcag: str | None
-    check: Check
-    is_last: bool  # the text has to be written anew, so nothing more is said of it
+    wcag: str | None = None
+    is_last: bool = False  # the text has to be written anew, so nothing more is said of it
+
+    def __call__(self, check: Callable[[Case], str | None]) -> None:
+        self.check, self.help = check, " ".join(str(check.__doc__).split())
+        RULES[check.__name__[1:].replace("_", "-")] = self
 
 
-RULES: dict[str, Rule] = {}
-
-
-def rule(
-    severity: str, summary: str, wcag: str | None = None, is_last: bool = False
-) -> Callable[[Check], Check]:
-    """The function has the rule's name, its help as a docstring, and returns advice or None."""
-
-    def add(check: Check) -> Check:
-        name, help = check.__name__[1:].replace("_", "-"), " ".join(str(check.__doc__).split())
-        RULES[name] = Rule(severity, summary, help, wcag, check, is_last)
-        return check
-
-    return add
-
-
-@rule("error", "The image has no alt text.", wcag="1.1.1")
+@Rule("error", "The image has no alt text.", wcag="1.1.1")
 def _missing(case: Case) -> str | None:
     """A screen reader then reads out the file's name, or nothing. Write what a reader would miss
     without the image. For a link or a button, write where it leads or what it does. Give any other
@@ -114,7 +103,7 @@ def _missing(case: Case) -> str | None:
     return advice if status == "missing" else None
 
 
-@rule("error", "The alt text is a file's name.", wcag="1.1.1", is_last=True)
+@Rule("error", "The alt text is a file's name.", wcag="1.1.1", is_last=True)
 def _file_name(case: Case) -> str | None:
     """Cameras, screen captures and stock agencies name files, and upload forms copy the name into
     the alt text. It tells a listener nothing. Replace it with what the image shows."""
@@ -130,7 +119,7 @@ def _file_name(case: Case) -> str | None:
     return f"{why} {DESCRIBE}" if is_sure else Milder(f"{why} {DESCRIBE}")
 
 
-@rule("error", "The alt text is a filler.", wcag="1.1.1", is_last=True)
+@Rule("error", "The alt text is a filler.", wcag="1.1.1", is_last=True)
 def _placeholder(case: Case) -> str | None:
     """A screen reader already says that it is an image, so a word such as 'photo' or 'logo' adds
     nothing. Say what the photo shows, or whose logo it is."""
@@ -138,13 +127,13 @@ def _placeholder(case: Case) -> str | None:
     return DESCRIBE if is_filler(case.text) and not is_a_check else None
 
 
-@rule("warning", "The alt text only points to the caption.", wcag="1.1.1", is_last=True)
+@Rule("warning", "The alt text only points to the caption.", wcag="1.1.1", is_last=True)
 def _points_to_caption(case: Case) -> str | None:
     """A caption is written for people who see the image. Put into the alt text what they see."""
     return DESCRIBE if phrases.points_to_caption(case.text) else None
 
 
-@rule("warning", "The alt text describes nothing.", wcag="1.1.1", is_last=True)
+@Rule("warning", "The alt text describes nothing.", wcag="1.1.1", is_last=True)
 def _vague(case: Case) -> str | None:
     """A label, a credit or a program's guess lets a page pass automatic checks, and leaves a
     listener none the wiser. Write what you would say of the image over the telephone."""
@@ -152,7 +141,7 @@ def _vague(case: Case) -> str | None:
     return why and f"{why} {DESCRIBE}"
 
 
-@rule("warning", "The alt text does not fit the picture.", wcag="1.1.1")
+@Rule("warning", "The alt text does not fit the picture.", wcag="1.1.1")
 def _mismatch(case: Case) -> str | None:
     """A model that compares images with texts finds little in common between the two. This happens
     when an image is replaced and its text stays. Look at the image, and write its text anew."""
@@ -160,7 +149,7 @@ def _mismatch(case: Case) -> str | None:
     return "Check whether the image was swapped." if fit is not None and fit < LEAST_FIT else None
 
 
-@rule("warning", "The alt text repeats the caption.")
+@Rule("warning", "The alt text repeats the caption.")
 def _repeats_caption(case: Case) -> str | None:
     """A screen reader reads both, one after the other. Leave names and dates to the caption, and
     put what can be seen into the alt text."""
@@ -171,7 +160,7 @@ def _repeats_caption(case: Case) -> str | None:
     return "It is read out twice. Add what can be seen." if repeats else None
 
 
-@rule("warning", "Different images have the same alt text.")
+@Rule("warning", "Different images have the same alt text.")
 def _duplicate(case: Case) -> str | None:
     """A listener cannot tell them apart. Often the markup was copied, and its text not changed."""
     is_shared = case.sharers and not _BADGE.search(case.id)
@@ -188,7 +177,7 @@ def _other_language(case: Case) -> str | None:
     return other_language(text, language)
 
 
-@rule("warning", "The alt text is not in the page's language.", wcag="3.1.2")
+@Rule("warning", "The alt text is not in the page's language.", wcag="3.1.2")
 def _wrong_language(case: Case) -> str | None:
     """A screen reader speaks it with the voice of the page's language. Translate it, or give the
     image a lang attribute of its own."""
@@ -196,7 +185,7 @@ def _wrong_language(case: Case) -> str | None:
     return other and f"It looks like `{other}`, not `{case.image['lang']}`. Translate it."
 
 
-@rule("note", "The alt text is long.")
+@Rule("note", "The alt text is long.")
 def _too_long(case: Case) -> str | None:
     """Alt text is heard in one piece, and has no headings or lists. Keep the gist in it, and move
     the details to the page."""
@@ -204,36 +193,33 @@ def _too_long(case: Case) -> str | None:
     return advice if len(case.text) > case.max_length else None
 
 
-def _only_names(text: str, has_caption: bool) -> bool:
-    """Where no caption names the subject, the alt text has to. Then only a bare dateline counts."""
-    words = [word for word in re.findall(r"[^\W\d_]{2,}", text) if word.lower() not in _SMALL_WORDS]
-    common = sum(word.islower() for word in words)
-    if has_caption:
-        return len(words) > 1 and 3 * common <= len(words)
-    return len(words) > 2 and not common and bool(_YEAR.search(text))
-
-
-@rule("note", "The alt text reads like a caption.")
+@Rule("note", "The alt text reads like a caption.")
 def _reads_like_caption(case: Case) -> str | None:
     """It gives names, places or dates, which no one can see in a picture. Put those into a caption,
     where everyone gets them, and describe the picture in the alt text."""
     likeness = case.likeness
     if not likeness or likeness.score < case.threshold:
         return None
-    english = case.english or case.text
-    if not _only_names(english, bool(case.image["caption"])) or _other_language(case):
+    text = case.english or case.text
+    words = [word for word in re.findall(r"[^\W\d_]{2,}", text) if word.lower() not in _SMALL_WORDS]
+    common = sum(word.islower() for word in words)
+    # Where no caption names the subject, the alt text has to. Then only a bare dateline counts.
+    is_dateline = len(words) > 2 and not common and _YEAR.search(text)
+    is_mostly_names = len(words) > 1 and 3 * common <= len(words)
+    if not (is_mostly_names if case.image["caption"] else is_dateline) or _other_language(case):
         return None
     cues = f" (cues: {'; '.join(likeness.cues)})" if likeness.cues else ""
     return f"It names more than it describes{cues}. {DESCRIBE}"
 
 
 def findings(case: Case, disabled: Container[str]) -> Iterator[Finding]:
-    for name, (severity, summary, _, wcag, check, is_last) in RULES.items():
+    for name, rule in RULES.items():
         applies = name != "missing" if case.text else name == "missing"
-        if not applies or not (advice := check(case)):
+        if not applies or not (advice := rule.check(case)):
             continue
         if name not in disabled:
-            severity = "warning" if isinstance(advice, Milder) else severity
-            yield Finding(rule=name, severity=severity, reason=f"{summary} {advice}", wcag=wcag)
-        if is_last:
+            severity = "warning" if isinstance(advice, Milder) else rule.severity
+            reason = f"{rule.summary} {advice}"
+            yield Finding(rule=name, severity=severity, reason=reason, wcag=rule.wcag)
+        if rule.is_last:
             return

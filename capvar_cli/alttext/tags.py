@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from html import escape
 from typing import NamedTuple
 
@@ -31,7 +31,6 @@ _NEED_NO_END = frozenset(
     "area base br col embed hr img input link meta param source track wbr p li dt dd tr td th "
     "option path circle rect line polygon polyline ellipse use stop".split()
 )
-_QUOTED = 80
 _SLOT = re.compile(r"capvarslot(\d{1,9})x")
 _OUTSIDE_RUNNING_TEXT = re.compile(
     r"<!--.*?(?:-->|\Z)|<(pre|code|script|style|textarea)[\s>].*?(?:</\1\s*>|\Z)"
@@ -87,7 +86,13 @@ class Image(NamedTuple):
 
 def unread_tag(line: int, written: str) -> str:
     """A tag for markup that looks like an image, and cannot be read as one."""
-    return start_tag("img", line, {UNREAD: plain(written)[:_QUOTED]})
+    return start_tag("img", line, {UNREAD: plain(written)[:80]})
+
+
+def unread_lines(text: str, first: int, pattern: re.Pattern[str]) -> str:
+    """Such a tag for each line that has the pattern."""
+    lines = enumerate(text.split("\n"), first)
+    return "".join(unread_tag(at, line) for at, line in lines if pattern.search(line))
 
 
 class Slot(NamedTuple):
@@ -99,7 +104,8 @@ class Slot(NamedTuple):
 class Slots:
     """A page's code, for each piece of which a plain word stands while the page is parsed."""
 
-    def __init__(self) -> None:
+    def __init__(self, template_of: Callable[[str], str] = lambda name: "") -> None:
+        self.template_of = template_of  # of an include or a shortcode that the site defines
         self._slots: dict[str, Slot] = {}
         self._folds, self._folded = list[int](), [0]  # after each line, so many were folded away
 
@@ -107,6 +113,10 @@ class Slots:
         word = f"capvarslot{len(self._slots)}x"
         self._slots[word] = Slot(written, html, address)
         return word
+
+    def hiding(self, pattern: str, text: str) -> str:
+        """The text with a slot for each match."""
+        return re.sub(pattern, lambda code: self.add(code[0]), text)
 
     def fold(self, line: int, lines: int) -> None:
         """Notes that a slot in this line stands for so many more."""

@@ -8,7 +8,7 @@ import tree_sitter_typescript
 from tree_sitter import Language, Node, Parser
 
 from capvar_cli.alttext import shortcodes, tags
-from capvar_cli.alttext.shortcodes import Call, Definitions, is_image_name
+from capvar_cli.alttext.shortcodes import Call, is_image_name
 from capvar_cli.alttext.tags import Image, Slots, start_tag, unread_tag
 
 _ELEMENTS = ("jsx_element", "jsx_self_closing_element")
@@ -17,10 +17,13 @@ _IMPORT = re.compile(
     re.MULTILINE,
 )
 _IMAGE_START = re.compile(rb"<(?:img|Img|Image)\s")
-_PIECE = re.compile(r"""["'`{}<>]|\n[ \t]*```""")
-_STRING_END = {'"': re.compile(r'[^"]*"'), "'": re.compile(r"[^']*'")}
-_CODE_STRING = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\])*`""")
 _LONGEST_TAG, _DEEPEST_BRACES = 20_000, 12
+_NO_FENCE = r"(?!\n[ \t]*```)"
+_CODE_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\])*`"""
+_BRACES = "(?!)"
+for _ in range(_DEEPEST_BRACES):  # `re` has no recursion
+    _BRACES = rf"\{{(?:{_CODE_STRING}|{_BRACES}|{_NO_FENCE}[^{{}}])*+\}}"
+_REST_OF_A_TAG = re.compile(rf"""(?:"[^"]*"|'[^']*'|{_BRACES}|{_NO_FENCE}[^<>`{{}}])*+>""")
 _HAS_EXPRESSION = re.compile(r"=\{(?![{%])|\s\{\.\.\.")
 _AS_HTML = {"Link": "a", "NavLink": "a", "Button": "button", "Figure": "figure"}
 _OF_A_NAME = ("aria-label", "aria-labelledby", "aria-hidden", "role", "hidden")
@@ -85,24 +88,21 @@ class _Writer:
             del found["hidden"]
         return {name: value for name, value in found.items() if value is not None}
 
-    def _component(self, name: str, attributes: dict[str, str], line: int) -> str | None:
-        """The tag of the image that a component shows, if any."""
-        call, slots = Call(name, attributes), self._slots
-        image = shortcodes.shown_by(call, slots)
-        if not image and name in ("Image", "Img") and attributes:
-            image = Image("", call.first(["alt"]))
-        if not image and attributes.get("role") == "img":  # such as an imported SVG
-            image = Image("", slots.add(name))
-        kept = {k: v for k, v in attributes.items() if k in _OF_A_NAME or slots.computes(k)}
-        return image.tag(line, "component", kept) if image else None
-
     def _start(self, tag: Node) -> str:
         name, given = _text(tag.child_by_field_name("name")), self._attributes(tag)
         html_name, line = _html_name(name), self._fixed_line or tag.start_point[0] + 1
         inner = "".join(map(self.elements, tag.children_by_field_name("attribute")))
         if html_name != name:
-            inner += self._component(name, given, line) or ""
-            if not inner and shortcodes.named_file(Call(name, given), self._slots):
+            call = Call(name, self._slots, given)
+            image = call.image()
+            if not image and name in ("Image", "Img") and given:
+                image = Image("", call.first("alt"))
+            if not image and given.get("role") == "img":  # such as an imported SVG
+                image = Image("", self._slots.add(name))
+            if image:
+                more = {k: given[k] for k in given if k in _OF_A_NAME or self._slots.computes(k)}
+                inner += image.tag(line, "component", more)
+            if not inner and call.file():
                 inner = unread_tag(line, _text(tag))
             kept = (*_OF_A_NAME, "title", "href")
             given = {k: v for k, v in given.items() if k in kept and (k, v) != ("role", "img")}
@@ -131,25 +131,22 @@ class _Writer:
     def elements(self, node: Node) -> str:
         return "".join(map(self._child, _outermost(node)))
 
-    def masked_tag(self, match: re.Match[str], line: int, is_mdx: bool) -> tuple[str, int] | None:
-        """A slot for a start tag in a page, and its end. Outside MDX, only if HTML would fail."""
+    def start_tag(self, match: re.Match[str], line: int, is_mdx: bool) -> tuple[str, str] | None:
+        """A start tag in a page, as written and as HTML. Outside MDX, only if HTML would fail."""
         text, name = match.string, match[0][1:]
         if text[match.start() - 1 : match.start()] in ("`", "\\"):
             return None
-        end = _tag_end(text, match.end())
-        written = text[match.start() : end or match.end()]
+        rest = _REST_OF_A_TAG.match(text, match.end(), match.end() + _LONGEST_TAG)
+        written = match[0] + rest[0] if rest else match[0]
         is_jsx = (name[0].isupper() and not name.isupper()) or _HAS_EXPRESSION.search(written)
         if not is_mdx and (not is_jsx or re.search(r"[\"']\{[{%]", written)):
             return None
         is_closed = written.endswith("/>")
         root = _PARSER.parse((written if is_closed else f"{written}</{name}>").encode()).root_node
-        if end and (element := next(_outermost(root), None)) and not root.has_error:
+        if rest and (element := next(_outermost(root), None)) and not root.has_error:
             self._fixed_line = line
-            html = self._start(element if is_closed else element.named_children[0])
-            return self._slots.add(written, html), end
-        if is_mdx and is_image_name(name):
-            return self._slots.add(written, unread_tag(line, written)), end or match.end()
-        return None
+            return written, self._start(element if is_closed else element.named_children[0])
+        return (written, unread_tag(line, written)) if is_mdx and is_image_name(name) else None
 
 
 def jsx_html(text: str, slots: Slots) -> str:
@@ -165,23 +162,6 @@ def jsx_html(text: str, slots: Slots) -> str:
             written = content[match.start() : match.start() + 80].decode(errors="ignore")
             parts.append(unread_tag(line, written))
     return "".join(parts)
-
-
-def _tag_end(text: str, at: int) -> int | None:
-    depth, limit = 0, at + _LONGEST_TAG
-    while piece := _PIECE.search(text, at, limit):
-        sign, at = piece[0], piece.end()
-        if sign[0] == "\n" or (sign in "<`}" and not depth) or depth > _DEEPEST_BRACES:
-            return None
-        if sign == ">" and not depth:
-            return at
-        if sign in "{}":
-            depth += 1 if sign == "{" else -1
-        elif sign not in "<>":
-            pattern, start = (_CODE_STRING, at - 1) if depth else (_STRING_END[sign], at)
-            string = pattern.match(text, start, limit)
-            at = string.end() if string else at
-    return None
 
 
 def _between(start: str, end: str, first: str = "") -> str:
@@ -228,56 +208,56 @@ _BEFORE_AN_ATTRIBUTE = re.compile(r"[^=][\"']$|<\w+$")
 _SELF_CLOSING = re.compile(r"""<([A-Z]\w*|\w+-[\w-]+)(?:"[^"]*"|'[^']*'|[^<>"'])*?/>""")
 
 
-def _shown(tag: str, line: int, slots: Slots, definitions: Definitions | None) -> str | None:
+def _shown(tag: str, line: int, slots: Slots) -> str | None:
     """What a template's tag shows, or None where that may be any text."""
     if _CONTROL.match(tag):
         return unread_tag(line, tag) if _IMAGE_MARKUP.search(tag) else ""
     if call := shortcodes.call_in(tag, slots):
-        definition = definitions.get(call.name, slots) if definitions else None
-        if image := shortcodes.shown_by(call, slots, definition):
+        if image := call.defined_image() or call.image():
             return image.tag(line, "shortcode")
-        if is_image_name(call.name) or shortcodes.named_file(call, slots):
+        if is_image_name(call.name) or call.file():
             return unread_tag(line, tag)
     is_like_one = _IMAGE_MARKUP.search(tag) or tags.IMAGE_FILE.search(tag)
     return unread_tag(line, tag) if is_like_one else None
 
 
-def masked(text: str, dialect: str, slots: Slots, definitions: Definitions | None) -> str:
+def masked(text: str, dialect: str, slots: Slots) -> str:
     """The page with a slot for each piece of its code, and with its tags' lines."""
     if is_component := dialect == "component":  # its templates are shown
         text = re.sub(r"(?s)\A---\n(.*?\n)---", r"<script>\n\1</script>", text)
         text = tags.TEMPLATE.sub(r"<\1div", text)
     writer = _Writer(text, slots, fills_strings=is_component)
 
-    def replace(match: re.Match[str], line: int) -> tuple[str, int] | None:
+    def replace(match: re.Match[str], line: int) -> tuple[str, str] | None:
+        """What is to be replaced, and what stands for it."""
         written, (start, end), kind = match[0], match.span(), match.lastgroup
         if kind == "jsx":
-            return writer.masked_tag(match, line, dialect == "mdx")
+            tag = writer.start_tag(match, line, dialect == "mdx")
+            return tag and (tag[0], slots.add(*tag))
         if kind == "end":
-            return slots.add(written, f"</{_html_name(written[2:-1].strip())}>"), end
+            return written, slots.add(written, f"</{_html_name(written[2:-1].strip())}>")
         if kind == "raw":
-            return match["raw"], end
+            return written, match["raw"]
         if kind in ("unseen", "comment", "note"):
-            return slots.add(written, ""), end
+            return written, slots.add(written, "")
         if kind == "open" and not is_image_name(match["name"]):
             return None
         is_broken = kind in ("open", "stray")
-        html = unread_tag(line, written) if is_broken else _shown(written, line, slots, definitions)
+        html = unread_tag(line, written) if is_broken else _shown(written, line, slots)
         # In <img src="a"{% if b %}alt="c">, the attributes must stay apart.
         before = " " if _BEFORE_AN_ATTRIBUTE.search(text, max(0, start - 8), start) else ""
         after = " " if re.match(r"[\w-]+=", text[end : end + 40]) else ""
-        return before + slots.add(written, html) + after, end
+        return written, before + slots.add(written, html) + after
 
     pattern = re.compile("|".join(_PATTERNS[dialect]), re.DOTALL)
-    parts, done, at, line, counted = [], 0, 0, 1, 0
-    while match := pattern.search(text, at):
-        line, counted = line + text.count("\n", counted, match.start()), match.start()
-        new, at = replace(match, line) or (None, match.end())
-        if new is not None:
-            parts += [text[done : match.start()], new]
-            line += new.count("\n")
-            slots.fold(line, text.count("\n", match.start(), at) - new.count("\n"))
-            done = counted = at
+    parts, done, line = [], 0, 1
+    while match := pattern.search(text, done):
+        parts.append(text[done : match.start()])
+        line += parts[-1].count("\n")
+        old, new = replace(match, line) or (match[0], match[0])
+        parts.append(new)
+        done, line = match.start() + len(old), line + new.count("\n")
+        slots.fold(line, old.count("\n") - new.count("\n"))
     text = "".join([*parts, text[done:]])
     # In Vue, Svelte and Astro, any tag can close itself.
     return tags.with_lines(_SELF_CLOSING.sub(r"\g<0></\1>", text) if is_component else text)

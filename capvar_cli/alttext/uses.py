@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from bisect import bisect, bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Literal
 from urllib.parse import unquote, urljoin, urlsplit
 
 from capvar_cli.records.kinds import TextRecord
+from capvar_cli.records.sources import check_not_output
 
 # `empty` is on purpose, and says that the image is decoration. `hidden` is from everyone or from
 # screen readers. `from-caption` is MediaWiki's stand-in: a caption that it does not show.
@@ -95,16 +96,6 @@ def nearest_paragraph(
     return next(filter(None, map(text_of, near)), "")
 
 
-def _possible_files(path: str, src: str, file: Path, root: Path) -> Iterator[Path]:
-    yield Path(path)
-    if path.endswith(".*"):
-        yield from (Path(path[:-2] + ending) for ending in _FOR_A_STAR)
-    if src.startswith("/"):
-        # The site's top may lie below the folder that was named, or above it in the project.
-        folders = [f for f in file.parents if f.is_relative_to(root) or not f.is_absolute()]
-        yield from (folder / name / src.lstrip("/") for folder in folders for name in _PUBLISHED)
-
-
 def locate(use: Use, base: str, file: Path, root: Path) -> None:
     """Turns the address, as its page wrote it, into an id and a `url` or a `path`."""
     written = use.image.removeprefix("@site")
@@ -126,8 +117,16 @@ def locate(use: Use, base: str, file: Path, root: Path) -> None:
         path = os.path.normpath(start / src.lstrip("/"))
         query = f"?{parts.query}" if parts.query else ""
         use.image, use.src = Path(os.path.relpath(path, root)).as_posix() + query, src + query
-        found = filter(Path.is_file, _possible_files(path, src, file, root))
-        use.path = next((place.as_posix() for place in found), None)
+        places = [Path(path)]
+        if path.endswith(".*"):
+            places += (Path(path[:-2] + ending) for ending in _FOR_A_STAR)
+        if src.startswith("/"):
+            # The site's top may lie below the folder that was named, or above it in the project.
+            tops = [f for f in file.parents if f.is_relative_to(root) or not f.is_absolute()]
+            places += (top / name / src.lstrip("/") for top in tops for name in _PUBLISHED)
+        if found := next(filter(Path.is_file, places), None):
+            check_not_output(found)
+            use.path = found.as_posix()
 
 
 def apply_comments(text: str, uses: list[Use]) -> None:

@@ -5,6 +5,7 @@ The tree takes one pass. A full parser spends most of its time on references and
 
 import html
 import re
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -15,6 +16,8 @@ from mwconstants.constants.c_media import DEF_OPTION_TAGS, IMG_OPTION_ALIASES
 from mwconstants.constants.c_namespaces import NAMESPACE_ALIASES
 
 from capvar_cli import limits
+from capvar_cli.alttext.tags import media_of
+from capvar_cli.alttext.uses import Use
 from capvar_cli.errors import BadRecordError
 
 # Stands for a line break in what was cut out, so that lines can still be counted.
@@ -27,7 +30,6 @@ _CLOSING = {name: re.compile(rf"</{name}\s*>", re.IGNORECASE) for name in _LITER
 _COMMENT_END = re.compile(r"-->|\Z")
 _AS_TEXT = {ord(sign): f"&#{ord(sign)};" for sign in "[]{}|<>'=_"} | {10: " " + CUT_LINE}
 _TOKEN = re.compile(r"\[\[|\]\]|\{\{|\}\}|\||\[(?:https?:)?//[^\[\]{}\n]*\]")
-FILE_NAMESPACE, CATEGORY_NAMESPACE = "6", "14"
 
 # mwconstants lists each wiki's options, but not which of them means what.
 ALT_NAMES = frozenset(
@@ -37,7 +39,6 @@ ALT_NAMES = frozenset(
 _FRAMES = set("thumb thumbnail frame framed enframed gerahmt cadre encadré marco".split())
 _FRAMES |= {"обрамить", "рамка", "フレーム", "有框"}
 _OF_PLAYERS = {"thumbtime", "start", "end", "disablecontrols", "loop", "muted"}
-TEMPLATE_DROPPED = "template-dropped"
 _FIXED = {
     **dict.fromkeys(("nbsp", "spaces", "space", "thinsp", "break", "br", "-", "clear"), " "),
     **dict.fromkeys(("snd", "snds", "spnd", "spaced ndash", "dash"), " – "),
@@ -73,21 +74,32 @@ _MARKUP = re.compile(r"</?[A-Za-z][^<>]*>|'{2,}|__[A-Z]+__|\[\[|\]\]|\{\{|\}\}|^
 _TABLE_LINE = re.compile(r"^[ \t]*(?:\{\||\|[-}]).*|^[ \t]*[|!]|\|\|", re.M)
 
 
-class Island(NamedTuple):
-    """A tag such as `gallery`, whose content has rules of its own."""
-
-    tag: str
-    content: str
-    position: int
+# A tag such as `gallery`, whose content has rules of its own: its name, content and position.
+Island = tuple[str, str, int]
 
 
 @dataclass(slots=True)
 class Node:
+    """A link or a template, with its brackets."""
+
+    source: str
     is_link: bool
     start: int
     end: int = 0
     pipes: list[int] = field(default_factory=list)
     children: list["Node"] = field(default_factory=list)
+
+    @property
+    def target(self) -> str:
+        """Enough of a link's target to tell its namespace."""
+        return self.source[self.start + 2 : self.start + 40] if self.is_link else ""
+
+    def parts(self) -> list["Part"]:
+        edges = [self.start + 1, *self.pipes, self.end - 2]
+        parts = [Part(self.source, a + 1, b, []) for a, b in pairwise(edges)]
+        for child in self.children:
+            parts[bisect(self.pipes, child.start)].nodes.append(child)
+        return parts
 
 
 class Part(NamedTuple):
@@ -117,17 +129,6 @@ class Part(NamedTuple):
         return self._replace(end=at).raw, self._replace(start=at + 1)
 
 
-def parts_of(node: Node, source: str) -> list[Part]:
-    edges = [node.start + 1, *node.pipes, node.end - 2]
-    parts = [Part(source, a + 1, b, []) for a, b in pairwise(edges)]
-    at = 0
-    for child in node.children:
-        while parts[at].end <= child.start:
-            at += 1
-        parts[at].nodes.append(child)
-    return parts
-
-
 def without_islands(text: str) -> tuple[str, list[Island]]:
     """Takes out comments and such tags as `ref`, and makes what `nowiki` holds harmless."""
     pieces, islands, unclosed = [], [], set()
@@ -144,7 +145,7 @@ def without_islands(text: str) -> tuple[str, list[Island]]:
         pieces.append(text[done : opening.start()])
         length += len(pieces[-1])
         if tag in _APART:
-            islands.append(Island(tag, content, length))
+            islands.append((tag, content, length))
         elif tag in _LITERAL and not (tag == "math" and re.search(r"[\\{^_]", content)):
             kept = content.translate(_AS_TEXT)
         lines = text.count("\n", opening.start(), searched) - kept.count(CUT_LINE)
@@ -155,7 +156,11 @@ def without_islands(text: str) -> tuple[str, list[Island]]:
 
 def parse(source: str) -> Part:
     """Brackets that never close are text."""
-    stack, open_templates = [Node(False, -1)], 0
+    stack, open_templates = [Node(source, False, -1)], 0
+
+    def close(end: int) -> None:
+        stack[-1].end = end
+        stack[-2].children.append(stack.pop())
 
     def give_up() -> None:
         unclosed = stack.pop()
@@ -167,7 +172,7 @@ def parse(source: str) -> Part:
         if token == "|":
             stack[-1].pipes.append(match.start())
         elif token in ("[[", "{{"):
-            stack.append(Node(token == "[[", match.start()))
+            stack.append(Node(source, token == "[[", match.start()))
             if token == "{{":
                 open_templates += 1
             if len(stack) > limits.NESTING:
@@ -175,14 +180,13 @@ def parse(source: str) -> Part:
                     f"links and templates are nested over {limits.NESTING} deep, which is the "
                     "limit. Mend the page's brackets."
                 )
-        elif (token == "]]" and stack[-1].is_link) or (token == "}}" and open_templates):
-            if token == "}}":
-                open_templates -= 1
-                while stack[-1].is_link:
-                    give_up()
-            node = stack.pop()
-            node.end = match.end()
-            stack[-1].children.append(node)
+        elif token == "]]" and stack[-1].is_link:
+            close(match.end())
+        elif token == "}}" and open_templates:
+            open_templates -= 1
+            while stack[-1].is_link:
+                give_up()
+            close(match.end())
     while len(stack) > 1:
         give_up()
     return Part(source, 0, len(source), stack[0].children)
@@ -190,10 +194,9 @@ def parse(source: str) -> Part:
 
 def descendants(nodes: list[Node]) -> Iterator[Node]:
     """Each node before those inside it."""
-    waiting = nodes[::-1]
-    while waiting:
-        yield (node := waiting.pop())
-        waiting += node.children[::-1]
+    for node in nodes:
+        yield node
+        yield from descendants(node.children)
 
 
 class Wiki:
@@ -207,9 +210,9 @@ class Wiki:
                     found.update([name, *about.get("aliases", ())])
             return {name.casefold() for name in found}
 
-        self._files = names(FILE_NAMESPACE, "File") | {"image"}
-        self._unseen = self._files | names(CATEGORY_NAMESPACE, "Category")
-        self._has_dropped = False
+        self._files = names("6", "File") | {"image"}
+        self._unseen = self._files | names("14", "Category")
+        self._has_dropped = False  # an unknown template, which may have held words
         self._base = re.match(r"https?://.+?(?:\?title=|/(?=[^/?]*$))", base)
         own = IMG_OPTION_ALIASES.get(code) or IMG_OPTION_ALIASES.get(code.partition("-")[0], {})
         options = {kind: {*usual, *own.get(kind, ())} for kind, usual in DEF_OPTION_TAGS.items()}
@@ -231,40 +234,42 @@ class Wiki:
         is_language = prefix in NAMESPACE_ALIASES
         return bool(colon) and (is_language or prefix.strip(" _").casefold() in self._unseen)
 
-    def file_name(self, target: str) -> str:
-        """As MediaWiki spells it, so that one file has one id."""
+    def use(self, target: str, markup: str, caption: Part | None, alt: Part | None) -> Use:
+        """The file is named as MediaWiki spells it, so that one file has one id."""
+        target = html.unescape(target)
         name = target.partition(":")[2] if self.is_file(target) else target
         name = " ".join(unquote(name).replace("_", " ").replace("\u200e", "").split())
-        return name[:1].upper() + name[1:]
-
-    def address(self, name: str) -> str | None:
-        """The wiki redirects it to the file."""
-        return self._base and f"{self._base[0]}Special:FilePath/{quote(name.replace(' ', '_'))}"
+        name = name[:1].upper() + name[1:]
+        use, self._has_dropped = Use(name, markup, 0, media=media_of(name)), False
+        if self._base:  # the wiki redirects this address to the file
+            use.url = f"{self._base[0]}Special:FilePath/{quote(name.replace(' ', '_'))}"
+        if caption:
+            use.caption = self.text(caption)
+        if alt:
+            use.description = self.text(alt)
+            use.alt_status = "present" if use.description else "empty"
+        if self._has_dropped:
+            use.flags.append("template-dropped")
+        return use
 
     def is_option(self, written: str, name: str | None) -> bool:
         is_numeric = len(written) < 40 and self._numeric.fullmatch(written)
         return written in self._keywords or name in self._parameters or bool(is_numeric)
 
-    def text(self, part: Part, flags: list[str] | None = None) -> str:
-        """Adds to `flags` where an unknown template may have held words."""
-        self._has_dropped = False
-        text = _EXTERNAL_LINK.sub(r"\1", self._expanded(part).replace(CUT_LINE, ""))
+    def text(self, part: Part) -> str:
+        text = _EXTERNAL_LINK.sub(r"\1", part.replaced(self._words).replace(CUT_LINE, ""))
         text = _MARKUP.sub("", _BREAKING.sub(" ", _TABLE_LINE.sub(" ", text)))
         text = " ".join(html.unescape(text).split())
-        if self._has_dropped and flags is not None and TEMPLATE_DROPPED not in flags:
-            flags.append(TEMPLATE_DROPPED)
         return re.sub(r" ?\([ ,;]*\)", "", text)  # brackets whose content was a template
 
-    def _expanded(self, part: Part) -> str:
-        return part.replaced(lambda node: self._node(node, part.source))
-
-    def _node(self, node: Node, source: str) -> str:
-        head, *rest = parts_of(node, source)
+    def _words(self, node: Node) -> str:
+        head, *rest = node.parts()
         if not node.is_link:
             return self._template(head.raw, rest)
         if self.is_unseen(head.raw):
             return ""
-        return (self._expanded(rest[-1]) if rest else "") or self._expanded(head).lstrip(":")
+        label = rest[-1].replaced(self._words) if rest else ""
+        return label or head.replaced(self._words).lstrip(":")
 
     def _template(self, written: str, rest: Sequence[Part]) -> str:
         name = written.lower().replace("_", " ")
@@ -277,5 +282,5 @@ class Wiki:
             self._has_dropped = True
             return ""
         positional = (part for key, part in map(Part.named, rest) if key is None or key.isdigit())
-        words = [self._expanded(part).strip() for part in positional]
+        words = [part.replaced(self._words).strip() for part in positional]
         return rule(words) if rule else " ".join([name.upper(), *words[:1]])
