@@ -84,7 +84,7 @@ class Config:
     def _ignore(self, patterns: Iterable[str], folder: Path, origin: str) -> None:
         lines = []
         for pattern in filter(str.strip, patterns):
-            rest = pattern.removeprefix(folder.as_posix().rstrip("/")).removeprefix("!")
+            rest = re.sub(f"^{re.escape(folder.as_posix())}/", "/", pattern.removeprefix("!"))
             rest = rest.removeprefix(".") if rest.startswith(("/", "./")) else f"**/{rest}"
             lines.append(f"!{rest}" if pattern.startswith("!") else rest)
         try:
@@ -208,7 +208,7 @@ def _sarif_results(audited: Iterable[AuditedImage]) -> Iterator[Record]:
             "level": finding["severity"],
             "message": {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", message)},  # brackets make a link
             "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, **region}}],
-            # GitHub reads no fingerprint of another name.
+            # GitHub follows an alert only by this one. Its upload action logs that ours differs.
             "partialFingerprints": {"primaryLocationLineHash": f"{digest}:{seen[digest]}"},
         }
         if "new" in finding:

@@ -56,6 +56,11 @@ _WIKI_FILE = re.compile(
 )
 _OF_THE_WHOLE_WIKI = ("maxlag", "ratelimited", "readapidenied", "readonly")
 _CREDITS = {"license": "LicenseShortName", "license_url": "LicenseUrl", "author": "Artist"}
+_QUERY = {
+    **{"action": "query", "format": "json", "formatversion": 2, "maxlag": 5, "redirects": 1},
+    **{"prop": "imageinfo", "iiprop": "url|extmetadata", "iiurlwidth": THUMBNAIL_WIDTH},
+    "iiextmetadatafilter": "|".join(_CREDITS.values()),
+}
 
 # A wiki's API, its files, or any other address.
 Service = Literal["api", "media", "web"]
@@ -250,10 +255,6 @@ def _ending(content: bytes) -> str:
     raise BadRecordError("what the server sends is no image. Check the address.")
 
 
-def _name(url: str) -> str:
-    return safe_name(Path(unquote(url.partition("?")[0]).replace("\0", "")).stem, url)
-
-
 class Downloads:
     """A folder of images with their notes. `logins` gives addresses their passwords back."""
 
@@ -278,13 +279,8 @@ class Downloads:
     def _look_up(self, api: str, titles: Sequence[str]) -> None:
         """Halves the titles until the address fits, and until a refused title stands alone."""
         if len(titles) == 1 or len(quote("|".join(titles))) <= LONGEST_TITLES:
-            query = {
-                **{"action": "query", "format": "json", "formatversion": 2, "maxlag": 5},
-                **{"prop": "imageinfo", "iiprop": "url|extmetadata", "iiurlwidth": THUMBNAIL_WIDTH},
-                "iiextmetadatafilter": "|".join(_CREDITS.values()),
-                **{"redirects": 1, "titles": "|".join(titles)},
-            }
-            reply = orjson.loads(self._fetcher.get(urljoin(api, f"?{urlencode(query)}"), "api"))
+            query = urlencode({**_QUERY, "titles": "|".join(titles)})
+            reply = orjson.loads(self._fetcher.get(urljoin(api, f"?{query}"), "api"))
             if (error := reply.get("error")) and error.get("code") in _OF_THE_WHOLE_WIKI:
                 raise BadRecordError(f"{error.get('info')}. Run again later.")
             if not error or len(titles) == 1:
@@ -309,7 +305,8 @@ class Downloads:
             raise CapvarError("the answer is not MediaWiki's. Check --commons-api.") from None
 
     def _note_file(self, url: str) -> Path:
-        check_not_output(file := self._folder / NOTES / f"{_name(url)}.json")
+        name = safe_name(Path(unquote(url.partition("?")[0]).replace("\0", "")).stem, url)
+        check_not_output(file := self._folder / NOTES / f"{name}.json")
         return file
 
     def _noted(self, url: str) -> Record | None:
@@ -327,14 +324,14 @@ class Downloads:
         if about and "error" in about:
             raise BadRecordError(about["error"])
         note: Record = {"file": None}
-        self._note_file(url).parent.mkdir(parents=True, exist_ok=True)
+        (note_file := self._note_file(url)).parent.mkdir(parents=True, exist_ok=True)
         if about:
             content = self._fetcher.get(about["download_url"], "media" if on_wiki else "web")
-            note = {"file": f"{_name(url)}.{_ending(content)}", **(about if on_wiki else {})}
+            note = {"file": f"{note_file.stem}.{_ending(content)}", **(about if on_wiki else {})}
             with atomic_file(self._folder / note["file"]) as file:
                 file.write_bytes(content)
             log.count("downloaded")
-        with atomic_file(self._note_file(url)) as file:
+        with atomic_file(note_file) as file:
             file.write_bytes(orjson.dumps(note))
         return note
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import cast
 from urllib.parse import urljoin
@@ -59,6 +59,7 @@ _SIGNS = [
     ("html", r"(?i)<!doctype html[\s>]|\A\s*<[a-z!]"),
     ("markdown", r"!\[|\{\{<|\{%|```"),
 ]
+_SNIFFED = 4096
 _CHARSET = re.compile(
     rb"<!--.*?(?:-->|\Z)|<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*[\"']?\s*([\w:.-]+)",
     re.IGNORECASE | re.DOTALL,
@@ -67,7 +68,7 @@ _NO_PAGES = [*MEDIA_ENDINGS, *"svg ico css scss sass less map woff woff2 ttf otf
 _NOT_OF_THE_SITE = ("node_modules", "__MACOSX", "__pycache__")
 _FIELDS = (
     "image lang kind text alt_status context article pair src url path media markup file line "
-    "flags ignored_rules"
+    "flags ignored_rules made_by"
 ).split()
 
 
@@ -95,7 +96,6 @@ def _declared_encoding(start: bytes) -> str | None:
 
 
 def _chunks(source: Source, form: str | None) -> Iterator[str]:
-    """The first is long enough to tell the format, however little a pipe gives at a time."""
     raw, start = source.raw_chunks(), b""
     while len(start) < CHUNK_BYTES and (chunk := next(raw, None)) is not None:
         start += chunk
@@ -208,12 +208,13 @@ class Site:
             )
 
     def _in_file(self, file: Path, root: Path, form: str | None) -> Iterator[Page]:
-        source = Source(file)
+        source, start = Source(file), ""
         if source.is_terminal():
             log.say("waiting for a dump or a page on stdin (Ctrl-D ends), or name a file.")
         page, chunks = Page(source.name, source.name, []), _chunks(source, form)
         try:
-            start = "".join(islice(chunks, 2))  # a fault in the first comes with the second
+            while len(start) < _SNIFFED and (chunk := next(chunks, None)) is not None:
+                start += chunk
             if not start.strip():
                 return
             form = form or next((name for name, sign in _SIGNS if re.search(sign, start)), None)
@@ -258,16 +259,6 @@ def _unpaired(use: Use) -> str | None:
     return "with a filler" if any(map(is_filler, texts)) else None
 
 
-def _records(use: Use, page: Page, number: int, language: str | None) -> Iterator[ImageRecord]:
-    with suppress(BadRecordError):
-        language = normalise_language(use.lang or "")
-    known = vars(use) | vars(page) | {"lang": language, "pair": f"{page.article}#{number}"}
-    for kind in [kind for kind in ("description", "caption") if known[kind]] or [""]:
-        known.update(kind=kind, text=known.get(kind))
-        given = {name: known[name] for name in _FIELDS if known[name]}
-        yield cast(ImageRecord, Located(given, f"{page.file}, line {use.line}"))
-
-
 def extract_images(site: Site, language: str | None, paired: bool) -> Iterator[ImageRecord]:
     """`language` is for pages that state none."""
     made_by, unread = {"extract": signature(filters="concadia" if paired else None)}, 0
@@ -293,9 +284,13 @@ def extract_images(site: Site, language: str | None, paired: bool) -> Iterator[I
             log.count("with a caption", bool(use.caption))
             log.count("with alt text", bool(use.description))
             log.count("with computed alt text", use.alt_status == "computed")
-            for record in _records(use, page, number, language):
-                record["made_by"] = made_by
-                yield record
+            known = vars(use) | vars(page) | {"pair": f"{page.article}#{number}", "lang": language}
+            with suppress(BadRecordError):
+                known["lang"] = normalise_language(use.lang or "")
+            for kind in [kind for kind in ("description", "caption") if known[kind]] or [""]:
+                known.update(kind=kind, text=known.get(kind), made_by=made_by)
+                given = {name: known[name] for name in _FIELDS if known[name]}
+                yield cast(ImageRecord, Located(given, f"{page.file}, line {use.line}"))
     endings = [ending for ending, _ in site.passed_over.most_common()]
     named = " ".join([*endings[:SHOWN_ENDINGS], "..."] if endings[SHOWN_ENDINGS:] else endings)
     remedy = "; audit the built site to check every image"

@@ -1,4 +1,7 @@
-"""How much an English text reads like a caption: a logistic regression that names its reasons."""
+"""How much an English text reads like a caption: a logistic regression that names its reasons.
+
+scripts/train_likeness.py trains it on four fifths of Concadia's test pairs.
+"""
 
 import math
 import re
@@ -42,7 +45,10 @@ def _runs(words: list[str], size: int) -> Iterator[list[str]]:
 
 
 def features(text: str) -> dict[str, tuple[float, str]]:
-    """Each with its value and the words that it comes from. Full stops are never seen."""
+    """Words, letter runs, WordNet kinds and shapes, but never full stops.
+
+    Each has its value, and the words that it comes from.
+    """
     words = _WORD.findall(text)
     pairs = [(run, " ".join(run).strip("^$ ")) for run in _runs(words, 2)]
     triples = [(run, " ".join(run).strip("^$ ")) for run in _runs(words, 3)]

@@ -13,7 +13,7 @@ from capvar_cli.analyses import Analysis, Interval, method_of, ranked
 from capvar_cli.records.fields import has_error
 from capvar_cli.records.kinds import TextRecord, marked
 from capvar_cli.records.log import counted
-from capvar_cli.records.record import AnyRecord, Record, file_of, where
+from capvar_cli.records.record import Record, file_of, where
 from capvar_cli.records.signatures import Provenance, signature
 from capvar_cli.render.document import Card, Chart, Document, Gallery, Line, Table, estimate, point
 from capvar_cli.statistics.inference import FEWEST_IMAGES, Array, Ratios
@@ -164,8 +164,8 @@ def _shown(name: str, title: str, column: str, rows: Sequence[AuditRow]) -> tupl
 
 
 @Analysis("audit-summary", 40, AuditRow, key=["measure"])
-def _document(rows: Sequence[AuditRow], cases: Sequence[AuditedImage] = ()) -> Document:
-    first, cases = rows[0], cases or [case for row in rows for case in row.get("worst", ())]
+def _document(rows: Sequence[AuditRow]) -> Document:
+    first, cases = rows[0], [case for row in rows for case in row.get("worst", ())]
     new, known, errors = _grouped(cases, True), _grouped(cases, False), first.get("errors", [])
     shares = [row for row in rows if row["measure"] in SHARES]
     rules = ranked((row for row in rows if row["measure"] in RULES and row["count"]), "share")
@@ -209,15 +209,12 @@ def _document(rows: Sequence[AuditRow], cases: Sequence[AuditedImage] = ()) -> D
     )
 
 
-def _run_of(image: AnyRecord) -> tuple[str, str]:
-    return file_of(image), image["made_by"]["audit"]
-
-
 # The report also takes the images' own records, and summarises them.
-@Analysis("audit", 41, TextRecord, run_of=_run_of)
+@Analysis("audit", 41, TextRecord, run_of=lambda row: (file_of(row), row["made_by"]["audit"]))
 def _document_of_images(images: Sequence[AuditedImage]) -> Document:
     if rows := summarise_audit(images, defaults.RESAMPLES, 0):
-        return _document(rows, [_case(i) for i in images if not has_error(i) and i["findings"]])
+        rows[0]["worst"] = [_case(i) for i in images if not has_error(i) and i["findings"]]
+        return _document(rows)
     errors = [_error(image) for image in images if has_error(image)]
     exempt = "Every image that was read is hidden, marked as decoration, or computed."
     return Document(_TITLE, [*_not_read(len(errors), errors), exempt])

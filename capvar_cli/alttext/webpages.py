@@ -140,6 +140,7 @@ class _Document:
         return _value(node, "alt") if _takes_alt(node) else plain(next(titles, ""))
 
     def _name(self, node: LexborNode) -> tuple[str, AltStatus]:
+        """The first of `aria-labelledby`, `aria-label`, `alt` or SVG's `title`, and `title`."""
         given, is_control, slots = node.attributes, node.tag in ("input", "area"), self._slots
         keeps_role = is_control or any(name in given for name in _KEEP_THE_ROLE)
         if _role(node) in ("presentation", "none") and not keeps_role:
@@ -230,8 +231,7 @@ def html_uses(html: str, slots: Slots) -> tuple[list[Use], str]:
     """The uses, each with its address as written, and the page's `base`."""
     document, found = _Document(html, slots), list[tuple[int, Use, bool]]()
     paragraphs, ends, headings = list[LexborNode](), list[int](), list[int]()
-    nodes = {element.mem_id: element for element in document.tree.css(_CANDIDATES)}
-    for position, node in enumerate(nodes.values()):
+    for position, node in enumerate(document.tree.css(f":is({_CANDIDATES})")):  # each once
         chain = list(_upwards(node))
         if use := document.use(node, chain):
             found.append((position, use, any(ancestor.tag == "noscript" for ancestor in chain)))

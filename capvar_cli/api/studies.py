@@ -3,28 +3,12 @@
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, ParamSpec, Protocol, Unpack, overload
+from typing import TYPE_CHECKING, Annotated, Any, Concatenate, Literal, TypeVar, Unpack, overload
 
 from capvar_cli import defaults
-from capvar_cli.api.command import Run, command
-from capvar_cli.api.options import (
-    Help,
-    Images,
-    Input,
-    KeepFlagged,
-    Names,
-    Pairs,
-    Resamples,
-    RunOptions,
-    Seed,
-    StrPath,
-    SummaryOptions,
-    Texts,
-    as_path,
-    each,
-    listed,
-    pairs,
-)
+from capvar_cli.api import options
+from capvar_cli.api.command import Options, Run, command
+from capvar_cli.api.options import Help, Input, Names, Pairs, RunOptions, StrPath, as_path, listed
 from capvar_cli.errors import UsageError, check_choice
 from capvar_cli.records.record import Record
 
@@ -33,6 +17,7 @@ if TYPE_CHECKING:
     from capvar_cli.studies.create import StudyInfo
     from capvar_cli.studies.folder import Answer, ResumeCode
 
+Name = TypeVar("Name")
 Design = Literal["captioning", "translation", "purpose"]
 Folder = Annotated[StrPath, Help("The study's folder.", path="folder")]
 
@@ -43,7 +28,7 @@ def study_create(
     design: Annotated[Design, Help("captioning, translation or purpose.", "DESIGN")],
     *inputs: Annotated[Input, Help("Records, images or folders; stdin if none or -.", "PATH")],
     out: Annotated[StrPath, Help("The new folder.", path="new folder")],
-    images: Images = None,
+    images: options.Images = None,
     lang: Annotated[Names | None, Help("The languages to write in or to rate.", "TAGS")] = None,
     texts: Annotated[
         StrPath | None, Help("Your consent or language, as JSON.", path="file")
@@ -51,8 +36,8 @@ def study_create(
     trials: Annotated[int, Help("For each participant.", min=1, max=500)] = 30,
     completion_code: Annotated[str | None, Help("Shown at the end; else random.", "CODE")] = None,
     return_url: Annotated[str | None, Help("A link at the end, such as Prolific's.", "URL")] = None,
-    keep_flagged: KeepFlagged = False,
-    seed: Seed = 0,
+    keep_flagged: options.KeepFlagged = False,
+    seed: options.Seed = 0,
     **_: Unpack[RunOptions],
 ) -> "Iterable[StudyInfo]":
     """Make a study's folder, with its items, images and texts.
@@ -64,15 +49,18 @@ def study_create(
       capvar study create captioning photos/ --lang en,ja --out my-study
     """
     from capvar_cli.generation.caption import SubjectReader
+    from capvar_cli.records.fields import has_failed, is_included
     from capvar_cli.studies.create import completion_code_of, create_study
     from capvar_cli.studies.folder import Study
 
     code = completion_code_of(completion_code, return_url)
     study = Study(design, trials, seed, code, return_url, texts={}, items=[])
-    records, photos = SubjectReader(run.inputs(inputs, folders=True)), as_path(images)
-    return [
-        create_study(study, records, Path(out), photos, listed(lang), as_path(texts), keep_flagged)
-    ]
+    records = SubjectReader(run.inputs(inputs, folders=True))
+    if design == "captioning":  # which shows no text, so flags do not matter
+        usable = (record for record in records if not has_failed(record))
+    else:
+        usable = (record for record in records if is_included(record, keep_flagged))
+    return [create_study(study, usable, Path(out), as_path(images), listed(lang), as_path(texts))]
 
 
 @command
@@ -104,7 +92,7 @@ def study_export(
     study: Folder,
     *,
     resume_codes: Annotated[bool, Help("Write each participant's code for a new device.")] = False,
-    **_: Unpack[SummaryOptions],
+    **_: Unpack[options.SummaryOptions],
 ) -> "Iterable[Answer | ResumeCode]":
     """Write a record for each answer so far.
 
@@ -115,10 +103,12 @@ def study_export(
     """
     from capvar_cli.records.jsontext import dumps
     from capvar_cli.render.document import Document
-    from capvar_cli.studies import folder
+    from capvar_cli.studies.folder import Store
 
-    read = folder.resume_codes if resume_codes else folder.stored_answers
-    rows, run.log.counts = read(Path(study))
+    store = Store(Path(study))
+    rows: list[Any] = list(store.resume_codes() if resume_codes else store.answers())
+    if not resume_codes:
+        run.log.counts["answers"] = len(rows)
     return run.summary(rows, lambda rows: Document(listing=[dumps(row).decode() for row in rows]))
 
 
@@ -126,16 +116,16 @@ def study_export(
 def study_analyze(
     run: Run,
     *inputs: Annotated[Input, Help("A study's folder, JSONL or CSV; stdin if none or -.", "PATH")],
-    rating: Annotated[Texts | None, Help("Any table's ratings. Repeatable.", "COL")] = None,
+    rating: Annotated[options.Texts | None, Help("Any table's ratings. Repeatable.", "COL")] = None,
     rater: Annotated[str, Help("Who rated.", "COL")] = "participant",
     item: Annotated[Names, Help("What was rated.", "COLS")] = "item",
     by: Annotated[Names, Help("Analyse these groups apart.", "COLS")] = "",
     map: Annotated[Pairs | None, Help("A field's column. Repeatable.", "FIELD=COL")] = None,
     bayes: Annotated[bool, Help("Fit Concadia's zero-one-inflated beta model.")] = False,
-    keep_flagged: KeepFlagged = False,
-    resamples: Resamples = defaults.RESAMPLES,
-    seed: Seed = 0,
-    **_: Unpack[SummaryOptions],
+    keep_flagged: options.KeepFlagged = False,
+    resamples: options.Resamples = defaults.RESAMPLES,
+    seed: options.Seed = 0,
+    **_: Unpack[options.SummaryOptions],
 ) -> "Iterable[StudyRow]":
     """Give a study's results, or the means and agreement of any table of ratings.
 
@@ -150,62 +140,43 @@ def study_analyze(
 
     if bayes and not find_spec("pymc"):
         raise UsageError("--bayes needs PyMC. Install it with: pip install 'capvar[bayes]'")
-    if not all("=" in pair for pair in pairs(map)):
+    if not all("=" in pair for pair in options.pairs(map)):
         raise UsageError("--map takes a field and its column, as in participant=worker.")
-    renames = dict(pair.split("=", 1) for pair in pairs(map))
-    columns = each(rating), rater, listed(item), listed(by), renames
+    renames = dict(pair.split("=", 1) for pair in options.pairs(map))
+    columns = options.each(rating), rater, listed(item), listed(by), renames
     asked = Request(*columns, bayes, keep_flagged, resamples, seed)
     return run.summary(analyse_studies(run.inputs(inputs, folders=True), asked))
 
 
-_Create = ParamSpec("_Create")
-_Serve = ParamSpec("_Serve")
-_Export = ParamSpec("_Export")
-_Analyze = ParamSpec("_Analyze")
+def _with_options_of(
+    subcommand: Callable[Options, Any],
+) -> Callable[[Callable[[Name], None]], Callable[Concatenate[Name, Options], list[Record]]]:
+    """Tells type checkers which keywords `study` takes after a subcommand's name."""
+    return lambda overloaded: overloaded  # type: ignore[return-value]
 
 
-class _Study(Protocol[_Create, _Serve, _Export, _Analyze]):
-    """Gives `study` the keywords of the subcommand that it is called with."""
+@overload
+@_with_options_of(study_create)
+def study(name: Literal["create"]) -> None: ...
+@overload
+@_with_options_of(study_serve)
+def study(name: Literal["serve"]) -> None: ...
+@overload
+@_with_options_of(study_export)
+def study(name: Literal["export"]) -> None: ...
+@overload
+@_with_options_of(study_analyze)
+def study(name: Literal["analyze"]) -> None: ...
+def study(name: str = "", /, *arguments: Any, **keywords: Any) -> Any:
+    """Run and analyse a study with people: captioning, translation or purpose.
 
-    @overload
-    def __call__(
-        self, name: Literal["create"], /, *a: _Create.args, **k: _Create.kwargs
-    ) -> list[Record]: ...
-    @overload
-    def __call__(
-        self, name: Literal["serve"], /, *a: _Serve.args, **k: _Serve.kwargs
-    ) -> list[Record]: ...
-    @overload
-    def __call__(
-        self, name: Literal["export"], /, *a: _Export.args, **k: _Export.kwargs
-    ) -> list[Record]: ...
-    @overload
-    def __call__(
-        self, name: Literal["analyze"], /, *a: _Analyze.args, **k: _Analyze.kwargs
-    ) -> list[Record]: ...
+    The first two designs are those of Ye et al., and the third is Concadia's.
 
-
-def _with_subcommands(
-    create: Callable[_Create, Any],
-    serve: Callable[_Serve, Any],
-    export: Callable[_Export, Any],
-    analyze: Callable[_Analyze, Any],
-) -> _Study[_Create, _Serve, _Export, _Analyze]:
-    functions: Record = {"create": create, "serve": serve, "export": export, "analyze": analyze}
-
-    def study(name: str = "", /, *arguments: Any, **options: Any) -> Any:
-        """Run and analyse a study with people: captioning, translation or purpose.
-
-        The first two designs are those of Ye et al., and the third is Concadia's.
-
-        Example:
-          capvar study create captioning photos/ --lang en,ja --out my-study
-          capvar study serve my-study --port 8000
-        """
-        check_choice(name, functions, "study")
-        return functions[name](*arguments, **options)
-
-    return study
-
-
-study = _with_subcommands(study_create, study_serve, study_export, study_analyze)
+    Example:
+      capvar study create captioning photos/ --lang en,ja --out my-study
+      capvar study serve my-study --port 8000
+    """
+    subcommands = study_create, study_serve, study_export, study_analyze
+    named: Record = {one.__name__.removeprefix("study_"): one for one in subcommands}
+    check_choice(name, named, "study")
+    return named[name](*arguments, **keywords)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NotRequired, TypeVar, cast
+from typing import Any, NotRequired, cast
 
 from capvar_cli.analyses import Analysis, ends, method_of, ranked, split_by
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
@@ -20,12 +20,10 @@ from capvar_cli.render import document
 from capvar_cli.render.document import Chart, Document, Line, Number, cell, estimate, point
 from capvar_cli.statistics.inference import FEWEST_IMAGES
 from capvar_cli.studies import results
-from capvar_cli.studies.designs import ANSWERS, CATEGORIES, CHECK, SURVEY
-from capvar_cli.studies.folder import stored_answers
+from capvar_cli.studies.designs import CATEGORIES, CHECK, DESIGNS, SURVEY
+from capvar_cli.studies.folder import Store
 from capvar_cli.studies.results import Rating, label, number, rating_rows
 from capvar_cli.text.words import words_of
-
-Read = TypeVar("Read")
 
 ACCURACY = (1, 5)
 _USUAL_COLUMNS = ("participant", "condition", "rating", "item", "image")
@@ -67,7 +65,9 @@ def _responses(place: Place, asked: Request) -> Iterator[Record]:
     """With their fields keyed by `column_name`."""
     named = [*_USUAL_COLUMNS, *asked.ratings, asked.rater, *asked.item, *asked.renames.values()]
     if isinstance(place, Path) and place.is_dir():
-        rows: Iterable[AnyRecord] = stored_answers(place)[0]
+        store = Store(place)
+        with log.muted():  # an export's counts
+            rows: Iterable[AnyRecord] = list(store.answers())
     elif (source := opened(place)).starts_as_json():
         rows = RecordReader([source])
     else:
@@ -81,7 +81,7 @@ def _responses(place: Place, asked: Request) -> Iterator[Record]:
         yield renamed
 
 
-def _each(rows: Iterable[Record], read: Callable[[Record], Read]) -> list[Read]:
+def _each(rows: Iterable[Record], read: Callable[[Record], Rating]) -> list[Rating]:
     found = []
     for row in rows:
         try:
@@ -134,7 +134,7 @@ def _rating_results(rows: Sequence[Record], design: str, asked: Request) -> Iter
 def _purpose_results(rows: Sequence[Record], asked: Request) -> Iterator[Record]:
     every = _each(rows, results.read_trial)
     lacking = [f"`{name}`" for name in (*SURVEY, "unrelated") if name not in rows[0]]
-    if all(trial.condition != CHECK for trial in every):
+    if all(trial.group != CHECK for trial in every):
         lacking.append("attention checks")
     if lacking:
         log.warn(f"the table has no {', '.join(lacking)}, so nobody is excluded for that.")
@@ -149,7 +149,7 @@ def _purpose_results(rows: Sequence[Record], asked: Request) -> Iterator[Record]
 
 
 def _design_of(row: Record) -> str:
-    if str(row.get("design")) in ANSWERS:
+    if str(row.get("design")) in DESIGNS:
         return str(row["design"])
     if "condition" in row and ("imagine" in row or "learn" in row):
         return "purpose"
@@ -169,7 +169,7 @@ def _study_rows(rows: Sequence[Record], asked: Request) -> list[Record]:
             raise CapvarError(f"{where(row)}: this is from another design. Analyse each one alone.")
         # Exports without `study` are told apart by an item that shows two things.
         shown = [row.get("image"), row.get("text_en"), row.get("condition")]
-        is_unnamed = str(row.get("design")) in ANSWERS and "item" in row and not row.get("study")
+        is_unnamed = str(row.get("design")) in DESIGNS and "item" in row and not row.get("study")
         if is_unnamed and items.setdefault(str(row["item"]), shown) != shown:
             raise CapvarError(f"{where(row)}: this is from another study. Analyse each one alone.")
     if asked.by if design == "purpose" else asked.bayes:
@@ -188,7 +188,7 @@ def analyse_studies(places: Iterable[Place], asked: Request) -> Iterator[StudyRo
     """Each study is analysed by itself, since all of them number their items from 0."""
     studies: dict[str, list[Record]] = {}
     for row in (row for place in places for row in _responses(place, asked)):
-        is_export = str(row.get("design")) in ANSWERS
+        is_export = str(row.get("design")) in DESIGNS
         studies.setdefault(cell(row.get("study")) if is_export else "", []).append(row)
         log.count("responses")
     for name, rows in sorted(studies.items()):

@@ -3,7 +3,7 @@
 import random
 import re
 import secrets
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
@@ -14,12 +14,11 @@ from urllib.parse import parse_qs
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.models.images import image_file, load_image
 from capvar_cli.records import fields, log
-from capvar_cli.records.fields import has_failed, is_included
 from capvar_cli.records.files import atomic_folder
 from capvar_cli.records.kinds import require_kind
 from capvar_cli.records.record import Record, where
 from capvar_cli.studies.designs import CHECK, CONDITIONS, load_texts
-from capvar_cli.studies.folder import IMAGES, Item, Store, Study, assign, load_study
+from capvar_cli.studies.folder import IMAGES, Item, Store, Study, assign
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import language_option, primary
 from capvar_cli.text.treebank import untokenised
@@ -80,8 +79,9 @@ def _read_items(
     for record in log.progress(records):
         require_kind(record, "text")
         try:
-            item = _item(record, design, language)
-            if item and design != "translation":
+            if not (item := _item(record, design, language)):
+                continue
+            if design != "translation":
                 if (image := item["shown"]["image"]) not in files:
                     picture = load_image(image_file(record, images))
                     picture.thumbnail((SHOWN_PIXELS, SHOWN_PIXELS))
@@ -89,8 +89,7 @@ def _read_items(
                     files[image] = f"{len(files)}.jpg"
                     picture.save(folder / IMAGES / files[image], quality=90)
                 item["file"] = files[image]
-            if item:
-                items[repr(item)] = item
+            items[repr(item)] = item
         except BadRecordError as error:
             log.bad_line(f"{where(record)}: {error}")
     return list(items.values())
@@ -146,10 +145,10 @@ def _check_shared_texts(items: Sequence[Item]) -> None:
 
 def _attention_checks(items: Sequence[Item], rng: random.Random) -> Iterator[Item]:
     """Each image with a description of another, whose words are unlike those of its own texts."""
-    own_words: dict[tuple[str, str], set[str]] = {}
+    own_words = defaultdict[tuple[str, str], set[str]](set)
     for item in items:
-        words = own_words.setdefault((item["file"], item["shown"]["image"]), set())
-        words.update(word for word in words_of(item["shown"]["text"]) if len(word) > 3)
+        words = {word for word in words_of(item["shown"]["text"]) if len(word) > 3}
+        own_words[item["file"], item["shown"]["image"]] |= words
     descriptions = [item for item in items if item["stratum"] == CONDITIONS[0]]
     for (file, image), words in own_words.items():
         tried = rng.sample(descriptions, min(STRANGERS_TRIED, len(descriptions)))
@@ -177,7 +176,6 @@ def create_study(
     images: Path | None,
     tags: Sequence[str],
     texts: Path | None,
-    keep_flagged: bool,
 ) -> StudyInfo:
     """Gives the study its texts and its items, and saves it."""
     if out.exists() and any(out.iterdir()):
@@ -188,12 +186,8 @@ def create_study(
     languages = asked or ["en"]
     if asked or design != "translation":
         study.texts = {tag: load_texts(design, tag, texts) for tag in languages}
-    if design == "captioning":  # which shows no text, so flags do not matter
-        usable = (record for record in records if not has_failed(record))
-    else:
-        usable = (record for record in records if is_included(record, keep_flagged))
     with atomic_folder(out.resolve()) as folder:
-        study.items = _read_items(usable, design, primary(languages[0]), images, folder)
+        study.items = _read_items(records, design, primary(languages[0]), images, folder)
         if design == "translation":
             study.items = [item for item in study.items if not asked or item["lang"] in asked]
             languages = asked or sorted({item["lang"] for item in study.items})
@@ -206,10 +200,9 @@ def create_study(
             _check_shared_texts(study.items)
             study.items += list(_attention_checks(study.items, random.Random(study.seed)))
         for language in languages:  # refuses one whose items are too few
-            trials = len(assign(study, language, {}, 0))
+            trials = len(assign(study, language, Counter(), 0))
         study.save(folder)
-        Store(folder).create()
-    load_study(out)  # refuses an -o that names one of the new files
+    Store(out)  # refuses an -o that names one of the new files
     log.count("items", len(study.items))
     return {
         "study": str(out),

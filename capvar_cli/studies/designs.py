@@ -1,21 +1,22 @@
 """The three designs: what participants read, in each language, and which answers each takes."""
 
 import json
-import math
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from capvar_cli import limits
 from capvar_cli.errors import BadRecordError, UsageError
+from capvar_cli.limits import ANSWER_CHARACTERS
 from capvar_cli.records import log
 from capvar_cli.records.record import Record
 from capvar_cli.text.detection import other_language
 from capvar_cli.text.languages import language_name, language_option, normalise_language, primary
 from capvar_cli.text.words import words_of
 
+DESIGNS = ("captioning", "translation", "purpose")
 CATEGORIES = (
     "objects animals_and_humans attributes activities spatial_relations counting food materials "
     "shapes locations colours"
@@ -40,7 +41,6 @@ LEAST_OWN_LETTERS = 0.25
 LEAST_OF_THE_INSTRUCTIONS = 0.2
 _ONE_SYSTEM = dict.fromkeys(("HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDEOGRAPHIC"), "CJK")
 
-Form = Mapping[str, str]
 Texts = dict[str, Any]  # of one language, by name; `lang` is the language that they are in
 
 
@@ -124,7 +124,7 @@ def load_texts(design: str, language: str, file: Path | None) -> Texts:
         )
     if lacking := [name for name in OPTIONAL if name not in wording]:
         log.warn(f"`{language}` has no text for {', '.join(lacking)}: those are English.")
-    is_attainable = 0 < wording["shortest"] < limits.ANSWER_CHARACTERS // 5
+    is_attainable = 0 < wording["shortest"] < ANSWER_CHARACTERS // 5
     if wording["unit"] not in ("words", "characters") or not is_attainable:
         raise UsageError("--texts: `unit` is words or characters, and `shortest` is 1 to 199.")
     return wording | {"lang": language}
@@ -163,58 +163,50 @@ def filled(text: str, **values: object) -> str:
     return text
 
 
-def _choice(form: Form, name: str, choices: tuple[str, ...], texts: Texts) -> str:
-    if form.get(name) not in choices:
-        raise RefusedAnswerError(texts["incomplete"])
-    return form[name]
+@dataclass
+class Form:
+    """What a participant sent. The method with its page's name gives the answer, or refuses it."""
 
+    sent: Mapping[str, str]
+    texts: Texts
 
-def _writing(form: Form, name: str, texts: Texts) -> str:
-    text = " ".join(form.get(name, "").replace("\0", "").split())
-    if len(text) > limits.ANSWER_CHARACTERS:
-        raise RefusedAnswerError(filled(texts["too_long"], count=limits.ANSWER_CHARACTERS))
-    return text
+    def _require(self, holds: bool, text: str = "incomplete", **values: object) -> None:
+        if not holds:
+            raise RefusedAnswerError(filled(self.texts[text], **values))
 
+    def _choice(self, name: str, *choices: str) -> str:
+        self._require(self.sent.get(name) in choices)
+        return self.sent[name]
 
-def _caption(form: Form, texts: Texts) -> Record:
-    text = _writing(form, "text", texts)
-    characters = text.replace(" ", "")
-    letters = sum(unicodedata.category(one)[0] in "LM" for one in characters)  # M: vowel signs
-    if letters and not is_in_language(text, texts):
-        raise RefusedAnswerError(filled(texts["wrong_language"], language=texts["name"]))
-    length = len(words_of(text) if texts["unit"] == "words" else characters)
-    if length < texts["shortest"] or letters < len(characters) / 2:
-        raise RefusedAnswerError(filled(texts["too_short"], count=texts["shortest"]))
-    return {"text": text}
+    def _writing(self, name: str) -> str:
+        text = " ".join(self.sent.get(name, "").replace("\0", "").split())
+        self._require(len(text) <= ANSWER_CHARACTERS, "too_long", count=ANSWER_CHARACTERS)
+        return text
 
+    def captioning(self) -> Record:
+        text, texts = self._writing("text"), self.texts
+        characters = text.replace(" ", "")
+        letters = sum(unicodedata.category(one)[0] in "LM" for one in characters)  # M: vowel signs
+        if letters:
+            self._require(is_in_language(text, texts), "wrong_language", language=texts["name"])
+        length = len(words_of(text) if texts["unit"] == "words" else characters)
+        is_enough = length >= texts["shortest"] and letters >= len(characters) / 2
+        self._require(is_enough, "too_short", count=texts["shortest"])
+        return {"text": text}
 
-def _translation(form: Form, texts: Texts) -> Record:
-    marks = "good", "missed", "na"
-    return {
-        "rating": int(_choice(form, "rating", tuple("12345"), texts)),
-        **{f"category_{name}": _choice(form, name, marks, texts) for name in CATEGORIES},
-        "comment": _writing(form, "comment", texts),
-    }
+    def translation(self) -> Record:
+        rating = int(self._choice("rating", *"12345"))
+        marks = {f"category_{c}": self._choice(c, "good", "missed", "na") for c in CATEGORIES}
+        return {"rating": rating, **marks, "comment": self._writing("comment")}
 
+    def purpose(self) -> Record:
+        is_unrelated = "unrelated" in self.sent
+        try:
+            values = {q: float(self.sent.get(q, 0 if is_unrelated else "")) for q in QUESTIONS}
+        except ValueError:
+            raise RefusedAnswerError(self.texts["incomplete"]) from None
+        self._require(all(0 <= value <= 1 for value in values.values()))
+        return {**(dict.fromkeys(values) if is_unrelated else values), "unrelated": is_unrelated}
 
-def _purpose(form: Form, texts: Texts) -> Record:
-    is_unrelated = "unrelated" in form
-    unmoved = 0 if is_unrelated else math.nan
-    try:
-        values = {name: float(form.get(name, unmoved)) for name in QUESTIONS}
-    except ValueError:
-        raise RefusedAnswerError(texts["incomplete"]) from None
-    if not all(0 <= value <= 1 for value in values.values()):
-        raise RefusedAnswerError(texts["incomplete"])
-    return {**(dict.fromkeys(values) if is_unrelated else values), "unrelated": is_unrelated}
-
-
-def survey_answer(form: Form, texts: Texts) -> Record:
-    return {name: _choice(form, name, ("yes", "no"), texts) == "yes" for name in SURVEY}
-
-
-ANSWERS: dict[str, Callable[[Form, Texts], Record]] = {
-    "captioning": _caption,
-    "translation": _translation,
-    "purpose": _purpose,
-}
+    def survey(self) -> Record:
+        return {name: self._choice(name, "yes", "no") == "yes" for name in SURVEY}

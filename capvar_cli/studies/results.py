@@ -6,9 +6,9 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import fmean
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -21,8 +21,6 @@ from capvar_cli.records.record import Record, where
 from capvar_cli.statistics.agreement import CrossedMeans, numbered, ordinal_alpha
 from capvar_cli.statistics.inference import FEWEST_IMAGES, Array, Estimate, correct_rows
 from capvar_cli.studies.designs import CHECK, CONDITIONS, QUESTIONS, SURVEY
-
-Member = TypeVar("Member")
 
 _NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "-", ".")
 _YES = ("true", "yes", "y", "1", "1.0", "wahr", "ja", "vrai", "oui")
@@ -76,18 +74,27 @@ def _truth(row: Record, name: str) -> bool | None:
     return text.lower() in _YES
 
 
-def _grouped(members: Iterable[Member], field: str) -> dict[Any, list[Member]]:
-    groups: dict[Any, list[Member]] = {}
-    for member in members:
-        groups.setdefault(getattr(member, field), []).append(member)
-    return groups
-
-
 class Rating(NamedTuple):
     rater: str
     item: tuple[str, ...]
-    group: str
+    group: str  # in `purpose`, the condition
     values: dict[str, float]  # by measure; NaN where there is none
+    # Only in `purpose`:
+    image: str = ""
+    is_ticked: bool = False
+    denied: Sequence[str] = ()  # what the participant said no to
+
+
+def _grouped(ratings: Iterable[Rating], field: str) -> dict[Any, list[Rating]]:
+    groups: dict[Any, list[Rating]] = {}
+    for rating in ratings:
+        groups.setdefault(getattr(rating, field), []).append(rating)
+    return groups
+
+
+def _mean_row(own: Sequence[Rating], measure: str, group: str, figures: Record) -> Record:
+    row = {"analysis": "mean", "measure": measure, "group": group, **figures, "ratings": len(own)}
+    return row | {"raters": len(_grouped(own, "rater")), "items": len(_grouped(own, "item"))}
 
 
 def _spellings(names: Iterable[str], what: str, outcome: str) -> list[list[str]]:
@@ -128,57 +135,41 @@ def rating_rows(
         values = np.array([rating.values[measure] for rating in given])
         raters, items = numbered([r.rater for r in given]), numbered([r.item for r in given])
         means = CrossedMeans(values, raters, items, [np.isfinite(values)], resamples, seed)
-        row: Record = {"analysis": "mean", "measure": measure, "group": group}
-        row |= {**means.mean(0, (low, high) if low < high else None).fields("mean"), "scale": scale}
-        row |= {"median": float(np.median(values)), "p25": float(np.percentile(values, 25))}
+        row: Record = means.mean(0, (low, high) if low < high else None).fields("mean")
+        row.update(scale=scale, median=float(np.median(values)))
+        row["p25"] = float(np.percentile(values, 25))
         row |= ordinal_alpha(values, items, resamples, seed).fields("alpha", "alpha_")
-        yield row | {"ratings": len(given), "raters": len(set(raters)), "items": len(set(items))}
+        yield _mean_row(given, measure, group, row)
 
 
-class Trial(NamedTuple):
-    participant: str
-    image: str
-    item: Hashable
-    condition: str
-    is_ticked: bool
-    about: dict[str, bool | None]  # the participant
-    values: dict[str, float]
-
-
-def read_trial(row: Record) -> Trial:
-    condition = re.sub(r"[\W_]+", "-", label(row, "condition").strip().lower())
+def read_trial(row: Record) -> Rating:
+    condition = re.sub(r"[\W_]+", "-", label(row, "condition").lower())
     if condition not in (*CONDITIONS, CHECK):
         raise BadRecordError(f"`condition` is {condition!r}. Use {CHECK}, {', '.join(CONDITIONS)}.")
     image, is_ticked = label(row, "image"), bool(_truth(row, "unrelated"))
     values = {name: number(row, name, *SLIDER) for name in QUESTIONS}
     if condition != CHECK and not is_ticked and any(map(math.isnan, values.values())):
         raise BadRecordError("a slider has no value, and `unrelated` is not ticked. Mend the row.")
-    about = {name: _truth(row, name) for name in ("finished", *SURVEY)}
+    denied = [name for name in ("finished", *SURVEY) if _truth(row, name) is False]
     item = image, condition, str(row.get("text"))
-    return Trial(label(row, "participant"), image, item, condition, is_ticked, about, values)
+    return Rating(label(row, "participant"), item, condition, values, image, is_ticked, denied)
 
 
-def _mostly_ticked(trials: Sequence[Trial]) -> bool:
-    ticks = [trial.is_ticked for trial in trials if trial.condition != CHECK]
+def _mostly_ticked(trials: Sequence[Rating]) -> bool:
+    ticks = [trial.is_ticked for trial in trials if trial.group != CHECK]
     return bool(ticks) and round(fmean(ticks), 9) > MOST_TICKED
 
 
-def _said_no(question: str) -> Callable[[Sequence[Trial]], bool]:
-    return lambda trials: any(trial.about[question] is False for trial in trials)
-
-
-_EXCLUDED = {
-    "did not finish": _said_no("finished"),
-    "not a native speaker": _said_no("native_speaker"),
-    "says that they did it wrong": _said_no("did_correctly"),
-    "failed an attention check": lambda person: any(
-        trial.condition == CHECK and not trial.is_ticked for trial in person
-    ),
+_EXCLUDED: dict[str, Callable[[Sequence[Rating]], bool]] = {
+    "did not finish": lambda own: any("finished" in t.denied for t in own),
+    "not a native speaker": lambda own: any("native_speaker" in t.denied for t in own),
+    "says that they did it wrong": lambda own: any("did_correctly" in t.denied for t in own),
+    "failed an attention check": lambda own: any(t.group == CHECK and not t.is_ticked for t in own),
     "ticked the box on over 80% of trials": _mostly_ticked,
 }
 
 
-def exclude(trials: Sequence[Trial]) -> tuple[list[Trial], list[Record]]:
+def exclude(trials: Sequence[Rating]) -> tuple[list[Rating], list[Record]]:
     """The trials that remain, and a row for each step. A participant counts at the first one."""
     rows: list[Record] = []
 
@@ -186,52 +177,53 @@ def exclude(trials: Sequence[Trial]) -> tuple[list[Trial], list[Record]]:
         row = {"analysis": "exclusion", "reason": reason, "unit": unit}
         rows.append({**row, "excluded": before - after, "left": after, "who": sorted(who)})
 
-    people = list(_grouped(trials, "participant").values())
+    people = list(_grouped(trials, "rater").values())
     for reason, applies in _EXCLUDED.items():
-        gone = [person[0].participant for person in people if applies(person)]
+        gone = [person[0].rater for person in people if applies(person)]
         people = [person for person in people if not applies(person)]
         count(reason, "participants", len(people) + len(gone), len(people), gone)
-    real = [trial for person in people for trial in person if trial.condition != CHECK]
+    real = [trial for person in people for trial in person if trial.group != CHECK]
     count("the box is ticked", "trials", len(real), sum(not trial.is_ticked for trial in real), ())
     items = _grouped(real, "item").values()
     kept = [item for item in items if not _mostly_ticked(item)]
-    gone = [f"{item[0].image} ({item[0].condition})" for item in items if _mostly_ticked(item)]
+    gone = [f"{item[0].image} ({item[0].group})" for item in items if _mostly_ticked(item)]
     count("over 80% ticked the box", "items", len(items), len(kept), gone)
     return [trial for item in kept for trial in item if not trial.is_ticked], rows
-
-
-def _mean_row(trials: Sequence[Trial], question: str, condition: str, mean: Estimate) -> Record:
-    own = [trial for trial in trials if trial.condition == condition]
-    row: Record = {"analysis": "mean", "measure": question, "group": condition}
-    row |= {**mean.fields("mean"), "scale": "0 to 1", "ratings": len(own)}
-    return row | {"raters": len(_grouped(own, "participant")), "items": len(_grouped(own, "item"))}
 
 
 def _contrast_row(question: str, name: str, gap: Estimate) -> Record:
     return {"analysis": "contrast", "measure": question, "group": name, **gap.fields("difference")}
 
 
-def bootstrap_rows(trials: Sequence[Trial], resamples: int, seed: int) -> Iterator[Record]:
-    people, images = numbered([t.participant for t in trials]), numbered([t.image for t in trials])
-    subsets = [np.array([trial.condition == name for trial in trials]) for name in CONDITIONS]
+def _condition_row(trials: Sequence[Rating], question: str, name: str, mean: Estimate) -> Record:
+    own = [trial for trial in trials if trial.group == name]
+    return _mean_row(own, question, name, {**mean.fields("mean"), "scale": "0 to 1"})
+
+
+def bootstrap_rows(trials: Sequence[Rating], resamples: int, seed: int) -> Iterator[Record]:
+    people, images = numbered([t.rater for t in trials]), numbered([t.image for t in trials])
+    subsets = [np.array([trial.group == name for trial in trials]) for name in CONDITIONS]
     for question in QUESTIONS:
         values = np.array([trial.values[question] for trial in trials])
         means = CrossedMeans(values, people, images, subsets, resamples, seed)
         for at, name in enumerate(CONDITIONS):
-            yield _mean_row(trials, question, name, means.mean(at, SLIDER))
+            yield _condition_row(trials, question, name, means.mean(at, SLIDER))
         gaps = {name: means.difference(*pair) for name, pair in CONTRASTS.items()}
         rows = [_contrast_row(question, name, gap) | {"p": gap.p} for name, gap in gaps.items()]
         correct_rows(rows, "holm")
         yield from rows
 
 
-def _fit(trials: Sequence[Trial], question: str, seed: int) -> Any:
-    """A zero-one-inflated beta regression: whether at an end, at which, and where between."""
+def _fit(trials: Sequence[Rating], question: str, seed: int) -> Any:
+    """A zero-one-inflated beta regression: whether at an end, at which, and where between.
+
+    Raters and images have independent random intercepts and slopes.
+    """
     logging.getLogger("pytensor").setLevel(logging.ERROR)
     import pymc
 
     values = np.array([trial.values[question] for trial in trials])
-    conditions = np.array([CONDITIONS.index(trial.condition) for trial in trials])
+    conditions = np.array([CONDITIONS.index(trial.group) for trial in trials])
     is_inner, size = (values > 0) & (values < 1), len(CONDITIONS)
     masks = values >= 0, ~is_inner, values == 1
     total, ends, ones = (np.bincount(conditions[mask], minlength=size) for mask in masks)
@@ -240,7 +232,7 @@ def _fit(trials: Sequence[Trial], question: str, seed: int) -> Any:
         pymc.Binomial("ends", total, pymc.Beta("end_share", 1, 1, shape=size), observed=ends)
         pymc.Binomial("ones", ends, pymc.Beta("one_share", 1, 1, shape=size), observed=ones)
         logit = pymc.math.dot(design, pymc.Normal("fixed", 0, 1.5, shape=size))
-        for unit in ("participant", "image"):
+        for unit in ("rater", "image"):
             numbers = numbered([getattr(trial, unit) for trial in trials])
             spread = pymc.HalfNormal(f"{unit}_spread", 1, shape=size)
             effects = pymc.Normal(f"{unit}_effects", shape=(numbers.max() + 1, size)) * spread
@@ -256,10 +248,10 @@ def _credible(draws: Array) -> Estimate:
     return Estimate(float(draws.mean()), *np.quantile(draws, [0.025, 0.975]).tolist())
 
 
-def bayes_rows(trials: Sequence[Trial], seed: int) -> Iterator[Record]:
+def bayes_rows(trials: Sequence[Rating], seed: int) -> Iterator[Record]:
     """Means are on the sliders' scale, for a typical participant and image."""
-    fewest = min(len(_grouped(trials, unit)) for unit in ("participant", "image"))
-    if fewest < FEWEST_IMAGES or len(_grouped(trials, "condition")) < len(CONDITIONS):
+    fewest = min(len(_grouped(trials, unit)) for unit in ("rater", "image"))
+    if fewest < FEWEST_IMAGES or len(_grouped(trials, "group")) < len(CONDITIONS):
         raise CapvarError(
             f"the model needs all four conditions, and {FEWEST_IMAGES} participants and images "
             "after the exclusions, or its priors would decide. Leave out --bayes."
@@ -274,7 +266,7 @@ def bayes_rows(trials: Sequence[Trial], seed: int) -> Iterator[Record]:
         end, one, fixed = (fit.posterior[name].values.reshape(shape) for name in names)
         means = end * one + (1 - end) * expit(fixed @ _CODING.T)
         for draws, name in zip(means.T, CONDITIONS, strict=True):
-            yield _mean_row(trials, question, name, _credible(draws))
+            yield _condition_row(trials, question, name, _credible(draws))
         for name, (first, second) in CONTRASTS.items():
             draws = means[:, first] - means[:, second]
             row = _contrast_row(question, name, _credible(draws))

@@ -21,7 +21,7 @@ from capvar_cli import limits
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.studies import designs
-from capvar_cli.studies.folder import IMAGES, Progress, Store, folded, load_study, resume_code
+from capvar_cli.studies.folder import Progress, Store, folded, resume_code
 from capvar_cli.text.languages import language_name
 
 PAGES = Path(__file__).with_name("pages")
@@ -62,12 +62,12 @@ class _Site:
     """Addresses are relative and all at one depth, so that it works below a proxy's prefix."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._study, self._store = folder, load_study(folder), Store(folder)
-        self._store.identity()  # a missing database is reported before anyone comes
-        design, stored = self._study.design, self._study.texts
-        if design != "translation" and not any(folder.glob(f"{IMAGES}/*")):
-            raise CapvarError(f"{folder / IMAGES} has no images. Copy the study's whole folder.")
-        self._texts = {tag: designs.completed(design, stored[tag]) for tag in stored}
+        self._store = store = Store(folder)
+        store.identity()  # a missing database is reported before anyone comes
+        self._design, stored = store.study.design, store.study.texts
+        if self._design != "translation" and not any(store.images.glob("*")):
+            raise CapvarError(f"{store.images} has no images. Copy the study's whole folder.")
+        self._texts = {tag: designs.completed(self._design, stored[tag]) for tag in stored}
         loader = jinja2.FileSystemLoader(PAGES)
         self._templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
         self._templates.globals.update(designs=designs, limits=limits, key=secrets.token_urlsafe)
@@ -119,7 +119,7 @@ class _Site:
         language = designs.matching_language(query.get("lang", ""), tags) if tags[1:] else tags[0]
         if language:
             return self._page("consent", language, participant=participant)
-        is_translated = self._study.design == "captioning"
+        is_translated = self._design == "captioning"
         names = {t: self._texts[t]["name"] if is_translated else language_name(t) for t in tags}
         return self._page("languages", tags[0], participant=participant, names=names)
 
@@ -133,36 +133,30 @@ class _Site:
         # The token comes from the page's random key, so a double click locks nobody out.
         key = form.get("key") or secrets.token_urlsafe()
         token = hashlib.sha256(f"{key} {participant}".encode()).hexdigest()[:32]
-        self._store.enrol(self._study, participant, token, language)
+        self._store.enrol(participant, token, language)
         return self._enter(request, participant, token)
-
-    def _image_file(self, progress: Progress) -> Path | None:
-        file = None if progress.item is None else self._study.items[progress.item].get("file")
-        return self._folder / IMAGES / file if file else None
 
     def _lacks_image(self, progress: Progress) -> bool:
         try:
-            if file := self._image_file(progress):
-                PIL.Image.open(file).close()
+            if progress.image:
+                PIL.Image.open(progress.image).close()
         except OSError:
-            log.warn(f"{file} cannot be read, so its trials are skipped. Restore it.")
+            log.warn(f"{progress.image} cannot be read, so its trials are skipped. Restore it.")
             return True
         return False
 
-    def _trial(self, token: str, progress: Progress, form: designs.Form, **said: str) -> Response:
+    def _trial(self, progress: Progress, form: dict[str, str], **said: str) -> Response:
         if progress.is_finished:
-            code, url = self._study.completion_code, self._study.return_url
+            code, url = self._store.study.completion_code, self._store.study.return_url
             return self._page("done", progress.lang, code=code, url=url, **said)
-        shown = {} if progress.item is None else self._study.items[progress.item]["shown"]
-        values: dict[str, Any] = {"token": token, "code": resume_code(token), "form": form, **said}
-        name = "survey" if progress.item is None else self._study.design
-        return self._page(name, progress.lang, progress=progress, shown=shown, **values)
+        said |= {"token": progress.token, "code": resume_code(progress.token)}
+        return self._page(progress.page, progress.lang, progress=progress, form=form, **said)
 
     def trial(self, token: str = "", note: Literal["", "answered", "skipped"] = "") -> Response:
         while self._lacks_image(progress := self._progress(token)):
             self._store.save(progress, designs.SKIPPED)
             note = "skipped"
-        return self._trial(token, progress, {}, note=note)
+        return self._trial(progress, {}, note=note)
 
     def answer(self, request: Request, form: Form, token: str = "") -> Response:
         progress = self._progress(token)
@@ -170,20 +164,19 @@ class _Site:
         if form.get("position") == str(progress.position) and not progress.is_finished:
             if self._lacks_image(progress):
                 return self._onwards(request, token)
-            is_survey = progress.item is None
-            check = designs.survey_answer if is_survey else designs.ANSWERS[self._study.design]
+            read = getattr(designs.Form(form, self._texts[progress.lang]), progress.page)
             try:
-                if self._store.save(progress, check(form, self._texts[progress.lang])):
+                if self._store.save(progress, read()):
                     return self._onwards(request, token)
             except designs.RefusedAnswerError as error:
-                return self._trial(token, progress, form, error=str(error))
+                return self._trial(progress, form, error=str(error))
         return self._onwards(request, token, note="answered")
 
     def image(self, token: str = "", position: int = -1) -> Response:
         progress = self._progress(token)
-        if position != progress.position or not (file := self._image_file(progress)):
+        if position != progress.position or not progress.image:
             raise HTTPException(404)
-        return Response(file.read_bytes(), media_type="image/jpeg")
+        return Response(progress.image.read_bytes(), media_type="image/jpeg")
 
 
 def _file(name: str, request: Request) -> Response:
@@ -229,7 +222,6 @@ def serve_study(folder: Path, host: str, port: int) -> None:
         address = f"http://{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}/"
         log.say(f"serving at {address} (add ?participant=ID); Ctrl-C stops it", always=True)
         # The access log would hold IP addresses and tokens.
-        config = uvicorn.Config(
-            app, access_log=False, log_level="error", timeout_graceful_shutdown=5
-        )
-        uvicorn.Server(config).run([listener])
+        uvicorn.Server(
+            uvicorn.Config(app, access_log=False, log_level="error", timeout_graceful_shutdown=5)
+        ).run([listener])

@@ -53,6 +53,14 @@ def test_rules_and_paths_are_turned_off_by_flag_and_in_pyproject(site, monkeypat
     assert found(ignore="drafts") == [("a", "missing"), ("c", "file-name")]
 
 
+def test_a_pattern_is_the_working_folders_path_only_up_to_a_slash(site):
+    site("docs/a.md", "![](a.png)")
+    site("docs/b.md", "![](b.png)")
+    here = Path.cwd().as_posix()
+    assert len(found(ignore=f"{here}docs")) == 2  # as `/sitemap` within /site
+    assert found(ignore=[f"{here}/docs/*", f"!{here}/docs/b.md"]) == [("b", "missing")]
+
+
 @pytest.mark.parametrize(
     ("table", "message"),
     [
