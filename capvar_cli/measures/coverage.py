@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from math import comb
 from typing import cast
 
@@ -91,7 +91,8 @@ class _CaptionCheck:
 def _choose_measures(run: Coverage, store: ImageStore, check: _CaptionCheck) -> list[str]:
     if unseen := min(set(run.range_of) - check.seen_scores, default=None):
         raise CapvarError(f"--range-of {unseen}: no caption has a number there. Check the name.")
-    names = [name for name in MEASURES if name in (run.measures or MEASURES) or name == "words"]
+    wanted = {*(run.measures or MEASURES), "words"}
+    names = [name for name in MEASURES if name in wanted]
     asked = {*run.measures} if run.length_tolerance is None else {*run.measures, "words"}
     for is_possible, need, lack, remedy in (
         (store.has_graphs, "graphs", "have no graphs", "capvar parse-sg | capvar union"),
@@ -139,13 +140,14 @@ def _means(
     draws: Sequence[list[Draw]], measures: dict[str, DrawMeasure], sizes: dict[str, Array]
 ) -> Iterator[Record]:
     """For sets of one size, each with at least one draw. `sizes` are each caption's own."""
-    stacked = np.array([draw for of_set in draws for draw in of_set])
+    stacked = np.array([*chain(*draws)])
     starts = np.cumsum([0, *map(len, draws[:-1])])
     values = np.array([measure(stacked) for measure in measures.values()], float)
     if sizes:
         # A spread is how far two of a draw's captions differ, on average. Sorted, a caption is
         # the larger one in as many pairs as there are captions before it.
-        count, ordered = stacked.shape[1], np.sort(np.array([*sizes.values()], float)[:, stacked])
+        count = stacked.shape[1]
+        ordered = np.sort([own[stacked] for own in sizes.values()])
         signs = 2 * np.arange(count) - count + 1
         values = np.vstack([values, ordered @ signs / max(comb(count, 2), 1)])
     totals = np.add.reduceat(np.nan_to_num(values), starts, axis=1)
@@ -202,7 +204,8 @@ class _Measuring:
     def _rows(self, image: Image, measures: dict[str, DrawMeasure]) -> list[Record]:
         tolerance = self._run.length_tolerance
         lengths = [] if tolerance is None else word_counts(image)
-        tags, rows = drawing.languages(image), list[Record]()
+        tags = drawing.languages(image)
+        rows = []
         filled: dict[int, list[tuple[Record, list[Draw]]]] = defaultdict(list)
         for drawer in self._drawers:
             draws, is_sample = drawer.draws(image)
@@ -211,7 +214,8 @@ class _Measuring:
             row.update(group_field=self._run.group, **dict.fromkeys(measures))
             row.update(sampled=is_sample, flags=sorted(flags))
             if len(set(drawer.groups)) == 1:
-                row["langs"] = sorted({tags[at] for at in image.members.get(drawer.groups[0], ())})
+                members = image.members.get(drawer.groups[0], ())
+                row["langs"] = sorted({tags[at] for at in members})
             if not draws:
                 row["skipped"] = drawer.shortage(image)
             elif alike := of_equal_length(draws, lengths, tolerance):

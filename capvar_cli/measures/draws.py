@@ -107,14 +107,16 @@ class Drawer:
 
 def languages(image: Image) -> list[str]:
     """Each caption's language. It is `en` only where nothing was translated."""
-    own = []
-    for caption in image.captions:
+    own, copies, originals = [], [], {}
+    for at, caption in enumerate(image.captions):
         tag = language_of(caption)
         if not stated_language(caption) and is_translated(caption):
             tag = "en" if caption["text_en"] == lookup(caption, "text") else "und"
         own.append("en" if primary(tag) == "en" and ROUND_TRIP not in tag else tag)
-    copies = [at for at, caption in enumerate(image.captions) if caption.get("derived_from")]
-    originals = {image.origins[at]: own[at] for at in set(range(len(own))) - set(copies)}
+        if caption.get("derived_from"):
+            copies.append(at)
+        else:
+            originals[image.origins[at]] = own[at]
     for at in copies:
         original = originals.get(image.origins[at], "und")
         if original != own[at] and ROUND_TRIP not in own[at]:
@@ -159,11 +161,13 @@ def parallel_draws(image: Image, tags: list[str]) -> dict[str, ParallelDraws]:
         turns = list(permutations(texts[:MOST_CAPTIONS], 2))
         if len(texts) == 1:
             name += ONE_PAIR
-            turns = list(product(texts, product(*(_beside(image, tags, at) for at in texts[0]))))
-        draws: ParallelDraws = {("a", "a"): [], ("a", "b"): [], ("b", "b"): []}
+            others = (_beside(image, tags, at) for at in texts[0])
+            turns = list(product(texts, product(*others)))
+        draws: ParallelDraws = defaultdict(list)
         for (a, b), (other_a, other_b) in turns:
             draws["a", "a"].append((a, other_a))
             draws["a", "b"] += [(a, other_b), (b, other_a)]
             draws["b", "b"].append((b, other_b))
-        found[name] = draws
+        if turns:
+            found[name] = draws
     return found

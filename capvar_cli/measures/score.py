@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, product
+from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
@@ -257,9 +258,10 @@ class CocoScorer:
         check_choice(tokenize, TOKENISERS, "tokenize")
         if METRICS[metric].needs_facts:
             raise UsageError(f"`{metric}` needs facts, which `gts` cannot hold. Call capvar.score.")
-        self._metric, self._log = metric, log.RunLog("score", quiet, on_error="stop")
-        self._files = images if isinstance(images, Mapping) else None
-        self._folder = Path(images) if images and not isinstance(images, Mapping) else None
+        self._metric = metric
+        self._log = log.RunLog("score", quiet, on_error="stop")
+        self._files = images if isinstance(images, Mapping) else {}
+        self._folder = Path(images) if isinstance(images, str | PathLike) else None
         # A training loop's texts never come again, but its images do.
         context = Context(tokenize, model, device, image_model, METRICS[metric].needs_image)
         with log.using(self._log):
@@ -272,10 +274,8 @@ class CocoScorer:
         place, texts = f"the image {image!r}", _texts(candidates)
         if len(texts) != 1:
             raise CapvarError(f"{place}: `res` has {len(texts)} texts. Give it exactly one.")
-        record = {"image": str(image), "text": texts[0], "references": _texts(references)}
-        if self._files is not None:
-            record["path"] = str(self._files.get(image, image))
-        return Located(record, place)
+        record = {"image": str(image), "path": str(self._files.get(image, ""))}
+        return Located({**record, "text": texts[0], "references": _texts(references)}, place)
 
     def compute_score(self, gts: Captions | None, res: Captions) -> tuple[Any, Any]:
         """The corpus's score, and an array with each image's, in the order of `gts`.

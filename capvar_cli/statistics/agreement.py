@@ -28,7 +28,8 @@ def ordinal_alpha(values: Array, items: Array, resamples: int, seed: int) -> Est
     is_paired = np.bincount(items)[items] > 1
     if len(set(values[is_paired].tolist())) < 2:
         return Estimate()
-    ranks, units = scipy.stats.rankdata(values[is_paired]), _ranks(items[is_paired])
+    units = _ranks(items[is_paired])
+    ranks = scipy.stats.rankdata(values[is_paired])
     ranks = ranks - ranks.mean()
     count, total, squares = (np.bincount(units, ranks**power) for power in range(3))
     table = np.column_stack([count, total, squares, (count * squares - total**2) / (count - 1)])
@@ -64,15 +65,16 @@ class CrossedMeans:
         resamples: int,
         seed: int,
     ) -> None:
-        shape, rng = (raters.max() + 1, items.max() + 1), np.random.default_rng(seed)
-        self._raters, self._items = ([len(set(of[s])) for s in subsets] for of in (raters, items))
+        shape = raters.max() + 1, items.max() + 1
+        self._raters = [len(set(raters[subset])) for subset in subsets]
+        self._items = [len(set(items[subset])) for subset in subsets]
         self._means = [float(values[subset].mean()) if subset.any() else None for subset in subsets]
         tables = [
             scipy.sparse.csr_array((weights[subset], (raters[subset], items[subset])), shape)
             for subset in subsets
             for weights in (values, np.ones(len(values)))
         ]
-        blocks = []
+        rng, blocks = np.random.default_rng(seed), []
         for start in range(0, resamples, _RESAMPLES_PER_BLOCK):
             size = min(_RESAMPLES_PER_BLOCK, resamples - start)
             of_raters, of_items = (rng.multinomial(n, np.full(n, 1 / n), size).T for n in shape)
@@ -128,11 +130,13 @@ def concordance(x: Array, y: Array, groups: Array) -> Array:
 
     Two values of y first differ in one bit, so each bit takes one sort: n log² n in all.
     """
-    x, y = sorted((_ranks(x), _ranks(y)), key=lambda ranks: -ranks.max())
-    total, width = np.zeros(len(x)), int(x.max()) + 1
+    x, y = sorted((_ranks(x), _ranks(y)), key=np.max, reverse=True)
+    total = np.zeros(len(x))
+    width = int(x.max()) + 1
     for bit in range(int(y.max()).bit_length()):
         starts = _ranks(groups * width + (y >> bit + 1)) * width
-        keys, is_high = starts + x, (y >> bit & 1).astype(bool)
+        keys = starts + x
+        is_high = (y >> bit & 1).astype(bool)
         for own, sign in ((is_high, 1), (~is_high, -1)):
             place = np.sort(keys[~own]).searchsorted
             below = place(keys[own]) - place(starts[own])
@@ -174,7 +178,8 @@ class Jackknife(NamedTuple):
             return Estimate(value, max(lowest, value - margin), min(1.0, value + margin))
         fisher = np.arctanh(scaled)
         error = max(_error(fisher[1:]), _error(scaled[1:]) / (1 - scaled[0] ** 2))
-        bounds = np.tanh(fisher[0] + np.array([-1, 1]) * inference.t_margin(error, images - 2))
+        margin = inference.t_margin(error, images - 2)
+        bounds = np.tanh(fisher[0] + [-margin, margin])
         return Estimate(value, *(middle + half * bounds).tolist())
 
     def minus(self, other: "Jackknife") -> Estimate:
@@ -213,10 +218,15 @@ def kendall(scores: Array, ratings: Array, images: Array) -> tuple[Jackknife, Ja
 
 
 def pearson(scores: Array, ratings: Array, images: Array) -> Jackknife:
-    a, b = ((values - np.median(values)) / (np.ptp(values) or 1) for values in (scores, ratings))
-    n, x, y, xx, yy, xy = (_sums(v, images) for v in (np.ones(len(a)), a, b, a * a, b * b, a * b))
-    spread = (n * xx - x * x).round(9) * (n * yy - y * y).round(9)
-    return Jackknife.of(divide(n * xy - x * y, np.sqrt(spread.clip(0))).clip(-1, 1))
+    x, y = ((values - np.median(values)) / (np.ptp(values) or 1) for values in (scores, ratings))
+    count = _sums(np.ones_like(x), images)
+
+    def comoment(a: Array, b: Array) -> Array:
+        return np.asarray(count * _sums(a * b, images) - _sums(a, images) * _sums(b, images))
+
+    spread = comoment(x, x).round(9) * comoment(y, y).round(9)
+    correlations = divide(comoment(x, y), np.sqrt(spread.clip(0)))
+    return Jackknife.of(correlations.clip(-1, 1))
 
 
 def pair_accuracy(scores: Array, ratings: Array, pairs: Array, images: Array) -> Jackknife:

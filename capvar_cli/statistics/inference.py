@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import repeat
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy  # which loads `special` on first use
@@ -101,7 +101,8 @@ def percentile_interval(estimates: Array, count: int, tests: int = 1) -> Interva
     expansion = np.sqrt(count / (count - 1))
     tail = scipy.special.ndtr(-t_margin(expansion, count - 1, tests))
     low, high = np.quantile(estimates, [tail, 1 - tail])
-    middle, margin = estimates.mean(), t_margin(expansion * estimates.std(), count - 1, tests)
+    middle = estimates.mean()
+    margin = t_margin(expansion * estimates.std(), count - 1, tests)
     # What no resample puts below zero, such as a count, gets no negative bound.
     floor = 0.0 if estimates.min() >= 0 else -np.inf
     return float(max(min(low, middle - margin), floor)), float(max(high, middle + margin))
@@ -220,12 +221,14 @@ class Ratios:
     def _error(self, pair: list[int]) -> float:
         """Of a difference, from each image's influence on it (the delta method)."""
         bottoms = self._bottoms[:, pair]
-        residuals, totals = self._tops[:, pair] - self.values[pair] * bottoms, bottoms.sum(0)
-        influence, used = residuals / totals, bottoms.any(1).sum()
-        variance = ((influence[:, 0] - influence[:, 1]) ** 2).sum() * used / (used - 1)
+        totals, used = bottoms.sum(0), bottoms.any(1).sum()
+        residuals = self._tops[:, pair] - self.values[pair] * bottoms
+        influence = residuals / totals
+        variance = (np.diff(influence) ** 2).sum() * used / (used - 1)
         # A small group that stands alone may happen to vary little, so it is given at least the
         # variation of both.
-        own, images = (influence**2).sum(0), np.count_nonzero(bottoms, axis=0)
+        own = (influence**2).sum(0)
+        images = np.count_nonzero(bottoms, axis=0)
         pooled = (residuals**2).sum() / totals.sum() / totals
         shortfall = (np.maximum(own * images / (images - 1), pooled) - own).sum()
         return float(np.sqrt(variance + shortfall * (1 - bottoms.all(1).sum() / used)))
@@ -246,8 +249,7 @@ class Ratios:
         return Estimate(value, min(bounds), max(bounds), t_test(value, error, fewest - 1))
 
 
-@dataclass(frozen=True)
-class Intercept:
+class Intercept(NamedTuple):
     value: float
     shifts: Array  # how far the value moves when each image is left out
     parameters: int
@@ -274,6 +276,6 @@ def intercept(differences: Array, covariates: Array) -> Intercept | None:
 def mean_intercept(fits: Sequence[Intercept]) -> Estimate:
     """Of fits to the same images, with the jackknife's error (HC3, MacKinnon and White 1985)."""
     value = round(sum(fit.value for fit in fits) / len(fits), 12) + 0
-    shifts = sum((fit.shifts for fit in fits), np.zeros(1)) / len(fits)
+    shifts = np.mean([fit.shifts for fit in fits], axis=0)
     error = round(float(np.sqrt(shifts @ shifts)), 12)
     return Estimate.by_t(value, error, len(shifts) - max(fit.parameters for fit in fits))

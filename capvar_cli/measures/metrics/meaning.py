@@ -178,7 +178,8 @@ def combined(parts: Array, weights: Weights = WEIGHTS) -> Array:
     meaning, graph, shortfall, repetition = parts.T
     likeness = (1 - weights.graph) * meaning + weights.graph * graph
     kept = (1 - weights.shortfall * shortfall) * (1 - weights.repetition * repetition)
-    return np.asarray(likeness - np.maximum(likeness - RELEVANT, 0) * (1 - kept)).clip(0, 1)
+    above = (likeness - RELEVANT).clip(0)
+    return np.asarray(likeness - above * (1 - kept)).clip(0, 1)
 
 
 @METRICS.add
@@ -197,7 +198,8 @@ class Semantic(SoftSpice):
     def parts(self, cases: Sequence[Case]) -> Array:
         """A row for each case, which depends on no other case: the columns of `combined`."""
         texts = _texts(cases)
-        vectors, wordings = self.vectors(texts), {text: _wording(text) for text in texts}
+        vectors = self.vectors(texts)
+        wordings = {text: _wording(text) for text in texts}
         parts = np.zeros((len(cases), 4))
         for row, case, graph in zip(parts, cases, super().values(cases), strict=True):
             words, repetition = wordings[case.text]

@@ -1,6 +1,6 @@
 """CIDEr-D, BLEU and ROUGE-L, as coco-caption computes them, and length as their baseline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -35,14 +35,16 @@ class _Table(NamedTuple):
 class NgramCounts:
     """Counts all texts' n-grams at once, as arrays."""
 
-    def __init__(self, candidates: Sequence[Tokens], references: Sequence[Sequence[Tokens]]):
-        texts = [*candidates, *chain.from_iterable(references)]
-        self._size = len(candidates)
-        self._reference_counts = np.array([len(texts) for texts in references])
+    def __init__(self, cases: Sequence[Case], split: Callable[[str], Tokens]) -> None:
+        self.candidates = [split(case.text) for case in cases]
+        self.references = [list(map(split, case.references)) for case in cases]
+        texts = [*self.candidates, *chain(*self.references)]
+        self._size = len(cases)
+        self._reference_counts = np.array([len(case.references) for case in cases])
         candidate_numbers = np.arange(self._size)
         self._owner = np.r_[candidate_numbers, candidate_numbers.repeat(self._reference_counts)]
         self._lengths = np.array([len(text) for text in texts])
-        words = list(chain.from_iterable(texts))
+        words = list(chain(*texts))
         numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
         self._tables = list(self._count(np.fromiter(map(numbers.__getitem__, words), np.int64)))
 
@@ -72,7 +74,8 @@ class NgramCounts:
             base, owner = len(gram) + 1, self._owner[text[rest]]
             seen = np.unique((owner * base + gram[rest])[is_document[owner]]) % base
             frequency = np.bincount(seen, minlength=base)
-            weight = count * (np.log(is_document.sum()) - np.log(np.maximum(1, frequency[gram])))
+            rarity = np.log(is_document.sum()) - np.log(frequency[gram].clip(1))
+            weight = count * rarity
             norm = np.sqrt(np.bincount(text, weight**2, total))
             clipped = np.where(partner >= 0, np.minimum(weight[partner], weight[rest]), 0)
             products = np.bincount(text[rest], clipped * weight[rest], total)
@@ -130,18 +133,16 @@ def rouge_l(candidate: Tokens, references: Sequence[Tokens]) -> float:
 
 
 class _OnTokens(Metric):
-    def counted(
-        self, cases: Sequence[Case]
-    ) -> tuple[list[Tokens], list[list[Tokens]], NgramCounts]:
-        """The candidates' tokens, the references', and their n-grams, once for all metrics."""
+    def counted(self, cases: Sequence[Case]) -> NgramCounts:
+        """Once for all metrics."""
         run = self.context
         if run.shared.get("counted cases") is not cases:
             if run.tokenize == "space" and any(lacks_spaces(case.text) for case in cases):
                 log.warn("some texts have no spaces between words. Use --tokenize ptb.")
-            split = TOKENISERS[run.tokenize]
-            tokens = [split(c.text) for c in cases], [list(map(split, c.references)) for c in cases]
-            run.shared.update({"counted cases": cases, "counted": (*tokens, NgramCounts(*tokens))})
-        return run.shared["counted"]  # type: ignore[no-any-return]
+            run.shared["counted cases"] = cases
+            run.shared["counted"] = NgramCounts(cases, TOKENISERS[run.tokenize])
+        counted: NgramCounts = run.shared["counted"]
+        return counted
 
 
 @METRICS.add
@@ -156,7 +157,8 @@ class CiderD(_OnTokens):
         # An image's references are one document, however many candidates it has.
         documents = {(case.unit, case.references): at for at, case in enumerate(cases)}
         if len(documents) > 1:
-            return self.counted(cases)[2].cider_d(np.isin(range(len(cases)), [*documents.values()]))
+            is_document = np.isin(range(len(cases)), list(documents.values()))
+            return self.counted(cases).cider_d(is_document)
         log.warn(
             "CIDEr-D weighs n-grams by how few images have them (idf), which needs several "
             "images. It is left empty for one: score the whole set in one run."
@@ -170,7 +172,7 @@ class Bleu(_OnTokens):
     from_counts = staticmethod(bleu)
 
     def scores(self, cases: Sequence[Case]) -> Array:
-        return self.counted(cases)[2].bleu_counts()
+        return self.counted(cases).bleu_counts()
 
 
 @METRICS.add
@@ -178,7 +180,8 @@ class RougeL(_OnTokens):
     name, label, order = "rouge_l", "ROUGE-L", 21
 
     def scores(self, cases: Sequence[Case]) -> Array:
-        return np.array(list(map(rouge_l, *self.counted(cases)[:2])))
+        counted = self.counted(cases)
+        return np.array(list(map(rouge_l, counted.candidates, counted.references)))
 
 
 @METRICS.add

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
-from itertools import combinations
+from itertools import accumulate, chain, combinations
 from operator import itemgetter
 from pathlib import Path
 
@@ -50,9 +50,10 @@ def largest_distance(vectors: Array) -> DrawMeasure:
 
 
 def _distances(embedder: Embedder, by_image: dict[str, list[str]]) -> dict[str, DrawMeasure]:
-    texts = [text for own in by_image.values() for text in own]
+    texts = list(chain(*by_image.values()))
     vectors = embedder.embed(texts) if texts else np.zeros((0, 1), np.float32)
-    parts = np.split(vectors, np.cumsum([len(own) for own in by_image.values()], dtype=int))
+    ends = accumulate(map(len, by_image.values()))
+    parts = np.split(vectors, list(ends))
     return dict(zip(by_image, map(largest_distance, parts), strict=False))
 
 
@@ -63,7 +64,8 @@ class Distance(Measure):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._background, self._room = ThreadPoolExecutor(1), CAPTION_PAIRS_AHEAD
+        self._background = ThreadPoolExecutor(1)
+        self._room = CAPTION_PAIRS_AHEAD
         # Both by image: the texts that wait for a step, and the step that has them.
         self._waiting: dict[str, list[str]] = {}
         self._steps: dict[str, Future[dict[str, DrawMeasure]]] = {}
@@ -178,7 +180,8 @@ class Concreteness(Measure):
     def for_image(self, image: Image) -> DrawMeasure:
         """Captions without a rated object are passed over."""
         rated = [self._ratings(caption) or [math.nan] for caption in image.captions]
-        low, high = np.array(list(map(min, rated))), np.array(list(map(max, rated)))
+        low = np.array([min(own) for own in rated])
+        high = np.array([max(own) for own in rated])
         return lambda draws: np.fmax.reduce(high[draws], 1) - np.fmin.reduce(low[draws], 1)
 
 

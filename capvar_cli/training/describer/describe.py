@@ -30,7 +30,7 @@ from capvar_cli.records.kinds import TextRecord
 from capvar_cli.records.record import ERROR_STAGE_FIELD, Record, updated
 from capvar_cli.records.signatures import signature
 from capvar_cli.render.text import xml_text
-from capvar_cli.training.describer.corpus import SIDES, Subject, Task, gather, shuffled, side_of
+from capvar_cli.training.describer.corpus import Subject, Task, gather, shuffled, side_of
 from capvar_cli.training.describer.lstm import LstmWriter
 from capvar_cli.training.describer.t5 import T5Writer
 from capvar_cli.training.describer.writer import Look, Recipe, Writer, Written
@@ -153,7 +153,8 @@ def _lit(picture: Image.Image, look: Look) -> str:
     light = Image.fromarray(grid / grid.max()).resize(picture.size, Image.Resampling.BICUBIC)
     scale = DARKEST + (1 - DARKEST) * np.asarray(light).clip(0, 1)[..., None]
     saved = io.BytesIO()
-    Image.fromarray((np.asarray(picture) * scale).astype(np.uint8)).save(saved, "JPEG", quality=90)
+    lit = Image.fromarray((np.asarray(picture) * scale).astype(np.uint8))
+    lit.save(saved, "JPEG", quality=90)
     return "data:image/jpeg;base64," + base64.b64encode(saved.getvalue()).decode()
 
 
@@ -213,7 +214,7 @@ def _without_own_error(record: Record) -> Record:
 
 
 def _chosen(records: Sequence[Record], split: str | None) -> list[Record]:
-    side = split and SIDES.get(split.lower(), split.lower())
+    side = side_of({"split": split})
     chosen = [record for record in records if not side or side_of(record) == side]
     if records and not chosen:
         present = ", ".join(sorted({side_of(record) or "none" for record in records}))

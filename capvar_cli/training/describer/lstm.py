@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import torch
@@ -65,7 +66,8 @@ def learn_vocabulary(texts: Sequence[list[str]], min_count: int) -> list[str]:
     inside = Counter(form for forms in texts for form in forms[1:])  # a first capital says nothing
     spellings = {key_of(form): form for form in sorted(inside, key=lambda f: (inside[f], f))}
     least = min_count if len(texts) >= FEW_TEXTS else 1
-    keys = sorted((key for key in counts if counts[key] >= least), key=lambda k: (-counts[k], k))
+    keys = sorted(key for key in counts if counts[key] >= least)
+    keys.sort(key=counts.__getitem__, reverse=True)
     special = ["<pad>", "<start>", "<end>", "<unknown>"]
     return special + [spellings.get(key, key) for key in keys[:MOST_WORDS]]
 
@@ -85,8 +87,10 @@ class Memory(NamedTuple):
 class Attention(nn.Module):
     def __init__(self, width: int, hidden: int, size: int) -> None:
         super().__init__()
-        self.keys, self.query = nn.Linear(width, size), nn.Linear(hidden, size)
-        self.score, self.gate = nn.Linear(size, 1, bias=False), nn.Linear(hidden, width)
+        self.keys = nn.Linear(width, size)
+        self.query = nn.Linear(hidden, size)
+        self.score = nn.Linear(size, 1, bias=False)
+        self.gate = nn.Linear(hidden, width)
 
     def forward(
         self, values: Tensor, keys: Tensor, hidden: Tensor, mask: Tensor | None = None
@@ -114,15 +118,17 @@ class Pointer(nn.Module):
 
     def forward(self, memory: Memory, hidden: Tensor, written: Tensor) -> tuple[Tensor, Tensor]:
         """For the last steps of `written`: the chance of copying, and of each token if so."""
-        steps, is_word = hidden.shape[1], (memory.words != PAD)[:, None]
+        steps, words = hidden.shape[1], memory.words[:, None]
+        is_word = words != PAD
         follows = (written[:, -steps:, None] == memory.before[:, None]) & is_word
-        is_used = (written[..., None] == memory.words[:, None]).cumsum(1)[:, -steps:] > 0
+        is_used = (written[..., None] == words).cumsum(1)[:, -steps:] > 0
         cues = torch.stack([follows, is_used], -1).to(hidden.dtype)
         scores = self.query(hidden) @ memory.context.mT / math.sqrt(memory.context.shape[-1])
         scores = scores + (cues * self.habits(hidden)[:, :, None]).sum(-1)
         weights = scores.masked_fill(~is_word, _NEVER).softmax(-1)
         seen = [hidden, weights @ memory.context, (weights[..., None] * cues).sum(2)]
-        return self.gate(torch.cat(seen, -1))[..., 0].sigmoid() * is_word.any(-1), weights
+        copying = self.gate(torch.cat(seen, -1))[..., 0].sigmoid()
+        return copying * is_word.any(-1), weights
 
 
 class Network(nn.Module):
@@ -153,7 +159,8 @@ class Network(nn.Module):
             square = image.mT.unflatten(2, (side, side))
             image = functional.adaptive_avg_pool2d(square, self.recipe.grid).flatten(2).mT
         shares = inputs.is_token / inputs.is_token.sum(1, True)
-        means = torch.cat([image.mean(1), (context * shares[..., None]).sum(1)], -1)
+        mean_context = (context * shares[..., None]).sum(1)
+        means = torch.cat([image.mean(1), mean_context], -1)
         hidden, cell = self.first_state(means).chunk(2, -1)
         image_keys = self.image_attention.keys(image)
         context_keys = self.context_attention.keys(context)
@@ -184,12 +191,14 @@ class Network(nn.Module):
         """The loss on `texts`, which run from START to END and are padded."""
         memory, state = self.start(inputs)
         previous, wanted = texts[:, :-1], texts[:, 1:]
-        is_real, hiddens, attention = (wanted != PAD) & (previous != END), [], []
+        is_real = (wanted != PAD) & (previous != END)
+        hiddens, attention = [], []
         for word in self.embed(memory, previous).unbind(1):
             state, on_image, _ = self.step(memory, word, state)
             hiddens.append(state[0])
             attention.append(on_image)
-        hidden, is_new = self.dropout(torch.stack(hiddens, 1)), wanted >= self.words
+        hidden = self.dropout(torch.stack(hiddens, 1))
+        is_new = wanted >= self.words
         scores, known = self.output(hidden).flatten(0, 1), wanted.masked_fill(is_new, UNKNOWN)
         losses = functional.cross_entropy(scores, known.flatten(), reduction="none").view_as(wanted)
         if self.pointer:
@@ -213,14 +222,16 @@ class Hypothesis(NamedTuple):
 
 def _forbid_loops(chances: Tensor, written: Tensor) -> None:
     """No three words come twice in the same order."""
-    repeats = (written[:, :-2] == written[:, -2:-1]) & (written[:, 1:-1] == written[:, -1:])
+    pairs = written.unfold(1, 2, 1)
+    repeats = (pairs[:, :-1] == pairs[:, -1:]).all(-1)
     chances.scatter_(1, written[:, 2:].masked_fill(~repeats, PAD), -math.inf)
 
 
 @torch.no_grad()
 def beam_search(network: Network, inputs: Memory, width: int) -> list[Hypothesis]:
     """Each subject's best finished text, or its best unfinished one at the length limit."""
-    recipe, count, device = network.recipe, len(inputs.image), inputs.image.device
+    recipe = network.recipe
+    count, device = len(inputs.image), inputs.image.device
     start, first_state = network.start(inputs)
     rows = torch.arange(count, device=device).repeat_interleave(width)
     memory = Memory(*(part[rows] for part in start))
@@ -231,18 +242,23 @@ def beam_search(network: Network, inputs: Memory, width: int) -> list[Hypothesis
     found: list[list[Hypothesis]] = [[] for _ in range(count)]
     active = list(range(count))
     for length in range(1, recipe.max_tokens + 2):
-        state, *_ = network.step(memory, network.embed(memory, written[:, -1:])[:, 0], state)
+        last_word = network.embed(memory, written[:, -1:])[:, 0]
+        state, *_ = network.step(memory, last_word, state)
         chances = network.next_words(memory, state[0], written)
-        chances[:, [PAD, START, UNKNOWN] if length > 1 else [PAD, START, END, UNKNOWN]] = -math.inf
+        chances[:, [PAD, START, UNKNOWN]] = -math.inf
+        if length == 1:
+            chances[:, END] = -math.inf
         if length > 2 and recipe.length_power:  # only a reward for length makes loops pay
             _forbid_loops(chances, written)
         size, previous = chances.shape[1], scores
-        scores, chosen = (scores.view(-1, 1) + chances).view(len(active), -1).topk(width)
+        totals = scores.view(-1, 1) + chances
+        scores, chosen = totals.view(len(active), -1).topk(width)
         offsets = torch.arange(len(active), device=device)[:, None] * width
         rows, words = offsets + chosen // size, chosen % size
         for at, beam in ((words == END) & scores.isfinite()).nonzero().tolist():
             score = scores[at, beam].item() / length**recipe.length_power
-            found[active[at]].append(Hypothesis(True, score, written[rows[at, beam], 1:].tolist()))
+            finished = written[rows[at, beam], 1:].tolist()
+            found[active[at]].append(Hypothesis(True, score, finished))
         # A subject's beam narrows by one with each finished text.
         room = torch.tensor([width - len(found[subject]) for subject in active], device=device)
         is_open = (words != END) & ((words != END).cumsum(1) <= room[:, None])
@@ -253,7 +269,7 @@ def beam_search(network: Network, inputs: Memory, width: int) -> list[Hypothesis
             unfinished = written[at * width + int(beam), 1:].tolist()
             found[active[at]].append(Hypothesis(False, best.item(), unfinished))
         if not goes_on.all():
-            active = [subject for subject, on in zip(active, goes_on.tolist(), strict=True) if on]
+            active = list(compress(active, goes_on))
             memory = Memory(*(part[goes_on.repeat_interleave(width)] for part in memory))
         if not active:
             break
@@ -336,12 +352,14 @@ class LstmWriter(Writer):
         for subject, text in zip(subjects, texts, strict=True):
             new = self._contexts[subject.context].new_words if self.recipe.copy else {}
             keys = [key_of(word.form) for word in split_words(text)[: self.recipe.max_tokens]]
-            rows.append([START, *(known.get(key) or new.get(key, UNKNOWN) for key in keys), END])
+            numbers = (known.get(key) or new.get(key, UNKNOWN) for key in keys)
+            rows.append([START, *numbers, END])
         loss: Tensor = self.module(self._inputs(subjects), self.padded(rows))
         return loss
 
     def write(self, subjects: Sequence[Subject]) -> list[Written]:
-        written, found = [], beam_search(self.module, self._inputs(subjects), self.recipe.beam)
+        found = beam_search(self.module, self._inputs(subjects), self.recipe.beam)
+        written = []
         for subject, best in zip(subjects, found, strict=True):
             context = self._contexts[subject.context]
             spelled = dict(zip(context.words[::-1], context.forms[::-1], strict=True))
@@ -357,8 +375,8 @@ class LstmWriter(Writer):
     def _looks(self, subject: Subject, best: Hypothesis, forms: Sequence[str]) -> list[Look]:
         network, looks = self.module, []
         memory, state = network.start(self._inputs([subject]))
-        words = network.embed(memory, self.padded([[START, *best.words[:-1]]])).unbind(1)
-        for form, word in zip(forms, words, strict=False):
+        words = network.embed(memory, self.padded([[START, *best.words]]))
+        for form, word in zip(forms, words.unbind(1), strict=False):
             state, on_image, on_context = network.step(memory, word, state)
             grid = on_image.view(math.isqrt(on_image.shape[1]), -1).cpu() if subject.file else None
             read = self._contexts[subject.context].forms[int(on_context.argmax())]

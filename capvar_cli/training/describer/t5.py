@@ -105,7 +105,8 @@ class T5Network(nn.Module):
 
     def forward(self, memory: Memory, texts: Tensor) -> Tensor:
         """The summed loss on `texts`, which end with END and are padded."""
-        hidden = self._hidden(memory, functional.pad(texts[:, :-1], (1, 0), value=PAD))
+        previous = functional.pad(texts[:, :-1], (1, 0), value=PAD)
+        hidden = self._hidden(memory, previous)
         tokens, is_real = self._shortlist(memory.context, texts), texts != PAD
         scores = hidden[is_real] @ self.t5.lm_head.weight[tokens].T
         wanted = torch.searchsorted(tokens, texts[is_real])
@@ -117,8 +118,9 @@ class T5Network(nn.Module):
 
         A draw from 0 to 1 picks a token by its cumulative chance; a negative one, the likeliest.
         """
-        tokens, device = self._shortlist(start.context), draws.device
-        output, count = self.t5.lm_head.weight[tokens].T, len(start.context)
+        count, device = len(start.context), draws.device
+        tokens = self._shortlist(start.context)
+        output = self.t5.lm_head.weight[tokens].T
         is_copied = (start.context[..., None] == tokens).any(1)
         is_barred = ~(torch.isin(tokens, self.common) | is_copied)
         is_barred |= (tokens == PAD) | (tokens == UNKNOWN)
@@ -153,7 +155,8 @@ def _drawn(chances: Tensor, draws: Tensor) -> Tensor:
 def spread_draws(samples: int, steps: int, seed: int) -> Tensor:
     """A row for the likeliest tokens, and one for each sample. Each step's draws lie evenly."""
     noise = torch.rand(steps, samples, generator=torch.Generator().manual_seed(seed))
-    return torch.cat([-torch.ones(1, steps), (noise.argsort().T + 0.5) / max(1, samples)])
+    even = (noise.argsort().T + 0.5) / samples
+    return torch.cat([-torch.ones(1, steps), even])
 
 
 class T5Writer(Writer):
@@ -198,7 +201,8 @@ class T5Writer(Writer):
             self.module.standardise(self._vectors(readable[:IMAGES_TO_STANDARDISE]))
 
     def _vectors(self, files: Sequence[Path]) -> Tensor:
-        return torch.stack([self.images[file].float().mean(0) for file in files]).to(self.device)
+        vectors = [self.images[file].float().mean(0) for file in files]
+        return torch.stack(vectors).to(self.device)
 
     def _tokens(self, texts: Sequence[str], limit: int) -> Tensor:
         return self.padded(self._tokenizer(texts, truncation=True, max_length=limit).input_ids)

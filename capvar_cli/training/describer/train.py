@@ -105,7 +105,9 @@ def validate(writer: Writer, subjects: Sequence[Subject]) -> Record:
 
     writer.module.eval()
     own = counts([written.text for written in writer.write_all(subjects)])
-    scores = {name: round(from_counts(name, own[name].sum(0)[None]).item(), 5) for name in own}
+    scores = {}
+    for name, rows in own.items():
+        scores[name] = round(from_counts(name, rows.sum(0)[None]).item(), 5)
     if any(contexts := [subject.context for subject in subjects]):
         copied = from_counts("cider_d", counts(contexts)["cider_d"])
         p = paired_t_test((from_counts("cider_d", own["cider_d"]) - copied).round(9))
@@ -134,7 +136,8 @@ def train_describer(
     corpus: Corpus, out: Path, epochs: int, recipe: Recipe, device: str
 ) -> Iterator[EpochRow]:
     """Yields a row after each epoch, when `out` holds a checkpoint and the best model so far."""
-    task, kind, device = corpus.task, writer_kind(recipe), placement(device).device
+    task, kind = corpus.task, writer_kind(recipe)
+    device = placement(device).device
     torch.set_num_threads(cpu_count())
     torch.use_deterministic_algorithms(True, warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]

@@ -285,7 +285,8 @@ class ImageEncoder(Encoder):
 
     def encode(self, items: Sequence[Any]) -> Tensor:
         mean, deviation = self._colour_scale
-        scaled = ((torch.from_numpy(np.stack(items)) / 255 - mean) / deviation).permute(0, 3, 1, 2)
+        pixels = torch.from_numpy(np.stack(items)) / 255
+        scaled = ((pixels - mean) / deviation).permute(0, 3, 1, 2)
         states: Tensor = self.network(pixel_values=scaled.to(self.device)).last_hidden_state
         if states.ndim == 4:
             return states.flatten(2).transpose(1, 2)

@@ -114,7 +114,8 @@ def joined(first: Example, second: Example) -> Example:
 def insert(example: Example, at: int, addition: Example | str) -> Example:
     if isinstance(addition, str):
         addition = Example([STOP] if addition == STOP else split_words(addition))
-    words, count = example.words[:at] + addition.words + example.words[at:], len(addition.words)
+    count = len(addition.words)
+    words = example.words[:at] + addition.words + example.words[at:]
     old = moved(example, words, lambda index: index + count if index >= at else index)
     return joined(old, moved(addition, words, lambda index: index + at))
 
@@ -256,7 +257,7 @@ class Composer:
             return example
         donor = rng.choice(donors)
         subject = donor.objects[0]
-        if set(map(example.text, example.objects)) & set(map(donor.text, donor.objects[1:])):
+        if set(example.names()) & set(donor.names()[1:]):
             return example
         is_finite = donor.words[subject.end] in FINITE_VERBS
         if anchor == example.objects[-1]:
@@ -284,7 +285,7 @@ class Composer:
             link = rng.choice(("and", "and", "and", ", and")) if number == count else ","
             addition = concatenate(link, rng.choice(peers))
             example = insert(example, at, addition)
-            added = Span(addition.objects[0].start + at, addition.objects[0].end + at)
+            added = addition.objects[0].shifted(at)
             shared = [r for r in example.relations if first in (r.subject, r.object)]
             example.relations += [rehomed(r, first, added) for r in shared]
             at += len(addition.words)
@@ -320,8 +321,8 @@ class Composer:
             return example
         grown = insert(example, old.start, " ".join(noun[:growth]))
         grown.words[old.start : old.end + growth] = noun
-        shifted, new = Span(old.start + growth, old.end + growth), Span(old.start, old.end + growth)
-        return referring(grown, shifted, new)
+        shifted = old.shifted(growth)
+        return referring(grown, shifted, Span(old.start, shifted.end))
 
 
 MAX_SHORT_WORDS = 16
@@ -356,7 +357,7 @@ class Narrator:
         self._paragraphs = [example for example in examples if STOP in example.words]
         self._words = [len(example.words) for example in self._paragraphs]
         self._plain = [e for e in self._sentences if is_plain(e)]
-        self._names = [example.text(span) for example in self._plain for span in example.objects]
+        self._names = [name for example in self._plain for name in example.names()]
         self._by_subject: defaultdict[str, list[Example]] = defaultdict(list)
         self._by_last: defaultdict[str, list[Example]] = defaultdict(list)
         for example in self._plain:
@@ -407,19 +408,18 @@ class Narrator:
         donor = rng.choice(donors)
         mention = donor.objects[0 if as_subject else -1]
         others = {donor.text(span) for span in donor.objects if span != mention}
-        if others & set(map(example.text, example.objects)):
+        if others.intersection(example.names()):
             return example
         pronoun = _pronouns(name)[0 if as_subject else 1]
         if as_subject and donor.words[mention.end] not in FINITE_VERBS:
             donor = insert(donor, mention.end, "are" if pronoun == "they" else "is")
         donor, place = _with_pronoun(donor, mention, pronoun)
-        shift = len(example.words) + 1
-        mention = Span(place.start + shift, place.end + shift)
+        mention = place.shifted(len(example.words) + 1)
         return referring(concatenate(example, STOP, donor), mention, meant)
 
     def _deny(self, example: Example, rng: random.Random) -> Example:
         name = rng.choice(self._names)
-        if name in map(example.text, example.objects):
+        if name in example.names():
             return example
         if rng.random() < 0.5:
             return concatenate(example, rng.choice(DENIALS), name)
@@ -431,16 +431,20 @@ SWAPPED_SHARE = 0.2
 EXCERPT_SHARE = 0.2
 
 
-def _contexts(words: list[str], tags: list[int], at: int) -> tuple[tuple[int, str, str], ...]:
-    before, after = "".join(words[max(at - 1, 0) : at]), "".join(words[at + 1 : at + 2])
-    return (tags[at], before, after), (tags[at], before, STOP * 2), (tags[at], STOP * 2, after)
+Context = tuple[int, str | None, str | None]  # a word's tag and its neighbours; None is any
+
+
+def _contexts(words: list[str], tags: list[int], at: int) -> list[Context]:
+    before, _, after = ["", *words, ""][at : at + 3]
+    tag = tags[at]
+    return [(tag, before, after), (tag, before, None), (tag, None, after)]
 
 
 class Varier:
     """Makes texts near the examples. Their graphs are not known, so only teachers can use them."""
 
     def __init__(self, examples: Sequence[Example]) -> None:
-        self._seen: defaultdict[tuple[int, str, str], list[str]] = defaultdict(list)
+        self._seen: defaultdict[Context, list[str]] = defaultdict(list)
         for example in examples:
             tags = example.tags()
             for at, word in enumerate(example.words):

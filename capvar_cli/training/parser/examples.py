@@ -62,6 +62,12 @@ class Span(NamedTuple):
     start: int
     end: int
 
+    def shifted(self, by: int) -> "Span":
+        return Span(self.start + by, self.end + by)
+
+    def text(self, words: Sequence[str]) -> str:
+        return " ".join(words[self.start : self.end])
+
 
 class Relation(NamedTuple):
     subject: Span
@@ -79,7 +85,10 @@ class Example:
     relations: list[Relation] = field(default_factory=list)
 
     def text(self, span: Span) -> str:
-        return " ".join(self.words[span.start : span.end])
+        return span.text(self.words)
+
+    def names(self) -> list[str]:
+        return list(map(self.text, self.objects))
 
     def tags(self) -> list[int]:
         tags = [OUTSIDE] * len(self.words)
@@ -121,7 +130,7 @@ def _spelled_alike(name: str, words: Sequence[str], is_object: bool) -> list[Spa
     """Where the caption spells `name`: exactly, or else inflected, or else misspelled."""
     wanted = _letters(name)
     spans = _spans(words, len(split_words(name.replace("-", " "))) + 1)
-    texts = {span: " ".join(words[span.start : span.end]) for span in spans}
+    texts = {span: span.text(words) for span in spans}
     if name.isdigit() and not is_object:
         return [span for span, text in texts.items() if in_digits(text) == name]
     spelled = {span: _letters(text) for span, text in texts.items()}
@@ -253,7 +262,7 @@ def _rewrites(drafts: Sequence[_Draft], of_objects: bool) -> dict[str, str]:
     for draft in drafts:
         for (is_object, name), spans in draft.places.items():
             if spans and is_object == of_objects:
-                written[" ".join(draft.words[spans[0].start : spans[0].end])][name] += 1
+                written[spans[0].text(draft.words)][name] += 1
     table = {}
     for span, names in sorted(written.items()):
         name, count = names.most_common(1)[0]
