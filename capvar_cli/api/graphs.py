@@ -5,25 +5,9 @@ from functools import partial
 from typing import Annotated, Any, Literal, Unpack, cast
 
 from capvar_cli import defaults
+from capvar_cli.api import options
 from capvar_cli.api.command import Run, command
-from capvar_cli.api.options import (
-    Device,
-    Help,
-    Images,
-    Input,
-    KeepFlagged,
-    Names,
-    NoCache,
-    Paths,
-    Records,
-    RunOptions,
-    ScaleOptions,
-    Seed,
-    StrPath,
-    as_path,
-    each,
-    listed,
-)
+from capvar_cli.api.options import Device, Help, Input, Names, NoCache, Records, ScaleOptions
 from capvar_cli.errors import UsageError
 from capvar_cli.records.kinds import EpochRow, TextRecord, UnionRecord
 
@@ -65,7 +49,7 @@ def parse_sg(
 def ground(
     run: Run,
     *records: Records,
-    images: Images = None,
+    images: options.Images = None,
     model: Annotated[
         str, Help("A SigLIP or CLIP model (hub id or folder).", path="model")
     ] = defaults.GROUNDING_MODEL,
@@ -85,7 +69,7 @@ def ground(
     from capvar_cli.engine.stage import run_on
     from capvar_cli.graphs.ground import GroundStage
 
-    stage = partial(GroundStage, as_path(images), model, device, not no_cache)
+    stage = partial(GroundStage, options.as_path(images), model, device, not no_cache)
     given = run.shard.of(run.read(records, passes_on=True))
     grounded = run_on(run.engine, stage, given, not no_cache)
     return cast(Iterable[TextRecord], grounded)
@@ -137,7 +121,7 @@ def union(
         ),
     ] = None,
     sorted: Annotated[bool, Help("Stream, as each image's captions stand together.")] = False,
-    keep_flagged: KeepFlagged = False,
+    keep_flagged: options.KeepFlagged = False,
     device: Device = "auto",
     **_: Unpack[ScaleOptions],
 ) -> Iterable[UnionRecord]:
@@ -156,7 +140,7 @@ def union(
 
     tuning = {"path_threshold": path_threshold, "embedding_threshold": embedding_threshold}
     given: dict[str, Any] = {k: v for k, v in {**tuning, "model": model}.items() if v is not None}
-    ignored = [name for name in listed(ignore) if name != "none"] if ignore else None
+    ignored = [name for name in options.listed(ignore) if name != "none"] if ignore else None
     settings = MergeSettings(merge or ("full" if given else "linked"), ignore=ignored, **given)
     if settings.merge == "linked" and full_name(settings.model) != defaults.ENGLISH_ENCODER:
         raise UsageError(
@@ -164,7 +148,7 @@ def union(
             "--model. Use --merge full."
         )
     check_model_name(settings.model)
-    if not (fields := listed(by)) or OWN_FIELDS & set(fields):
+    if not (fields := options.listed(by)) or OWN_FIELDS & set(fields):
         raise UsageError("--by takes fields of the captions, such as `image` or `image,lang`.")
     if run.shard.total > 1 and "image" not in fields:
         raise UsageError("--shard divides by image, and would split these unions. Change --by.")
@@ -179,7 +163,7 @@ def union(
 def train_parser(
     run: Run,
     *records: Records,
-    out: Annotated[StrPath, Help("The parser's folder.", path="new folder")],
+    out: Annotated[options.StrPath, Help("The parser's folder.", path="new folder")],
     dev: Annotated[Input | None, Help("Score each epoch on this.", path="file")] = None,
     base: Annotated[
         str, Help("The BERT-style encoder to fine-tune.", path="model")
@@ -192,7 +176,7 @@ def train_parser(
         float, Help("The encoder's highest learning rate.", min=0, max=1)
     ] = 2.5e-4,
     resume: Annotated[bool, Help("Go on after the last finished epoch in --out.")] = False,
-    seed: Seed = 0,
+    seed: options.Seed = 0,
     device: Device = "auto",
     batch_tokens: Annotated[int, Help("Word pieces in a batch.", min=16, max=65536)] = 512,
     layers: Annotated[int | None, Help("Keep this many of the encoder's layers.", min=1)] = None,
@@ -200,7 +184,7 @@ def train_parser(
         bool, Help("Save no int8 parser. --base can be MPNet or RoBERTa.")
     ] = False,
     teacher: Annotated[
-        Paths | None,
+        options.Paths | None,
         Help(
             "Learn from this earlier run's predictions. Repeat it for an ensemble.", path="folder"
         ),
@@ -208,7 +192,7 @@ def train_parser(
     unlabelled: Annotated[
         Input | None, Help("More texts, for the teachers to label. Repeatable.", path="file")
     ] = None,
-    **_: Unpack[RunOptions],
+    **_: Unpack[options.RunOptions],
 ) -> Iterable[EpochRow]:
     """Train a scene-graph parser for parse-sg.
 
@@ -223,7 +207,7 @@ def train_parser(
     from capvar_cli.training.parser.examples import read_corpus, read_texts
 
     check_model_name(base)
-    check_model_folder(as_path(out), resume)
+    check_model_folder(options.as_path(out), resume)
     if unlabelled is not None and not teacher:
         raise UsageError("--unlabelled texts need a teacher to label them. Add --teacher.")
     pairs = list(read_corpus(run.inputs(records)))
@@ -234,8 +218,8 @@ def train_parser(
 
     from capvar_cli.training.parser.train import TrainingSettings, train_parser
 
-    teachers = tuple(map(str, each(teacher)))
+    teachers = tuple(map(str, options.each(teacher)))
     settings = TrainingSettings(
         base, epochs, composed, learning_rate, seed, batch_tokens, layers, as_teacher, teachers
     )
-    return train_parser(pairs, validation, texts, as_path(out), settings, resume, device)
+    return train_parser(pairs, validation, texts, options.as_path(out), settings, resume, device)

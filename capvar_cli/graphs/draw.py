@@ -72,10 +72,8 @@ def to_tree(image: Image) -> str:
         return f"{start}{cell(' '.join(words))}  [{cell(mentions.get(element, []))}]"
 
     for group, members in sorted(image.members.items()):
-        texts = (
-            image.captions[at].get("text_en") or image.captions[at].get("text") for at in members
-        )
-        lines += [f"  {cell(group)}: {cell(text)}" for text in texts]
+        for caption in (image.captions[at] for at in members):
+            lines.append(f"  {cell(group)}: {cell(caption.get('text_en') or caption.get('text'))}")
     lines.append("")
     others = _other_names(image)
     for name, edges in _by_object(mentions).items():
@@ -91,55 +89,45 @@ def _text(text: str) -> str:
     return xml_text(cell(text) or "?").replace("\\", "\\\\")
 
 
-class _Pen:
-    def __init__(self, groups: Sequence[str]) -> None:
-        self._tints = dict(zip(groups, cycle(TINTS)))
+def _table(rows: Iterable[str], border: int) -> str:
+    start = f'<table border="{border}" cellborder="0" cellspacing="0" cellpadding="3">'
+    return f"<{start}{''.join(rows)}</table>>"
 
-    def row(
-        self, text: str, groups: Sequence[str], shows_groups: bool, names: str | None = None
-    ) -> str:
-        """With `names`, the row is a thing's."""
-        tint = self._tints[groups[0]] if len(groups) == 1 else SHARED
+
+def _cluster(
+    key: str, title: str, mentions: Mentions, others: dict[str, str], tints: dict[str, str]
+) -> Iterator[str]:
+    def row(element: Element) -> str:
+        groups, is_thing = mentions.get(element, []), len(element) == 1
+        tint = tints[groups[0]] if len(groups) == 1 else SHARED
         who = " ".join(groups) if len(groups) <= MOST_NAMED_GROUPS else f"{len(groups)} groups"
-        words = _text(text) if names is None else f"<b>{_text(text)}</b>"
+        words = f"<b>{_text(element[0])}</b>" if is_thing else _text(element[1])
+        names = others.get(element[0], "") if is_thing else ""
         for line in textwrap.wrap(cell(names), LINE_WIDTH, break_on_hyphens=False) if names else ():
             words += f'<br/><font point-size="10">{_text(line)}</font>'
         cells = f'<td bgcolor="{tint}" align="left" balign="left">{words}</td>'
-        if shows_groups:
+        if key == "union":
             label = f'<font point-size="9">{_text(who)}</font>'
             cells += f'<td bgcolor="{tint}" align="right">{label}</td>'
         return f"<tr>{cells}</tr>"
 
-    def graph(
-        self, key: str, title: str, mentions: Mentions, others: dict[str, str], shows_groups: bool
-    ) -> Iterator[str]:
-        def table(rows: Sequence[str], border: int) -> str:
-            start = f'<table border="{border}" cellborder="0" cellspacing="0" cellpadding="3">'
-            return f"<{start}{''.join(rows)}</table>>"
-
-        objects = _by_object(mentions)
-        nodes = {name: f"{key}_{number}" for number, name in enumerate(objects)}
-        yield f"subgraph cluster_{key} {{ label=<<b>{_text(title)}</b>>;"
-        if not objects:
-            yield f'{key}_none [label="no objects"];'
-        for name, edges in objects.items():
-            rows = [self.row(name, mentions.get((name,), []), shows_groups, others.get(name, ""))]
-            rows += [
-                self.row(edge[1], mentions[edge], shows_groups) for edge in edges if len(edge) == 2
-            ]
-            yield f"{nodes[name]} [label={table(rows, 1)}];"
-            for target in dict.fromkeys(edge[2] for edge in edges if edge[2:] and edge[2] in nodes):
-                between = [edge for edge in edges if edge[2:] == (target,)]
-                label = table(
-                    [self.row(edge[1], mentions[edge], shows_groups) for edge in between], 0
-                )
-                yield f"{nodes[name]} -> {nodes[target]} [label={label}];"
-        yield "}"
+    objects = _by_object(mentions)
+    nodes = {name: f"{key}_{number}" for number, name in enumerate(objects)}
+    yield f"subgraph cluster_{key} {{ label=<<b>{_text(title)}</b>>;"
+    if not objects:
+        yield f'{key}_none [label="no objects"];'
+    for name, edges in objects.items():
+        rows = map(row, [(name,), *(edge for edge in edges if len(edge) == 2)])
+        yield f"{nodes[name]} [label={_table(rows, 1)}];"
+        for target in dict.fromkeys(edge[2] for edge in edges if edge[2:] and edge[2] in nodes):
+            label = _table((row(edge) for edge in edges if edge[2:] == (target,)), 0)
+            yield f"{nodes[name]} -> {nodes[target]} [label={label}];"
+    yield "}"
 
 
 def to_dot(image: Image, groups: Sequence[str], union_only: bool = False) -> str:
     """`groups` are those of all images, so that each keeps its colour."""
-    mentions, pen = who_mentions(image), _Pen(groups)
+    mentions, tints = who_mentions(image), dict(zip(groups, cycle(TINTS)))
     if len(mentions) > limits.DRAWN_ELEMENTS:
         raise CapvarError(
             f"the image {image.id} has {len(mentions):,} objects, attributes and relations, over "
@@ -151,13 +139,13 @@ def to_dot(image: Image, groups: Sequence[str], union_only: bool = False) -> str
         f'graph [rankdir=LR, nodesep=0.15, ranksep=0.25, labeljust=l, color="#999999", {font}];',
         f"node [shape=plain, fontsize=12, {font}];",
         f'edge [fontsize=11, arrowsize=0.7, color="#555555", {font}];',
-        *pen.graph("union", f"Union: {image.id}", mentions, _other_names(image), shows_groups=True),
+        *_cluster("union", f"Union: {image.id}", mentions, _other_names(image), tints),
     ]
     # Graphviz stacks them from the bottom up.
     for number, group in enumerate([] if union_only else sorted(image.members, reverse=True)):
         of_group = {element: [group] for element, who in mentions.items() if group in who}
         others = _other_names(image, image.members[group])
-        lines += pen.graph(f"group{number}", group, of_group, others, shows_groups=False)
+        lines += _cluster(f"group{number}", group, of_group, others, tints)
     return "\n".join([*lines, "}"]) + "\n"
 
 

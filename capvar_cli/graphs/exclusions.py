@@ -1,10 +1,14 @@
-"""Names that are never one thing, whatever their contexts and embeddings say."""
+"""Names that are never one thing, whatever their contexts and embeddings say.
+
+A compound that WordNet lacks counts as a kind of its last word, unless it is a sweet.
+"""
 
 import re
 from functools import lru_cache
 
 from capvar_cli.graphs.names import head_of, senses_of
 from capvar_cli.text import wordnet
+from capvar_cli.text.wordnet import is_below
 
 # The kinds of each of these exclude each other. Those of others need not: a `chair` is also called
 # a `bench`, and a `pond` a `lake`.
@@ -35,7 +39,7 @@ def _above(senses: tuple[str, ...]) -> frozenset[str]:
 def _names_a_sweet(word: str) -> bool:
     """The `gummy` of `gummy bear`, or the `chocolate` of `chocolate bunny`."""
     noun = re.sub(r"(\w)\1y$", r"\1", word)
-    return wordnet.is_below(senses_of(noun), "sweet.n.03", "chocolate.n.02", "baked_goods.n.01")
+    return is_below(senses_of(noun), "sweet.n.03", "chocolate.n.02", "baked_goods.n.01")
 
 
 def _is_false_compound(compound: str, other: str) -> bool:
@@ -49,8 +53,8 @@ def _is_false_compound(compound: str, other: str) -> bool:
         is_sweet = own == of_head and _names_a_sweet(compound.split()[0])
         return is_animal and (is_sweet or _above(own).isdisjoint(of_head))
     # A `water tower` is a tower, though not in WordNet. A `fire engine` is no engine.
-    is_made = wordnet.is_below(own, "artifact.n.01") and wordnet.is_below(of_head, "artifact.n.01")
-    if is_made and not wordnet.is_below(own, "conveyance.n.03", "ride.n.02"):
+    is_made = is_below(own, "artifact.n.01") and is_below(of_head, "artifact.n.01")
+    if is_made and not is_below(own, "conveyance.n.03", "ride.n.02"):
         return False
     # WordNet has a `fishing boat` beside `boat`, and not below it.
     beside = {parent for sense in every for parent in parents.get(sense, ())}
@@ -66,9 +70,9 @@ def _is_false_compound(compound: str, other: str) -> bool:
 
 def _is_made_for(compound: str, other: str) -> bool:
     """A `dog bowl` is no `dog`, but a `dog statue` can be called one."""
-    own, others = _above(senses_of(compound)[:1]), _above(senses_of(other)[:1])
+    own, is_natural = _above(senses_of(compound)[:1]), is_below(senses_of(other)[:1], *_NATURAL)
     is_made = "artifact.n.01" in own and "creation.n.02" not in own
-    return is_made and compound.startswith(f"{other} ") and not others.isdisjoint(_NATURAL)
+    return is_made and is_natural and compound.startswith(f"{other} ")
 
 
 @lru_cache(maxsize=1 << 16)

@@ -111,11 +111,8 @@ def _are_edges(edges: Any, count: int) -> bool:
 
 
 def is_graph(graph: dict[str, Any]) -> bool:
-    return (
-        is_names(graph.get("objects", []))
-        and _are_edges(graph.get("attributes", []), 2)
-        and _are_edges(graph.get("relations", []), 3)
-    )
+    objects, attributes, relations = (graph.get(part, []) for part in PARTS)
+    return is_names(objects) and _are_edges(attributes, 2) and _are_edges(relations, 3)
 
 
 def graph_of(record: AnyRecord) -> Graph:

@@ -14,21 +14,12 @@ from safetensors.numpy import load
 
 from capvar_cli.graphs.exclusions import exclude_each_other
 from capvar_cli.graphs.graph import Graph, bare_name, numbered
-from capvar_cli.graphs.mentions import (
-    Array,
-    Caption,
-    Features,
-    Lexicon,
-    Network,
-    Scene,
-    Thing,
-    caption_of,
-)
-from capvar_cli.graphs.names import object_lemma
-from capvar_cli.graphs.restatements import join_restated, read_discourse
+from capvar_cli.graphs.mentions import Array, Caption, Features, Lexicon, Network, Scene, Thing
+from capvar_cli.graphs.names import object_lemma, senses_of
+from capvar_cli.graphs.restatements import join_restated, read_caption
+from capvar_cli.text.wordnet import is_below
 
 SHIPPED_LINKER = Path(__file__).parents[1] / "data" / "linker.safetensors"
-
 
 # Where the names alone give less, no context makes two mentions one thing.
 LEAST_BY_NAME = 0.02
@@ -144,14 +135,11 @@ class Linker:
         keys = {at: orjson.dumps(graph) + text.encode() for at, (graph, text) in said.items()}
         copies, distinct = Counter(keys.values()), {key: said[at] for at, key in keys.items()}
         order = sorted(distinct, key=lambda key: (zlib.crc32(key), key))
-        captions = [caption_of(*distinct[key]) for key in order]
-        for caption, key in zip(captions, order, strict=True):
-            if caption.is_long:
-                read_discourse(caption, *distinct[key])
+        captions = [read_caption(*distinct[key]) for key in order]
         things = _Joiner(self._lexicon)
         for block in _blocks(captions) if captions else ():
             things.add(self._things(captions, block, [copies[order[at]] for at in block]))
-        renames = dict(zip(order, self._renames(captions, things.things), strict=True))
+        renames = dict(zip(order, _renames(captions, things.things), strict=True))
         return {index: renames[keys[index]] if index in keys else {} for index in graphs}
 
     def _things(self, captions: Sequence[Caption], block: range, copies: list[int]) -> list[Thing]:
@@ -176,33 +164,28 @@ class Linker:
             return join_restated(list(things.values()), captions, self._lexicon)
         return list(things.values())
 
-    def _renames(self, captions: Sequence[Caption], things: list[Thing]) -> list[Renames]:
-        """A thing takes its commonest name. Of namesakes, the commonest gets no number."""
-        found: list[dict[int, tuple[str, float]]] = [{} for _ in captions]
-        namesakes: Counter[str] = Counter()
-        for thing in sorted(things, key=lambda thing: -thing.uses.total()):
-            lemma = min(
-                thing.uses, key=lambda lemma: (-thing.uses[lemma], lemma in thing.restated, lemma)
-            )
-            into = numbered(lemma, namesakes[lemma])
-            namesakes[lemma] += 1
-            for at, place, score in thing.mentions:
-                found[at][place] = into, score
-        return [
-            {name: self._why(name, *places[place]) for name, place in caption.positions.items()}
-            for caption, places in zip(captions, found, strict=True)
-        ]
 
-    def _why(self, name: str, into: str, score: float) -> tuple[str, Link]:
-        if object_lemma(name) == bare_name(into):
-            return into, Link(1.0, "lemma")
-        one, other = self._lexicon.names([object_lemma(name), bare_name(into)])
-        reason = "context"
-        if one.senses & other.senses:
-            reason = "synonym"
-        elif one.senses & other.ancestors or other.senses & one.ancestors:
-            reason = "kind"
-        return into, Link(round(score, 3), reason)
+def _renames(captions: Sequence[Caption], things: list[Thing]) -> list[Renames]:
+    """A thing takes its commonest name. Of namesakes, the commonest gets no number."""
+    found: list[dict[int, tuple[str, float]]] = [{} for _ in captions]
+    namesakes: Counter[str] = Counter()
+    for thing in sorted(things, key=lambda thing: -thing.uses.total()):
+        *_, lemma = min((-uses, name in thing.restated, name) for name, uses in thing.uses.items())
+        for at, place, score in thing.mentions:
+            found[at][place] = numbered(lemma, namesakes[lemma]), score
+        namesakes[lemma] += 1
+    return [
+        {name: _why(name, *places[place]) for name, place in caption.positions.items()}
+        for caption, places in zip(captions, found, strict=True)
+    ]
+
+
+def _why(name: str, into: str, score: float) -> tuple[str, Link]:
+    if object_lemma(name) == bare_name(into):
+        return into, Link(1.0, "lemma")
+    one, other = senses_of(object_lemma(name)), senses_of(bare_name(into))
+    reason = "kind" if is_below(one, *other) or is_below(other, *one) else "context"
+    return into, Link(round(score, 3), "synonym" if set(one) & set(other) else reason)
 
 
 class _Joiner:

@@ -9,20 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from capvar_cli.graphs import names as naming
 from capvar_cli.graphs.graph import Graph, bare_name
-from capvar_cli.graphs.names import (
-    attribute_lemma,
-    basic_kind,
-    colours,
-    colours_and_numbers,
-    describe_different_things,
-    head_of,
-    numbered_lemma,
-    object_lemma,
-    predicate_lemma,
-    senses_of,
-    whole_of,
-)
+from capvar_cli.graphs.names import attribute_lemma, colours, head_of, object_lemma, senses_of
 from capvar_cli.models.embedders import Vectors
 from capvar_cli.text import wordnet
 
@@ -57,8 +46,6 @@ class Network(NamedTuple):
 
 
 class Name(NamedTuple):
-    senses: frozenset[str]
-    ancestors: frozenset[str]
     keys: Array  # its synsets and words as numbers, each times len(ROLES) plus its role
     exclusive: tuple[int, int]  # its basic kind, and its colours and numbers; 0 for none
     lemmas: tuple[int, int]  # its own, and that of what it is a part of; 0 for none
@@ -93,7 +80,7 @@ class Lexicon:
 
     def _look_up(self, lemma: str) -> Name:
         senses, head, words = senses_of(lemma), head_of(lemma), lemma.replace("-", " ").split()
-        ancestors = frozenset(synset for sense in senses for synset in wordnet.ancestors(sense))
+        ancestors = {synset for sense in senses for synset in wordnet.ancestors(sense)}
         antonyms = wordnet.table("noun", "antonyms")
         roles = {
             SENSE: senses,
@@ -103,18 +90,16 @@ class Lexicon:
             HEAD: [head],
         }
         keys = [self._number(key) * len(ROLES) + role for role in roles for key in roles[role]]
-        kind = basic_kind(head, senses[0]) if senses else None
+        kind = naming.basic_kind(head, senses[0]) if senses else None
         depth = len(wordnet.ancestors(senses[0])) if senses else 0
         uses = np.log1p(wordnet.frequency(lemma, "noun"))
         vectors = self.embed([lemma, head])
         learned = self._substitutes(vectors.sum(0))
         traits = [learned[0], len(words) > 1, not senses, depth / 10, uses / 5, PERSON in ancestors]
         self._names[lemma] = Name(
-            frozenset(senses),
-            ancestors,
             np.array(keys),
-            (self._number(kind), self._number(colours_and_numbers(words))),
-            (self._number(lemma), self._number(whole_of(lemma))),
+            (self._number(kind), self._number(naming.colours_and_numbers(words))),
+            (self._number(lemma), self._number(naming.whole_of(lemma))),
             vectors,
             learned[1:],
             np.concatenate([self._sorts @ vectors[0], traits], dtype=np.float32),
@@ -168,8 +153,7 @@ class Thing:
 
 @lru_cache(maxsize=1 << 16)
 def _is_person(name: str) -> bool:
-    senses = senses_of(object_lemma(name))
-    return bool(senses) and PERSON in wordnet.ancestors(senses[0])
+    return wordnet.is_below(senses_of(object_lemma(name))[:1], PERSON)
 
 
 def _are_for_drinking(glasses: str, graph: Graph) -> bool:
@@ -177,8 +161,7 @@ def _are_for_drinking(glasses: str, graph: Graph) -> bool:
     beside = [name for a, _, b in graph["relations"] if glasses in (a, b) for name in (a, b)]
     senses = [sense for name in beside for sense in senses_of(object_lemma(name))[:1]]
     said = [attribute_lemma(value) for name, value in graph["attributes"] if name == glasses]
-    holds_drink = any("beverage.n.01" in wordnet.ancestors(sense) for sense in senses)
-    return holds_drink or any(map(str.isdecimal, said))
+    return wordnet.is_below(senses, "beverage.n.01") or any(map(str.isdecimal, said))
 
 
 def caption_of(graph: Graph, text: str = "") -> Caption:
@@ -186,10 +169,10 @@ def caption_of(graph: Graph, text: str = "") -> Caption:
 
     People are seldom named both ways unless they differ: `two men, and a man who looks on`.
     """
-    caption, seen = Caption(), dict[str, int]()
-    caption.is_long = len(graph["objects"]) >= LONG_OBJECTS or bool(text)
+    caption = Caption(is_long=len(graph["objects"]) >= LONG_OBJECTS or bool(text))
+    seen: dict[str, int] = {}
     for name in graph["objects"]:
-        key = name.lower() if _is_person(name) else numbered_lemma(name)
+        key = name.lower() if _is_person(name) else naming.numbered_lemma(name)
         at = caption.positions[name] = seen.setdefault(key, len(seen))
         if at == len(caption.lemmas):
             lemma = object_lemma(name)
@@ -200,7 +183,7 @@ def caption_of(graph: Graph, text: str = "") -> Caption:
     places = caption.positions
     caption.attributes = [(places[a], attribute_lemma(value)) for a, value in graph["attributes"]]
     caption.relations = [
-        (places[a], predicate_lemma(p), places[b]) for a, p, b in graph["relations"]
+        (places[a], naming.predicate_lemma(p), places[b]) for a, p, b in graph["relations"]
     ]
     return caption
 
@@ -213,7 +196,7 @@ _MEETINGS = np.array(
     ]
 ).T
 # Columns of a name's own features, some of which its mentions get too.
-_IS_PERSON, _SHARE = -4, -3
+_IS_UNKNOWN, _IS_PERSON, _SHARE = -7, -4, -3
 _CARRIED = [*map(SORTS.index, ("person", "clothing", "place")), _IS_PERSON, _SHARE]
 
 
@@ -302,7 +285,7 @@ class Scene:
         for one in filter(said.__getitem__, twins.tolist()):
             for other in (self.name_of == self.name_of[one]).nonzero()[0].tolist():
                 if any(
-                    describe_different_things(said[one][part], said[other][part])
+                    naming.describe_different_things(said[one][part], said[other][part])
                     for part in said[one].keys() & said[other].keys()
                 ):
                     self.apart[one, other] = self.apart[other, one] = True
@@ -339,7 +322,7 @@ class Scene:
         is_opposite = (antonyms + antonyms.T > 0) & (heads == 0)
         lemmas, wholes = np.array([name.lemmas for name in names]).T
         is_part = (wholes[:, None] == lemmas) & (lemmas > 0)
-        is_thing = np.array([bool(name.senses) for name in names]) & (single[:, _IS_PERSON] == 0)
+        is_thing = (single[:, _IS_UNKNOWN] == 0) & (single[:, _IS_PERSON] == 0)
         unrelated = (synonyms + includes + includes.T + heads == 0) & is_thing & is_thing[:, None]
         contradictions = _differ(kinds) | _differ(qualities) | is_opposite | is_part | is_part.T
         return Features(symmetric, directed, single.astype(np.float32)), contradictions, unrelated
@@ -362,8 +345,7 @@ class Scene:
         tints = [(at, colour) for at, word in enumerate(words) for colour in colours([word])]
         coloured = qualities @ _incidence(len(words), tints)[0]
         counts = (qualities * [int(w) if w.isdecimal() and len(w) < 4 else 0 for w in words]).sum(1)
-        plural = self.plural
-        place = np.arange(size) - self._starts[self.caption_of]
+        plural, place = self.plural, np.arange(size) - self._starts[self.caption_of]
         length = self._sizes[self.caption_of]
         is_coloured, share_colours = np.any(coloured, axis=1), coloured @ coloured.T > 0
         symmetric = [

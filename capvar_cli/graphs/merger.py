@@ -1,4 +1,4 @@
-"""Merge the graphs of one image into one. docs/merging.md gives the rules and the evidence."""
+"""Merge the graphs of one image into one, by the linker or by their names."""
 
 import hashlib
 import heapq
@@ -14,23 +14,12 @@ import numpy as np
 
 from capvar_cli import defaults, limits
 from capvar_cli.errors import BadRecordError
+from capvar_cli.graphs import names as naming
 from capvar_cli.graphs.exclusions import exclude_each_other
 from capvar_cli.graphs.graph import PARTS, Graph, bare_name, make_graph
 from capvar_cli.graphs.linker import Link, Linker, Renames, read_networks
 from capvar_cli.graphs.mentions import Lexicon
-from capvar_cli.graphs.names import (
-    NO_THINGS,
-    PREPOSITIONS,
-    Kind,
-    attribute_lemma,
-    contrast,
-    head_of,
-    numbered_lemma,
-    object_lemma,
-    only_look_alike,
-    predicate_lemma,
-    usual_senses,
-)
+from capvar_cli.graphs.names import attribute_lemma, numbered_lemma, object_lemma, predicate_lemma
 from capvar_cli.graphs.restatements import long_texts
 from capvar_cli.graphs.wordings import differ, same_attribute, same_predicate, sort_of
 from capvar_cli.models.embedders import Embedder, Vectors, load_embedder
@@ -60,10 +49,12 @@ class MergeSettings:
     def ignored(self) -> frozenset[str]:
         """The lemmas of the objects that stay out of unions."""
         if self.ignore is None:
-            return NO_THINGS if self.merge == "linked" else frozenset()
+            return naming.NO_THINGS if self.merge == "linked" else frozenset()
         return frozenset(object_lemma(name) for name in self.ignore if name.strip())
 
 
+Graphs = Mapping[int, Graph]  # by their caption's index
+Kind = naming.Kind
 Links = dict[tuple[str, str], Link]
 Cluster = tuple[str, ...]
 # What an attribute or a predicate is said of: one thing, or a subject and an object.
@@ -83,29 +74,18 @@ COMPARED_WORDS = 64
 LEMMATISERS = {"object": numbered_lemma, "attribute": attribute_lemma, "predicate": predicate_lemma}
 
 
-@lru_cache(maxsize=1 << 16)
-def _reach(name: str, kind: Kind, steps: int) -> dict[str, int]:
-    """The synsets within `steps` above the name's usual senses."""
-    senses = usual_senses(name, kind)
-    if kind != "object":
-        return dict.fromkeys(senses, 0)
-    found: dict[str, int] = {}
-    for sense in senses:
-        for synset, distance in wordnet.ancestors(sense).items():
-            if distance <= steps:
-                found[synset] = min(distance, found.get(synset, distance))
-    return found
-
-
 def _wordnet_links(names: Sequence[str], kind: Kind, threshold: float) -> Links:
     steps = int(1 / threshold - 1 + 1e-6)
-    below: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
+    below: defaultdict[str, dict[str, int]] = defaultdict(dict)  # names, with their distances
     for name in names:
-        for synset, distance in _reach(name, kind, steps).items():
-            below[synset].append((name, distance))
+        for sense in naming.usual_senses(name, kind):
+            above = wordnet.ancestors(sense) if kind == "object" else {sense: 0}
+            for synset, up in above.items():
+                if up <= below[synset].get(name, steps):
+                    below[synset][name] = up
     paths: dict[tuple[str, str], int] = {}
     for members in below.values():
-        for (first, up), (second, down) in combinations(members, 2):
+        for (first, up), (second, down) in combinations(members.items(), 2):
             if up + down <= paths.get((first, second), steps):
                 paths[first, second] = up + down
     return {
@@ -116,12 +96,9 @@ def _wordnet_links(names: Sequence[str], kind: Kind, threshold: float) -> Links:
 
 def _are_siblings(first: str, second: str, kind: Kind) -> bool:
     """WordNet knows both, and neither is a kind of the other."""
-    senses, other = usual_senses(first, kind), usual_senses(second, kind)
-    if kind == "object" and any(
-        a in wordnet.ancestors(b) or b in wordnet.ancestors(a) for a in senses for b in other
-    ):
-        return False
-    return bool(senses and other)
+    senses, other = naming.usual_senses(first, kind), naming.usual_senses(second, kind)
+    is_kind = wordnet.is_below(senses, *other) or wordnet.is_below(other, *senses)
+    return bool(senses and other) and not (kind == "object" and is_kind)
 
 
 def _with_embeddings(
@@ -136,7 +113,7 @@ def _with_embeddings(
     }
     for row, column in np.argwhere(np.triu(cosines >= threshold, 1)).tolist():
         pair, cosine = (names[row], names[column]), float(cosines[row, column])
-        if pair in kept or only_look_alike(*pair, kind):
+        if pair in kept or naming.only_look_alike(*pair, kind):
             continue
         if cosine >= threshold + SIBLING_MARGIN or not _are_siblings(*pair, kind):
             kept[pair] = Link(min(1.0, round(cosine, 3)), "embedding")
@@ -167,7 +144,7 @@ def cluster(names: Iterable[str], links: Links) -> list[Cluster]:
     return sorted(neighbours)
 
 
-def _uses(graphs: Mapping[int, Graph], kind: Kind) -> Iterator[tuple[str, Setting]]:
+def _uses(graphs: Graphs, kind: Kind) -> Iterator[tuple[str, Setting]]:
     """Each name with its setting. Names that share a setting stand side by side."""
     for index, graph in graphs.items():
         if kind == "object":
@@ -184,7 +161,9 @@ def _clustered(settings: Mapping[str, set[Setting]], links: Links) -> Renames:
     chosen = {lemma: (lemma, SAME_LEMMA) for lemma in settings}
     for members in cluster(settings, links) if links else ():
         # `wear` says more than `in`.
-        into = min(members, key=lambda name: (-len(settings[name]), name in PREPOSITIONS, name))
+        into = min(
+            members, key=lambda name: (-len(settings[name]), name in naming.PREPOSITIONS, name)
+        )
         for lemma in members:
             chosen[lemma] = into, links.get((min(lemma, into), max(lemma, into)), SAME_LEMMA)
     return chosen
@@ -200,7 +179,7 @@ def _check_count(names: int, kind: Kind) -> None:
 
 def _listed(settings: MergeSettings) -> str | None:
     """The ignored names, for a signature. A long or odd list is given by its digest."""
-    if settings.ignored == NO_THINGS:
+    if settings.ignored == naming.NO_THINGS:
         return "default"
     names = ",".join(sorted(settings.ignored))
     if not re.fullmatch(r"[\w ,-]{0,100}", names):
@@ -217,8 +196,7 @@ class Merger:
         self.settings, self._device = settings, device
         self._vectors: dict[str, Vectors] = {}
         (substitutes, *networks), self._digest = read_networks()
-        self._lexicon = Lexicon(self.embed, substitutes)
-        self._linker = Linker(networks, self._lexicon)
+        self._linker = Linker(networks, Lexicon(self.embed, substitutes))
         self._link_words = lru_cache(maxsize=1 << 16)(self._word_link)
 
     @cached_property
@@ -251,7 +229,7 @@ class Merger:
             names.update(attribute_lemma(value) for _, value in graph["attributes"])
             names.update(predicate_lemma(name) for _, name, _ in graph["relations"])
         if self.settings.merge == "linked":
-            names.update(map(head_of, lemmas))
+            names.update(map(naming.head_of, lemmas))
         self._remember(names | lemmas)
 
     def _remember(self, names: Iterable[str]) -> None:
@@ -273,10 +251,11 @@ class Merger:
         return {
             pair: link
             for pair, link in links.items()
-            if not contrast(*pair, kind) and not (kind == "object" and exclude_each_other(*pair))
+            if not naming.contrast(*pair, kind)
+            and not (kind == "object" and exclude_each_other(*pair))
         }
 
-    def _renames(self, graphs: Mapping[int, Graph], kind: Kind) -> Renames:
+    def _renames(self, graphs: Graphs, kind: Kind) -> Renames:
         """For each lemma: what it is called in the union, and why."""
         settings: defaultdict[str, set[Setting]] = defaultdict(set)
         for name, setting in _uses(graphs, kind):
@@ -311,7 +290,7 @@ class Merger:
         return _clustered(said, links)
 
     def _edges(
-        self, graphs: Mapping[int, Graph], things: Mapping[int, Renames], kind: Kind
+        self, graphs: Graphs, things: Mapping[int, Renames], kind: Kind
     ) -> tuple[dict[tuple[str, ...], set[int]], list[Merge]]:
         """The union's attributes or relations, each with its captions; and the words' merges."""
         said: defaultdict[Things, dict[str, set[Setting]]] = defaultdict(dict)
@@ -339,9 +318,7 @@ class Merger:
                     merges.append({**_merge(lemma, into, link), "kind": kind, "of": list(of)})
         return edges, merges
 
-    def things(
-        self, graphs: Mapping[int, Graph], captions: Sequence[Record] = ()
-    ) -> dict[int, Renames]:
+    def things(self, graphs: Graphs, captions: Sequence[Record] = ()) -> dict[int, Renames]:
         """For each caption, what its objects are called in the union, and why."""
         if self.settings.merge != "linked":
             renames = self._renames(graphs, "object")
@@ -350,8 +327,8 @@ class Merger:
         _check_count(len({numbered_lemma(name) for name, _ in _uses(graphs, "object")}), "object")
         return self._linker.link(graphs, long_texts(captions))
 
-    def merge(self, graphs: Mapping[int, Graph], captions: Sequence[Record] = ()) -> MergedGraph:
-        """The graphs, keyed by their caption's index, as one."""
+    def merge(self, graphs: Graphs, captions: Sequence[Record] = ()) -> MergedGraph:
+        """The graphs as one. `linked` also reads the texts of long `captions`."""
         things = self.things(graphs, captions)
         # For each thing, what each caption calls it.
         objects: defaultdict[str, dict[int, str]] = defaultdict(dict)

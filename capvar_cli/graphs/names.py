@@ -18,13 +18,19 @@ PREPOSITIONS = frozenset(
     "inside into near nearby next of off on onto opposite out outside over parallel past side "
     "through throughout to toward towards under underneath up upon with within without".split()
 )
-# Words for a part of the picture, for writing, or for anything at all. docs/merging.md lists them.
+# `union --merge linked` leaves out the objects whose whole lemma is one of these.
 NO_THINGS = frozenset(
-    "background backdrop foreground distance scene setting view image area section surface side "
-    "center middle lighting text word phrase lettering font darkness blur highlight "
-    "centre corner edge bottom level exterior space zone row cluster surroundings environment "
-    "object item thing element feature detail component material shape design pattern finish "
-    "accent undertone formation data value information description specification name time".split()
+    # The picture and its parts
+    "background backdrop foreground distance scene setting view image lighting darkness blur "
+    "highlight environment surroundings "
+    # A part of anything, or anything at all
+    "area section surface side center centre middle corner edge bottom level exterior space zone "
+    "row cluster object item thing element feature detail component material formation "
+    # How a thing looks
+    "shape design pattern finish accent undertone "
+    # Writing, which `quoted` holds
+    "text word phrase lettering font name time value data information description "
+    "specification".split()
 )
 # Plurals that mean something else than their singular.
 _OWN_LEMMAS = frozenset(
@@ -71,7 +77,7 @@ def head_senses(name: str) -> list[str]:
 def is_kind_of(name: str, synset: str) -> bool:
     # A cardinal is a bird only in its fourth sense, but `the bird` after it leaves no doubt.
     usual = head_senses(name) if synset in ("bird.n.01", "dog.n.01") else head_senses(name)[:1]
-    return any(synset in wordnet.ancestors(sense) for sense in usual)
+    return wordnet.is_below(usual, synset)
 
 
 def is_role(name: str) -> bool:
@@ -199,21 +205,17 @@ def usual_senses(name: str, kind: Kind) -> tuple[str, ...]:
 
 
 # What these mean in a picture, where WordNet's commonest sense is another, or it has none.
-_PICTURED = {
-    name: tuple(senses.split())
-    for group, senses in {
-        "pants, trousers": "trouser.n.01",
-        "jeans": "jean.n.01",
-        "plate": "plate.n.04",
-        "toilet": "toilet.n.02",
-        "mug": "mug.n.04 cup.n.01",
-        "juice": "fruit_juice.n.01",
-        "chapel": "chapel.n.01 church.n.02",
-        "sea": "ocean.n.01",
-        "vegetation, greenery, shrubbery": "vegetation.n.01",
-        "foliage": "vegetation.n.01 leaf.n.01",
-    }.items()
-    for name in group.split(", ")
+_PICTURED: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(["pants", "trousers"], ("trouser.n.01",)),
+    **dict.fromkeys(["vegetation", "greenery", "shrubbery"], ("vegetation.n.01",)),
+    "foliage": ("vegetation.n.01", "leaf.n.01"),
+    "jeans": ("jean.n.01",),
+    "plate": ("plate.n.04",),
+    "toilet": ("toilet.n.02",),
+    "mug": ("mug.n.04", "cup.n.01"),
+    "juice": ("fruit_juice.n.01",),
+    "chapel": ("chapel.n.01", "church.n.02"),
+    "sea": ("ocean.n.01",),
 }
 
 
@@ -247,11 +249,10 @@ def basic_kind(head: str, sense: str) -> str | None:
 
 def _are_antonyms(first: str, second: str) -> bool:
     return any(
-        not set(wordnet.senses(second, part)).isdisjoint(
-            wordnet.table(part, "antonyms").get(sense, ())
-        )
+        opposite in wordnet.senses(second, part)
         for part in ("noun", "adj", "verb")
         for sense in wordnet.senses(first, part)
+        for opposite in wordnet.table(part, "antonyms").get(sense, ())
     )
 
 

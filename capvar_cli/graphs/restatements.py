@@ -5,7 +5,7 @@ captions name twice, by what the text says of the two names and by how the names
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -18,14 +18,14 @@ from capvar_cli.errors import BadRecordError
 from capvar_cli.graphs import names
 from capvar_cli.graphs.exclusions import exclude_each_other
 from capvar_cli.graphs.graph import Graph
-from capvar_cli.graphs.mentions import Caption, Lexicon, Thing
+from capvar_cli.graphs.mentions import Caption, Lexicon, Thing, caption_of
 from capvar_cli.graphs.parser.reading import DEFINITE, FURTHER, INDEFINITE, located
 from capvar_cli.graphs.parser.words import words_with_stops
 from capvar_cli.records.fields import english_text
 from capvar_cli.records.record import Record
 from capvar_cli.text import wordnet
 
-# The least cosine of two names, by how they are related. recipes/linker/README.md has the method.
+# The least cosine of two names, by how they are related, chosen by reading unions of long captions.
 LEAST_COSINE = {"synonym": 0.35, "kind": 0.42, "compound": 0.35, "form": 0.6, "near": 0.76}
 LONG_WORDS = 40
 # So many of a block's mentions are compared, so that time grows linearly.
@@ -53,8 +53,10 @@ def long_texts(captions: Sequence[Record]) -> dict[int, str]:
     return {at: text for at, text in texts.items() if len(text.split()) >= LONG_WORDS}
 
 
-def read_discourse(caption: Caption, graph: Graph, text: str) -> None:
-    """Note which of a long caption's mentions its text gives as one thing, and which as two."""
+def read_caption(graph: Graph, text: str) -> Caption:
+    """Of a long one, also which mentions its text gives as one thing, and which as two."""
+    if not (caption := caption_of(graph, text)).is_long:
+        return caption
     reading = located(graph["objects"], words_with_stops(text))
     places = [caption.positions[mention.name] for mention in reading.mentions]
     times = Counter(places)
@@ -68,6 +70,7 @@ def read_discourse(caption: Caption, graph: Graph, text: str) -> None:
     caption.apart -= set(map(frozenset, caption.same))
     for at, place in reversed(list(enumerate(places))):
         caption.entries[place] = at, not (INDEFINITE | FURTHER).isdisjoint(reading.lead(at))
+    return caption
 
 
 def _is_compound_of(compound: str, general: str) -> bool:
@@ -184,17 +187,20 @@ def join_restated(
     things: list[Thing], captions: Sequence[Caption], lexicon: Lexicon
 ) -> list[Thing]:
     """The closest names first. A general name joins a specific one only where no other fits it."""
-    links = sorted(_links(things, captions, lexicon))
+    links, fitting = sorted(set(_links(things, captions, lexicon))), defaultdict(set)
+    for link in links:
+        fitting[link.general].add(link.specific)
     home = list(range(len(things)))  # the thing that each has become a part of
     for is_vague, distance, specific, general in links:
         kept, gone = home[specific], home[general]
         if kept == gone or not _may_join(things[kept], things[gone], captions, is_vague):
             continue
-        rivals = {home[link.specific] for link in links if link.general == general} - {kept, gone}
-        has_rival = any(_may_join(things[at], things[gone], captions, True) for at in rivals)
-        if is_vague and (has_rival or gone != general):
+        rivals = (things[at] for at in {home[at] for at in fitting[general]} - {kept, gone})
+        fits_others = (_may_join(rival, things[gone], captions, True) for rival in rivals)
+        if is_vague and (gone != general or any(fits_others)):
             continue
-        things[kept].mentions += [(at, a, 1 - distance) for at, a, _ in things[gone].mentions]
+        score = max(1 - distance, 0)
+        things[kept].mentions += [(at, place, score) for at, place, _ in things[gone].mentions]
         things[kept].uses.update(things[gone].uses)
         things[kept].restated.update(things[gone].uses)
         home = [kept if at == gone else at for at in home]

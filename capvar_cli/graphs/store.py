@@ -13,19 +13,8 @@ from capvar_cli import limits
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.graphs.graph import PARTS, is_graph, is_names
 from capvar_cli.graphs.ground import support_of
-from capvar_cli.records import log
-from capvar_cli.records.fields import (
-    FLAGGED,
-    flags_of,
-    group_of,
-    has_failed,
-    identifier,
-    image_of,
-    is_included,
-    is_long_loop,
-    resolve_group,
-    text_id,
-)
+from capvar_cli.records import fields, log
+from capvar_cli.records.fields import flags_of, has_failed, identifier, image_of, text_id
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.kinds import kind_of, require_kind
 from capvar_cli.records.record import Located, Record, where
@@ -80,26 +69,21 @@ class Image:
         return [len(self.members.get(group, ())) for group in groups]
 
 
-def _origins(captions: list[Record], usable: list[int]) -> list[int]:
-    if not any(captions[index].get("derived_from") for index in usable):
-        return list(range(len(usable)))
-    ids = [text_id(captions[index]) for index in usable]
-    parents = {
-        caption_id: identifier(captions[index], "derived_from")
-        for caption_id, index in zip(ids, usable, strict=True)
-        if captions[index].get("derived_from")
-    }
+def _origins(captions: list[Record]) -> list[int]:
+    if not any(caption.get("derived_from") for caption in captions):
+        return list(range(len(captions)))
+    ids = list(map(text_id, captions))
+    # Two translations without an `id` can have the same words, and so one id, but two origins.
+    sources = [identifier(c, "derived_from") if c.get("derived_from") else None for c in captions]
+    parents = {own: source for own, source in zip(ids, sources, strict=True) if source is not None}
     roots = []
-    for caption_id, index in zip(ids, usable, strict=True):
-        # Two translations without an `id` can have the same words, and so one id, but two origins.
-        is_copy = captions[index].get("derived_from")
-        chain = [identifier(captions[index], "derived_from") if is_copy else caption_id]
+    for own, source in zip(ids, sources, strict=True):
+        chain = [own if source is None else source]
         while chain[-1] in parents and parents[chain[-1]] not in chain:
             chain.append(parents[chain[-1]])
         # A copy can have its original's id, which makes a loop.
-        loop_start = chain.index(parents.get(chain[-1], chain[-1]))
-        roots.append(min(chain[loop_start:]))
-    shared = {root for caption_id, root in zip(ids, roots, strict=True) if caption_id in parents}
+        roots.append(min(chain[chain.index(parents.get(chain[-1], chain[-1])) :]))
+    shared = {root for own, root in zip(ids, roots, strict=True) if own in parents}
     return [roots.index(root) if root in shared else at for at, root in enumerate(roots)]
 
 
@@ -132,8 +116,9 @@ def _mention_matrices(union: Record, usable: list[int]) -> dict[str, NDArray[np.
     return matrices
 
 
-def _names_by_merges(union: Record) -> list[list[str]]:
-    """For a union that was stored without `names`."""
+def _own_names(union: Record, usable: list[int]) -> list[dict[int, str]]:
+    """A union can have been stored without `names`. Then its `merges` give them."""
+    things, mentions = union["graph"]["objects"], union["mentions"]["objects"]
     into = {m["name"]: m["into"] for m in union.get("merges", ()) if not m.get("kind")}
 
     def own_name(index: int, thing: str) -> str:
@@ -141,12 +126,9 @@ def _names_by_merges(union: Record) -> list[list[str]]:
         names = graph.get("objects", ()) if isinstance(graph, dict) else ()
         return next((name for name in names if into.get(name, name) == thing), thing)
 
-    things = zip(union["graph"]["objects"], union["mentions"]["objects"], strict=True)
-    return [[own_name(index, thing) for index in indices] for thing, indices in things]
-
-
-def _own_names(union: Record, usable: list[int]) -> list[dict[int, str]]:
-    listed, mentions = union.get("names") or _names_by_merges(union), union["mentions"]["objects"]
+    listed = union.get("names") or [
+        [own_name(at, thing) for at in by] for thing, by in zip(things, mentions, strict=True)
+    ]
     found: list[dict[int, str]] = [{} for _ in union["captions"]]
     for column, (names, indices) in enumerate(zip(listed, mentions, strict=True)):
         if not is_names(names):
@@ -253,7 +235,7 @@ class ImageStore:
         for index, caption in enumerate(captions):
             group = None
             try:
-                group = group_of(caption, self.group_field)
+                group = fields.group_of(caption, self.group_field)
                 flags = image.flags.setdefault(group, set())
                 if self._is_usable(caption, index in left_out, keep_flagged):
                     flags.update(flags_of(caption))
@@ -268,17 +250,18 @@ class ImageStore:
         usable = sorted(groups, key=lambda index: (groups[index], dumps(captions[index])))
         image.captions = [captions[index] for index in usable]
         image.left_out = [caption for at, caption in enumerate(captions) if at not in groups]
-        image.origins = _origins(captions, usable)
+        image.origins = _origins(image.captions)
         _report_lost_originals(captions, usable)
         for position, index in enumerate(usable):
             image.members.setdefault(groups[index], []).append(position)
         return image, usable
 
     def _is_usable(self, caption: Record, is_left_out: bool, keep_flagged: bool) -> bool:
-        if not is_included(caption, keep_flagged) or (not keep_flagged and is_long_loop(caption)):
+        is_included = fields.is_included(caption, keep_flagged)
+        if not is_included or (not keep_flagged and fields.is_long_loop(caption)):
             return False
         if is_left_out:
-            log.count(FLAGGED)
+            log.count(fields.FLAGGED)
             if self._keep_flagged:
                 log.warn("`capvar union` left captions out: give it --keep-flagged too.")
             return False
@@ -302,19 +285,14 @@ class ImageStore:
 
     def usual_size(self, most: int) -> int:
         """The largest number of captions, up to `most`, that most images have in every group."""
-        group_count = len(self.groups)
+        whole = {key: n for key, n in self._shapes.items() if key[0] == len(self._groups)}
         for size in range(most, 1, -1):
-            filled = sum(
-                images
-                for (groups, smallest), images in self._shapes.items()
-                if groups == group_count and smallest >= size
-            )
-            if 2 * filled > len(self.ids):
+            if 2 * sum(n for (_, smallest), n in whole.items() if smallest >= size) > len(self.ids):
                 return size
         return 1
 
     def resolve(self, name: str, option: str) -> str:
-        return resolve_group(name, self.groups, self.group_field, option)
+        return fields.resolve_group(name, self.groups, self.group_field, option)
 
     def resolve_set(self, name: str, option: str) -> tuple[str, ...]:
         """One group, or several as the output writes them: `de+fr`."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from capvar_cli.graphs.names import PREPOSITIONS, object_lemma, usual_senses
 from capvar_cli.text import wordnet
@@ -36,7 +36,7 @@ def _likely_senses(lemma: str) -> list[str]:
 
 def _is_participle(word: str) -> bool:
     """`sitting` and `parked`, but no `building`."""
-    is_made = any("artifact.n.01" in wordnet.ancestors(s) for s in wordnet.senses(word, "noun")[:1])
+    is_made = wordnet.is_below(wordnet.senses(word, "noun")[:1], "artifact.n.01")
     return word.endswith(("ing", "ed")) and bool(wordnet.base_forms(word, "verb")) and not is_made
 
 
@@ -110,11 +110,7 @@ _KINDS = {
 KINDS = (*_KINDS, OTHER)
 
 
-@cache
-def _vocabularies() -> dict[str, Vocabulary]:
-    return {kind: Vocabulary(synsets.split()) for kind, synsets in _KINDS.items()}
-
-
 @lru_cache(maxsize=1 << 16)
 def broad_kind(name: str) -> str:
-    return next((kind for kind, words in _vocabularies().items() if words.has_kind_of(name)), OTHER)
+    fitting = (kind for kind, synsets in _KINDS.items() if _kinds(name) & set(synsets.split()))
+    return next(fitting, OTHER)

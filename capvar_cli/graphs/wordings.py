@@ -3,15 +3,8 @@
 import re
 from functools import lru_cache
 
-from capvar_cli.graphs.names import (
-    PREPOSITIONS,
-    colours,
-    contrast,
-    object_lemma,
-    predicate_parts,
-    senses_of,
-    usual_senses,
-)
+from capvar_cli.graphs import names as naming
+from capvar_cli.graphs.names import colours, contrast, predicate_parts, usual_senses
 from capvar_cli.text import wordnet
 
 # What a thing is decides what a word means: `in` a coat, `in` a field, `in` a box.
@@ -72,11 +65,11 @@ SAME_ROOT, RELATED = 0.6, 0.45
 @lru_cache(maxsize=1 << 16)
 def sort_of(thing: str) -> str:
     """By its commonest sense, in which a `pole` is no person."""
-    lemma = object_lemma(thing)
+    lemma = naming.object_lemma(thing)
     if all(colours([word]) for word in lemma.split()):  # `a girl in red`
         return "clothing"
-    above = {synset for sense in senses_of(lemma)[:1] for synset in wordnet.ancestors(sense)}
-    return next((sort for sort, roots in _SORTS.items() if above.intersection(roots.split())), "")
+    sense = naming.senses_of(lemma)[:1]
+    return next((sort for sort, up in _SORTS.items() if wordnet.is_below(sense, *up.split())), "")
 
 
 def _are_related(first: str, second: str, part: wordnet.Part) -> bool:
@@ -121,12 +114,9 @@ def same_attribute(first: str, second: str, owner: str, cosine: float) -> str | 
         return "form"
     if owner == "person" and {first, second} <= {"young", "little", "small"}:
         return "synonym"
-    senses = usual_senses(first, "attribute")
-    if senses and senses == usual_senses(second, "attribute"):
-        return "synonym"
-    if cosine >= RELATED and _are_related(first, second, "adj"):
-        return "synonym"
-    return None
+    is_same = usual_senses(first, "attribute") == usual_senses(second, "attribute") != ()
+    is_related = cosine >= RELATED and _are_related(first, second, "adj")
+    return "synonym" if is_same or is_related else None
 
 
 def _same_preposition(first: str, second: str, verb: str, target: str) -> str | None:
@@ -134,7 +124,8 @@ def _same_preposition(first: str, second: str, verb: str, target: str) -> str | 
     if verb and not short:
         return "particle" if long in _PARTICLES else None
     particle, _, rest = long.partition(" ")
-    if rest == short and particle in ("up", "down", "out") and short in PREPOSITIONS - {"of"}:
+    is_preposition = short in naming.PREPOSITIONS - {"of"}
+    if rest == short and is_preposition and particle in ("up", "down", "out"):
         return "particle"  # `look up at`
     if any({first, second} <= group for group in _SAME_WAY):
         return "synonym"

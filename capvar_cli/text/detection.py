@@ -53,7 +53,7 @@ def _likelihoods(text: str, codes: frozenset[str]) -> dict[str, float]:
 
 
 def _likeliest(likelihoods: dict[str, float]) -> str:
-    return max(sorted(likelihoods), key=lambda code: likelihoods[code])
+    return max(sorted(likelihoods), key=likelihoods.__getitem__)
 
 
 def detect_language(text: str) -> str | None:
@@ -74,19 +74,15 @@ def _is_chinese(text: str) -> bool:
     if _KANA.search(text) or 2 * len(characters) < sum(map(str.isalpha, text)):
         return False
     is_simplified = b"?" in characters.encode("cp932", "replace")
-    return (
-        is_simplified
-        or len(characters) >= FEWEST_LETTERS_WITHOUT_KANA
-        or bool(_CHINESE_WORDS.search(text))
-    )
+    is_long = len(characters) >= FEWEST_LETTERS_WITHOUT_KANA
+    return is_simplified or is_long or bool(_CHINESE_WORDS.search(text))
 
 
 def other_language(text: str, expected: str, source: str = "en") -> str | None:
     """The language that the text is plainly in, if that is not the expected one."""
     expected = _OTHER_CODES.get(primary(expected), primary(expected))
     if expected not in _LANGUAGES:  # then only an answer in English can be told
-        is_english = _likelihoods(text, DETECTED)["en"] > 0.5
-        return "en" if is_english else None
+        return "en" if _likelihoods(text, DETECTED)["en"] > 0.5 else None
     if expected == "ja" and _is_chinese(text):
         return "zh"
     codes = RIVALS | ({expected, primary(source)} & _LANGUAGES.keys())

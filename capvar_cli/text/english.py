@@ -61,11 +61,7 @@ def _is_listed(word: str) -> bool:
     """Whether WordNet has a lower-case word, in any inflection."""
     word = word.translate(_BORROWED_ACCENTS)
     stem = re.sub("(?<=....)(?:ly|er|est)$", "", word)
-    forms: list[tuple[str, wordnet.Part]] = [(word, "noun"), (word, "verb"), (word, "adj")]
-    return len(word) > 2 and any(
-        wordnet.senses(form, part) or wordnet.base_forms(form, part)
-        for form, part in [*forms, (stem, "adj")]
-    )
+    return len(word) > 2 and (wordnet.is_listed(word) or bool(wordnet.senses(stem, "adj")))
 
 
 def _weight(word: str, is_name: bool, is_before_name: bool) -> float:

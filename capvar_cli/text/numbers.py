@@ -49,10 +49,8 @@ def with_whole_numbers(text: str) -> str:
         return text
 
     def ordinal(match: re.Match[str]) -> str:
-        is_teen = match[1].endswith(("11", "12", "13"))
-        return match[1] + (
-            "th" if is_teen else {"1": "st", "2": "nd", "3": "rd"}.get(match[2], "th")
-        )
+        last = "" if match[1].endswith(("11", "12", "13")) else match[2]
+        return match[1] + {"1": "st", "2": "nd", "3": "rd"}.get(last, "th")
 
     text = _ORDINAL.sub(ordinal, text)
     return _IN_TEXT.sub(lambda n: n[0] if n[0].isalpha() else str(_value(n[0])), text)

@@ -33,11 +33,8 @@ _TOKEN = re.compile(
 )
 _BLOCKS = "p div hr li ul ol dl dd tr table blockquote section figure figcaption".split()
 _HEADINGS = "h1 h2 h3 h4 h5 h6 dt".split()
-_ELEMENTS = {
-    *_BLOCKS,
-    *_HEADINGS,
-    *"a b i u em strong span img font small sub sup td br wbr".split(),
-}
+_INLINE = "a b i u em strong span img font small sub sup td br wbr".split()
+_ELEMENTS = {*_BLOCKS, *_HEADINGS, *_INLINE}
 _TAG = re.compile(r"<(/?)([a-z][a-z\d:-]*+)(\s[^<>=]*=[^<>]*)?\s*/?>|<!--|<!doctype|<", re.I)
 
 _BULLET = r"(?:[-*+•–·]|\d\d?[.)]|#{1,6})"
@@ -164,7 +161,7 @@ def _is_subject(label: str, rest: str) -> bool:
     rest = rest.lower()
     lemmas = [*wordnet.base_forms(head, "noun"), head]
     senses = [sense for lemma in lemmas for sense in wordnet.senses(lemma, "noun")[:1]]
-    if lemmas[0] in rest or all(_THINGS.isdisjoint(wordnet.ancestors(s)) for s in senses):
+    if lemmas[0] in rest or not wordnet.is_below(senses, *_THINGS):
         return False
     if re.match(r"(?:its?|he|she|they|(?:wear|hold|ha|i)s) ", rest):
         return True
@@ -186,9 +183,7 @@ def _sentences(source: str) -> str:
         label = ""
     if not sentences and label:  # headings are all that it has
         sentences = labels
-    if len(sentences) == 1:
-        return sentences[0]
-    return " ".join(map(_as_sentence, sentences))
+    return sentences[0] if len(sentences) == 1 else " ".join(map(_as_sentence, sentences))
 
 
 def _as_sentence(line: str) -> str:

@@ -61,6 +61,11 @@ def base_forms(word: str, part: Part) -> tuple[str, ...]:
     return tuple(sorted(known, key=lambda form: -frequency(form, part)))
 
 
+def is_listed(word: str) -> bool:
+    """In any part of speech, and any inflection."""
+    return any(senses(word, part) or base_forms(word, part) for part in SUFFIXES)
+
+
 def verb_lemma(word: str) -> str:
     return next(iter(base_forms(word, "verb")), word)
 
@@ -68,8 +73,7 @@ def verb_lemma(word: str) -> str:
 @lru_cache(maxsize=1 << 16)
 def ancestors(synset: str) -> dict[str, int]:
     """The synset and all its hypernyms, each with the length of the shortest path to it."""
-    found = {synset: 0}
-    queue = [synset]
+    found, queue = {synset: 0}, [synset]
     for current in queue:
         for parent in table("noun", "parents").get(current, ()):
             if parent not in found:

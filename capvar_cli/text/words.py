@@ -36,8 +36,6 @@ def count_words(text: str) -> int:
 
 
 _MAY_END_SENTENCE = re.compile(r"[^\w\s,'-].")
-
-
 _LAST_WORD = re.compile(r"(?<![\w'-])([A-Za-z]{1,7}|\d\d?)\.$")
 _TITLES = frozenset("Dr Ft Mt St Mr Mrs Ms Prof Gen Sgt Capt Col Lt Rev Sen Gov Pres Ste".split())
 # WordNet has these as words.
@@ -58,9 +56,7 @@ def _goes_on(before: str, after: str) -> bool:
         return last[1] in _TITLES and not after.startswith(("In ", "On "))
     if word.isdigit():
         return after[0].islower()
-    parts: tuple[wordnet.Part, ...] = ("noun", "verb", "adj")
-    is_known = any(wordnet.senses(word, p) or wordnet.base_forms(word, p) for p in parts)
-    return word in _ABBREVIATIONS or not (is_known or word in _UNLISTED_WORDS)
+    return word in _ABBREVIATIONS or not (wordnet.is_listed(word) or word in _UNLISTED_WORDS)
 
 
 def split_sentences(text: str, language: str = "en") -> list[str]:

@@ -22,12 +22,8 @@ Array = NDArray[Any]
 OUTSIDE, OBJECT_START, OBJECT_INSIDE, ATTRIBUTE_START, ATTRIBUTE_INSIDE = range(5)
 TAG_COUNT = 5
 
-# Distances in words, between two spans or from a span to a verb, are clipped to this.
-REACH = 16
-# Distances counted in spans are clipped to this.
-SPAN_REACH = 6
-# Distances counted in sentences are clipped to this.
-SENTENCE_REACH = 2
+# Distances between spans are clipped to these, counted in words, in spans and in sentences.
+REACH, SPAN_REACH, SENTENCE_REACH = 16, 6, 2
 
 
 @dataclass
@@ -54,10 +50,7 @@ class Labels:
     def pairings(self) -> list[list[float]]:
         """To add to the prepositions' scores: a row for each verb class, then one for words."""
         allowed = [*map(self.verb_prepositions.__getitem__, self.verbs), self.prepositions]
-        return [
-            [0 if preposition in row else -1e9 for preposition in self.prepositions]
-            for row in allowed
-        ]
+        return [[0 if word in row else -1e9 for word in self.prepositions] for row in allowed]
 
 
 # A multiple of the rows that any BLAS kernel takes at once, so that none is treated as an edge.

@@ -9,20 +9,9 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
+from capvar_cli.graphs import names as naming
 from capvar_cli.graphs.graph import Graph, bare_name, make_graph, numbered
-from capvar_cli.graphs.names import (
-    NO_THINGS,
-    PREPOSITIONS,
-    as_noun,
-    colours,
-    describe_different_things,
-    head_senses,
-    is_kind_of,
-    is_plural,
-    is_role,
-    object_lemma,
-    singular,
-)
+from capvar_cli.graphs.names import NO_THINGS, PREPOSITIONS, is_plural, object_lemma, singular
 from capvar_cli.graphs.parser.words import STOP, sentence_numbers
 from capvar_cli.text import wordnet
 
@@ -60,15 +49,10 @@ class Reading:
 
     def graph(self, names: Sequence[str | None]) -> Graph:
         """With a name for each mention. One without a name is left out, with its edges."""
-        return make_graph(
-            filter(None, names),
-            ((owner, value) for at, value in self.attributes if (owner := names[at])),
-            (
-                (subject, predicate, target)
-                for a, predicate, b in self.relations
-                if (subject := names[a]) and (target := names[b])
-            ),
-        )
+        attributes = ((owner, value) for at, value in self.attributes if (owner := names[at]))
+        named = ((names[a], predicate, names[b]) for a, predicate, b in self.relations)
+        relations = ((a, predicate, b) for a, predicate, b in named if a and b)
+        return make_graph(filter(None, names), attributes, relations)
 
 
 def located(objects: Iterable[str], words: list[str]) -> Reading:
@@ -198,13 +182,9 @@ def denied_mentions(reading: Reading) -> set[int]:
 
 def without_photographing(reading: Reading) -> list[tuple[int, str, int]]:
     """In `the photo was taken in a park`, no object of the scene was taken in the park."""
-    scopes = _in_scope(reading, _PHOTOGRAPHING, _CLAUSE_ENDS)
-    places = {at for scope in scopes for at in scope[:1]}
-    return [
-        (subject, predicate, target)
-        for subject, predicate, target in reading.relations
-        if target not in places or predicate.split()[0] not in ("take", "shoot", "capture")
-    ]
+    places = {at for scope in _in_scope(reading, _PHOTOGRAPHING, _CLAUSE_ENDS) for at in scope[:1]}
+    taking = ("take", "shoot", "capture")
+    return [r for r in reading.relations if r[2] not in places or r[1].split()[0] not in taking]
 
 
 FURTHER = frozenset("another other second third fourth fifth 2nd 3rd 4th additional".split())
@@ -241,11 +221,11 @@ def _is_idiom(reading: Reading, at: int) -> bool:
 @lru_cache(maxsize=1 << 16)
 def _is_abstract(name: str) -> bool:
     """`knobby`, `teal` and `texture` say what a thing is like, and `tennis` what it does."""
-    lemma = object_lemma(as_noun(name))
-    senses = wordnet.senses(lemma, "noun") or head_senses(lemma)
+    lemma = object_lemma(naming.as_noun(name))
+    senses = wordnet.senses(lemma, "noun") or naming.head_senses(lemma)
     if not senses:
         return bool(wordnet.senses(name, "adj") or wordnet.senses(name, "verb"))
-    if wordnet.is_below(senses, *_TANGIBLE) and colours([lemma]) != {lemma}:
+    if wordnet.is_below(senses, *_TANGIBLE) and naming.colours([lemma]) != {lemma}:
         return False
     is_event = wordnet.is_below(senses[:1], "event.n.01") and not is_plural(name)  # not `ripples`
     return is_event or wordnet.is_below(senses[:1], "attribute.n.02", "magnitude_relation.n.01")
@@ -254,7 +234,7 @@ def _is_abstract(name: str) -> bool:
 def _is_no_thing(reading: Reading, at: int) -> bool:
     """Of a long text. FACTUAL's short captions count these as objects."""
     name, first, last = reading.mentions[at]
-    before, sense = " ".join(reading.words[max(first - 2, 0) : first]), head_senses(name)[:1]
+    before, sense = " ".join(reading.words[max(first - 2, 0) : first]), naming.head_senses(name)[:1]
     if name == "camera":  # the one that someone faces is not in the picture
         return before.removesuffix(" the") in _BEFORE_VIEWER
     if _is_abstract(name) or f"{before} {name}" == "in the air":
@@ -276,10 +256,10 @@ def _goes_back_to(name: str, earlier: str) -> bool:
         return True
     if " " in name or is_plural(name) != is_plural(earlier):
         return False  # a compound, or one is a plural and the other not
-    if earlier == "person" and is_role(name):
+    if earlier == "person" and naming.is_role(name):
         return True
-    general = _GENERAL.get(object_lemma(name)) or next(iter(head_senses(name)), "")
-    return object_lemma(name) not in NO_THINGS and is_kind_of(earlier, general)
+    general = _GENERAL.get(object_lemma(name)) or next(iter(naming.head_senses(name)), "")
+    return object_lemma(name) not in NO_THINGS and naming.is_kind_of(earlier, general)
 
 
 class _Resolver:
@@ -293,7 +273,7 @@ class _Resolver:
 
     def name(self, at: int) -> str:
         name, _, last = self._reading.mentions[at]
-        name = as_noun(name)
+        name = naming.as_noun(name)
         lead, sentence = {*self._reading.lead(at), *self._side(at)}, self._sentences[last]
         namesakes = self._namesakes[name]
         if namesakes:
@@ -328,7 +308,7 @@ class _Resolver:
             is_near, is_new = thing.sentence == sentence, bool(lead & INDEFINITE)
             if (side := self._side(at)) and thing.described & _OPPOSITE_SIDES - side:
                 return True
-            if (is_near or is_new) and describe_different_things(lead, thing.described):
+            if (is_near or is_new) and naming.describe_different_things(lead, thing.described):
                 return True
             return is_near and is_new and self._stand_side_by_side(at, thing)
 
@@ -362,7 +342,7 @@ class _Resolver:
             for earlier, thing in self._introduced[-REMEMBERED:]
             if _goes_back_to(name, earlier)
             and not self._related[at] & thing.mentions
-            and not describe_different_things(lead, thing.described)
+            and not naming.describe_different_things(lead, thing.described)
         ]
         return fitting[0] if len(fitting) == 1 else None
 
@@ -370,12 +350,11 @@ class _Resolver:
 def thing_names(reading: Reading) -> list[str | None]:
     """For each mention, its thing's name in the graph; None where it names nothing."""
     resolver, denied = _Resolver(reading), denied_mentions(reading)
-    is_long = STOP in reading.words[:-1]
-
-    def names_nothing(at: int) -> bool:
-        return at in denied or _is_idiom(reading, at) or (is_long and _is_no_thing(reading, at))
-
-    return [None if names_nothing(at) else resolver.name(at) for at in range(len(reading.mentions))]
+    is_long, names = STOP in reading.words[:-1], list[str | None]()
+    for at in range(len(reading.mentions)):
+        is_nothing = _is_idiom(reading, at) or (is_long and _is_no_thing(reading, at))
+        names.append(None if is_nothing or at in denied else resolver.name(at))
+    return names
 
 
 def in_reading_order(reading: Reading, names: Sequence[str | None]) -> list[tuple[int, str, int]]:
