@@ -15,9 +15,8 @@ from capvar_cli.alttext.rules import RULES, SEVERITIES, AuditedImage, Case, Find
 from capvar_cli.alttext.uses import EVERY_RULE
 from capvar_cli.errors import BadRecordError
 from capvar_cli.records import fields, log
-from capvar_cli.records.fields import has_failed
 from capvar_cli.records.kinds import require_kind
-from capvar_cli.records.record import Located, Record, where
+from capvar_cli.records.record import AnyRecord, Located, Record, where
 from capvar_cli.records.signatures import signature
 from capvar_cli.records.spool import gathered
 from capvar_cli.text.languages import primary
@@ -44,13 +43,11 @@ def _texts(record: Record) -> dict[str, str]:
     }
 
 
-def _check(record: Record) -> None:
-    fields.stated_language(record)
-    fields.made_by_of(record)
-    fields.flags_of(record)
+def _ignored_rules(record: AnyRecord) -> list[str]:
     rules = fields.lookup(record, "ignored_rules") or []
     if not isinstance(rules, list) or not all(isinstance(name, str) for name in rules):
         raise BadRecordError("`ignored_rules` is not a list of rules' names. Make it one.")
+    return rules
 
 
 def _uses(records: Sequence[Record]) -> Iterator[tuple[AuditedImage, str | None]]:
@@ -63,7 +60,9 @@ def _uses(records: Sequence[Record]) -> Iterator[tuple[AuditedImage, str | None]
         use = {k: v for k, v in fields.without_analyses(record).items() if k not in _NOT_PASSED_ON}
         status = record.get("alt_status") or ("missing" if text is None else "empty")
         use.update(image=fields.image_of(record), description=text or None, caption=caption)
-        use["alt_status"] = "present" if text else "missing" if status == "present" else status
+        if text or status == "present":
+            status = "present" if text else "missing"
+        use["alt_status"] = status
         if language := fields.stated_language(record):
             use["lang"] = language
         use["location"] = where(record).replace(", line ", ":")
@@ -123,7 +122,7 @@ class Auditor:
         log.count(f"not compared ({why})")
 
     def _findings(self, case: Case) -> Iterator[Finding]:
-        ignored = fields.lookup(case.image, "ignored_rules") or []
+        ignored = _ignored_rules(case.image)
         for name in (name for name in ignored if name not in (*RULES, EVERY_RULE)):
             log.warn(
                 f"{case.image['location']}: capvar-ignore names `{name}`, which is no rule. Put "
@@ -165,13 +164,15 @@ class Auditor:
             if name and self.config.ignores(name):
                 log.count("records of ignored paths")
                 continue
-            if has_failed(record):
+            if fields.has_failed(record):
                 yield None, record
                 continue
             require_kind(record, "text")
             try:
                 image, text = fields.image_of(record), _texts(record).get("description")
-                _check(record)
+                for read in (fields.stated_language, fields.made_by_of, fields.flags_of):
+                    read(record)
+                _ignored_rules(record)
             except BadRecordError as error:
                 yield from ((None, failed) for failed in log.failed(record, error))
                 continue

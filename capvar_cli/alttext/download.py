@@ -57,8 +57,14 @@ _WIKI_FILE = re.compile(
 _OF_THE_WHOLE_WIKI = ("maxlag", "ratelimited", "readapidenied", "readonly")
 _CREDITS = {"license": "LicenseShortName", "license_url": "LicenseUrl", "author": "Artist"}
 _QUERY = {
-    **{"action": "query", "format": "json", "formatversion": 2, "maxlag": 5, "redirects": 1},
-    **{"prop": "imageinfo", "iiprop": "url|extmetadata", "iiurlwidth": THUMBNAIL_WIDTH},
+    "action": "query",
+    "format": "json",
+    "formatversion": 2,
+    "maxlag": 5,
+    "redirects": 1,
+    "prop": "imageinfo",
+    "iiprop": "url|extmetadata",
+    "iiurlwidth": THUMBNAIL_WIDTH,
     "iiextmetadatafilter": "|".join(_CREDITS.values()),
 }
 

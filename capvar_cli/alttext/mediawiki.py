@@ -89,9 +89,9 @@ def _by_position(values: Sequence[Part], named: dict[str, Part]) -> Iterator[Slo
     """Captions follow each file, or else all come at the end."""
     files = [at for at, value in enumerate(values) if _file_in(value)]
     texts = {at for at, v in enumerate(values) if not (_file_in(v) or _LAYOUT.fullmatch(v.raw))}
-    last = sorted(texts) if files and min(texts, default=0) > files[-1] else None
+    last = sorted(texts) if files and min(texts, default=0) > files[-1] else []
     for number, (at, end) in enumerate(zip(files, [*files[1:], len(values)], strict=False)):
-        fitting = last[number : number + 1] or last[:1] if last else texts & set(range(at, end))
+        fitting = last[number : number + 1] or last[:1] or texts.intersection(range(at, end))
         caption = values[min(fitting)] if fitting else named.get("caption")
         yield Slot(values[at], caption, named.get(f"alt{number + 1}") or named.get("alt"))
 

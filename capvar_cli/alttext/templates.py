@@ -81,9 +81,12 @@ class _Writer:
                 continue
             name, *values = attribute.named_children
             key = {"className": "class"}.get(_text(name), _text(name))
-            found[key] = self._value(values[-1]) if values else None if key == "alt" else "true"
-            if key == "style" and values:
+            if not values:
+                found[key] = None if key == "alt" else "true"
+            elif key == "style":
                 found[key] = re.sub("[\"'{}]", "", _text(values[-1])).replace(",", ";")
+            else:
+                found[key] = self._value(values[-1])
         if self._slots.computes(found.get("hidden") or ""):  # then it is shown at times
             del found["hidden"]
         return {name: value for name, value in found.items() if value is not None}

@@ -273,7 +273,8 @@ def study_document(rows: Sequence[StudyRow]) -> Document:
     for study, own in split_by(rows, "study").items():
         prefix = f"{study}: " if study else ""
         found, drawn = _findings_and_charts(own, prefix)
-        findings, charts = findings + found, charts + drawn
+        findings += found
+        charts += drawn
         for title, line in map(_line, own):
             tables.setdefault(prefix + title, []).append(line)
     method = "Answers (design: {design}) were analysed by `{method}`, over participants and items."

@@ -128,7 +128,7 @@ def _even_out(items: Sequence[Item]) -> None:
 
 def _check_shared_texts(items: Sequence[Item]) -> None:
     """A model may copy a person. One writer's texts in both kinds are a slip in importing."""
-    texts: defaultdict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
+    texts = defaultdict[tuple[str, str], set[tuple[str, str]]](set)
     for shown in (item["shown"] for item in items):
         texts[shown["condition"], shown["source"]].add((shown["image"], shown["text"].casefold()))
     for first, second in combinations(sorted(texts), 2):

@@ -144,8 +144,9 @@ def is_in_language(text: str, texts: Texts) -> bool:
     if own and sum(written.get(name, 0) for name in own) < LEAST_OWN_LETTERS:
         return False
     language = primary(texts["lang"])
-    rival = "zh" if language == "ja" else "en" if own == ["LATIN"] else language
-    return rival == language or other_language(text, language) != rival
+    if language == "ja":
+        return other_language(text, language) != "zh"
+    return language == "en" or own != ["LATIN"] or other_language(text, language) != "en"
 
 
 class RefusedAnswerError(Exception):

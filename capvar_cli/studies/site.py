@@ -222,6 +222,7 @@ def serve_study(folder: Path, host: str, port: int) -> None:
         address = f"http://{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}/"
         log.say(f"serving at {address} (add ?participant=ID); Ctrl-C stops it", always=True)
         # The access log would hold IP addresses and tokens.
-        uvicorn.Server(
-            uvicorn.Config(app, access_log=False, log_level="error", timeout_graceful_shutdown=5)
-        ).run([listener])
+        config = uvicorn.Config(
+            app, access_log=False, log_level="error", timeout_graceful_shutdown=5
+        )
+        uvicorn.Server(config).run([listener])
