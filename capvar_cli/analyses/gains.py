@@ -148,7 +148,8 @@ class CoverageRows:
     def _make_columns(self) -> None:
         # Images are sorted by id, so that the order of the input changes no figure.
         ids = sorted(set().union(*self._images.values()))
-        self.image_count, places = len(ids), {image: at for at, image in enumerate(ids)}
+        places = {image: at for at, image in enumerate(ids)}
+        self.image_count = len(ids)
         self.sets = sorted(self._images, key=lambda s: (len(set(s)) > 1, len(s), s))
         names = [(name, False) for name in self.measures] + [(n, True) for n in self._counted]
         for groups in self.sets:

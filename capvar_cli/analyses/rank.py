@@ -261,7 +261,8 @@ def rank_document(rows: Sequence[RankRow]) -> Document:
     shown.add(*_tables(rows, score))
     shown.examples = [_inventions(row) for row in rows if row["invented"]]
     if not (entered := [row for row in rows if row["rank"]]):
-        most, shown.warnings = ranked(rows, "objects")[0], [NO_WITNESS]
+        shown.warnings = [NO_WITNESS]
+        most = ranked(rows, "objects")[0]
         return shown.add(f"{most['group']} names most objects, {most['objects']:.1f} in a text.")
     shown.add(_headline(entered, score))
     shown.limits = (

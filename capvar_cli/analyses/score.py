@@ -108,7 +108,8 @@ def _estimate(scores: Array, images: int) -> Estimate:
 
 def _difference(system: System, other: System, metric: str, bootstrap: Bootstrap) -> Record:
     """On the images that both systems have. p is a t-test with the bootstrap's standard error."""
-    shared, gap, p = system.units & other.units, Estimate(None, None, None), None
+    shared = system.units & other.units
+    gap, p = Estimate(), None
     if images := len(shared):
         first, second = (one.scores(metric, shared, bootstrap) for one in (system, other))
         gaps = (first - second).round(12)

@@ -64,8 +64,8 @@ def test_both_baselines(values):
     row, english = findings(values)["de+fr"], findings(values, baseline="English")["de+fr"]
     assert english["gain"] == pytest.approx((values["de+fr"] - values["en+en"]).mean())
     assert (row["english_gain"], row["english_p"]) == (english["gain"], english["p"])
-    result = capvar("compare", "--baseline", "sw", stdin=make_rows(values), status=1)
-    assert "de, en, fr" in result.stderr
+    with pytest.raises(api.CapvarError, match="de, en, fr"):
+        findings(values, baseline="sw")
 
 
 def test_corrections(values):
@@ -90,7 +90,7 @@ def test_a_baseline_that_no_image_fills_gives_no_gain(values):
 def test_input_order_changes_no_figure(example_graphs, example_rows):
     shuffled = random.Random(2).sample(example_graphs, len(example_graphs))
     result = shell("capvar union | capvar coverage | capvar compare", shuffled)
-    assert result.records == capvar("compare", stdin=example_rows).records
+    assert result.records == api.compare(example_rows)
     assert list(result.records[0]["made_by"]) == ["parse-sg", "union", "coverage", "compare"]
 
 
@@ -132,10 +132,7 @@ def test_the_table_fits_and_explains_itself(example_rows):
 def test_group_names_stay_text_in_every_format(values):
     name = "=A1|<b>[red]&%_\x1b"
     rows = make_rows({f"{name}+{name}": values["de+de"]}, "source")
-    shown = {
-        kind: capvar("compare", "--format", kind, stdin=rows).stdout
-        for kind in ("csv", "markdown", "latex", "table")
-    }
+    shown = {kind: api.compare(rows, format=kind) for kind in ("csv", "markdown", "latex", "table")}
     assert next(csv.DictReader(io.StringIO(shown["csv"])))["set"] == f"'{name}+{name}".replace(
         "\x1b", "\\x1b"
     )

@@ -96,7 +96,7 @@ def test_pairs_are_tested_against_each_other_as_scipy_does():
 
 def test_a_mix_can_be_the_fixed_side():
     captions = world(1)
-    row = capvar("overlap", "--against", "de+English", stdin=unions(captions)).records[2]
+    row = api.overlap(unions(captions), against="de+English")[2]
     expected = brute_force(
         captions, ["de", "en", "fr", "fr"], lambda d: size(d[:2]) + size(d[2:]) - size(d)
     )

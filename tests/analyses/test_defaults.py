@@ -171,11 +171,11 @@ def test_plans_are_compared_at_equal_cost():
     assert (row["gain"], row["typical_gain"]) == pytest.approx((0, 0), abs=1e-6)
 
 
-def test_title_case_is_tagged_as_lower_case():
+def test_title_case_is_tagged_as_lower_case(capsys):
     text = "A Red Barn Stands Behind An Old Fence"
-    result = capvar("pos", stdin=[{"text": form} for form in (text, text.upper(), text.lower())])
-    assert len({str(record["pos"]) for record in result.records}) == 1
-    assert "PROPN" not in result.records[0]["pos"] and "title case" in result.stderr
+    tagged = api.pos([{"text": form} for form in (text, text.upper(), text.lower())])
+    assert len({str(record["pos"]) for record in tagged}) == 1
+    assert "PROPN" not in tagged[0]["pos"] and "title case" in capsys.readouterr().err
     texts = [
         "A Red Barn Stands behind an Old Fence",
         "Church of St Mary in York",
@@ -193,7 +193,7 @@ def test_control_characters_do_not_reach_a_spreadsheet():
 
 def test_brief_tables_have_the_terminals_cells_and_compile(example_rows, example_unions, tmp_path):
     shown = {
-        form: capvar("compare", "--brief", "--format", form, stdin=example_rows).stdout
+        form: api.compare(example_rows, brief=True, format=form)
         for form in ("table", "markdown", "latex")
     }
     line = next(line for line in shown["markdown"].splitlines() if line.startswith("| de+en"))

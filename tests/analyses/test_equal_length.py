@@ -4,7 +4,7 @@ from statistics import fmean
 
 import numpy as np
 import pytest
-from helpers import capvar, keyed, parsed
+from helpers import keyed, parsed
 from scipy import stats
 
 import capvar_cli as api
@@ -98,7 +98,7 @@ def test_lengths_that_never_overlap_are_extrapolated():
 
 def test_rows_without_a_spread_get_null_and_a_reason():
     stored = [{k: v for k, v in row.items() if k != "spread"} for row in coverage(captions(12))]
-    row = keyed(capvar("compare", stdin=stored).records, "set", "measure")["mixed", "objects"]
+    row = keyed(api.compare(stored), "set", "measure")["mixed", "objects"]
     assert row["gain"] == mixed(coverage(captions(12)))["gain"]
     assert (row["adjusted_gain"], row["adjusted_p"]) == (None, None)
     assert "capvar coverage" in row["adjusted_reason"]
@@ -106,6 +106,6 @@ def test_rows_without_a_spread_get_null_and_a_reason():
 
 def test_three_images_get_no_verdict():
     rows = coverage(captions(3, own_thing=True))
-    table = " ".join(capvar("compare", "--format", "table", stdin=rows).stdout.split())
+    table = shown(rows)
     assert table.startswith("Caution: Too few images: 3, where an interval or a test needs 10.")
     assert mixed(rows)["p"] is None and "mixing gives" not in table
