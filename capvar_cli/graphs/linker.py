@@ -4,6 +4,7 @@ import hashlib
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import combinations, product
 from pathlib import Path
 from typing import NamedTuple
@@ -171,9 +172,10 @@ def _renames(captions: Sequence[Caption], things: list[Thing]) -> list[Renames]:
     namesakes: Counter[str] = Counter()
     for thing in sorted(things, key=lambda thing: -thing.uses.total()):
         *_, lemma = min((-uses, name in thing.restated, name) for name, uses in thing.uses.items())
-        for at, place, score in thing.mentions:
-            found[at][place] = numbered(lemma, namesakes[lemma]), score
+        into = numbered(lemma, namesakes[lemma])
         namesakes[lemma] += 1
+        for at, place, score in thing.mentions:
+            found[at][place] = into, score
     return [
         {name: _why(name, *places[place]) for name, place in caption.positions.items()}
         for caption, places in zip(captions, found, strict=True)
@@ -181,11 +183,18 @@ def _renames(captions: Sequence[Caption], things: list[Thing]) -> list[Renames]:
 
 
 def _why(name: str, into: str, score: float) -> tuple[str, Link]:
+    reason = _reason(name, into)
+    return into, Link(1.0 if reason == "lemma" else round(score, 3), reason)
+
+
+@lru_cache(maxsize=1 << 16)
+def _reason(name: str, into: str) -> str:
     if object_lemma(name) == bare_name(into):
-        return into, Link(1.0, "lemma")
+        return "lemma"
     one, other = senses_of(object_lemma(name)), senses_of(bare_name(into))
-    reason = "kind" if is_below(one, *other) or is_below(other, *one) else "context"
-    return into, Link(round(score, 3), "synonym" if set(one) & set(other) else reason)
+    if set(one) & set(other):
+        return "synonym"
+    return "kind" if is_below(one, *other) or is_below(other, *one) else "context"
 
 
 class _Joiner:

@@ -47,7 +47,7 @@ def long_texts(captions: Sequence[Record]) -> dict[int, str]:
     """The plain English of the long ones, by their index."""
     texts = {}
     for at, caption in enumerate(captions):
-        if str(caption.get("text_en") or caption.get("text")).count(" ") >= LONG_WORDS // 2:
+        if len(str(caption.get("text_en") or caption.get("text")).split()) >= LONG_WORDS:
             with suppress(BadRecordError):  # a graph needs no text
                 texts[at] = english_text(caption)
     return {at: text for at, text in texts.items() if len(text.split()) >= LONG_WORDS}
