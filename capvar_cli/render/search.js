@@ -39,8 +39,7 @@ function wholeWords(text, ending = "(?:e?s)?") {
   return `(?<![\\p{L}\\p{N}])${escaped(text)}${ending}(?![\\p{L}\\p{N}])`;
 }
 
-/** All that a search reads of an image, in one string. It rules most images out quickly.
- * It keeps its case, since lowering text of many scripts would slow the page's opening. */
+/** All that a search reads of an image, in one string. It rules most images out quickly. */
 function wordsOf(image) {
   if (image.words === undefined) {
     const texts = [image.id];
@@ -50,7 +49,7 @@ function wordsOf(image) {
       for (const pair of thing.phrases) texts.push(pair[0]);
       for (const pair of thing.facts) texts.push(pair[0]);
     }
-    image.words = texts.join("\n");
+    image.words = texts.join("\n").toLowerCase();
   }
   return image.words;
 }
@@ -73,12 +72,12 @@ function queryOf(text, inWholeWords = true) {
   for (const [spelling, itsLemma] of lemmas) if (itsLemma === lemma) spellings.add(spelling);
   const anywhere = new RegExp(escaped(text), "i");
   const asWords = new RegExp(wholeWords(text), "iu");
-  const needed = new RegExp([...new Set([...spellings, text])].map(escaped).join("|"), "i");
+  const needed = [...new Set([...spellings, text.toLowerCase()])];
   return {
     text,
     // The first letter that is typed is in nearly every name, and the captions find it anyway.
     mayBeConcept: !/^[a-z]$/i.test(text),
-    mayBeIn: (image) => needed.test(wordsOf(image)),
+    mayBeIn: (image) => needed.some((spelling) => wordsOf(image).includes(spelling)),
     is: (other) => spellings.has(other.toLowerCase()),
     isIn: (other) => anywhere.test(other) && (!inWholeWords || asWords.test(other)),
   };
