@@ -23,6 +23,7 @@ from server import asked, scripted
 from tiny_chat_models import ENGLISH_WORDS, tiny_chat_model
 from tiny_models import tiny_marian
 
+import capvar_cli as api
 from capvar_cli import defaults
 
 
@@ -98,6 +99,23 @@ def test_the_main_job_runs_from_a_git_url(tmp_path):
     rows = shell(f"cat {EXAMPLES} | {pipeline}", cwd=tmp_path, env=env).records
     assert keyed(rows, "set", "measure")["mixed", "objects"]["gain_low"] > 0
     assert (packages / "capvar_cli").is_dir()
+
+
+def test_the_demo_finds_what_was_planted(example_unions, example_rows):
+    rows = keyed(api.compare(example_rows), "set", "measure")
+    for pair in ("mixed", "de+en", "de+ja", "en+ja"):
+        assert rows[pair, "objects"]["gain_low"] > 0
+    _, *scenes = (
+        line.split("\t") for line in EXAMPLES.with_name("scenes.tsv").read_text().splitlines()
+    )
+    favoured = {
+        language: " ".join(scene[column] for scene in scenes)
+        for column, language in enumerate(("en", "de", "ja"), 2)
+    }
+    concepts = api.overlap(example_unions, concepts=True)
+    found = [(row["group"], row["concept"]) for row in concepts if row["measure"] == "objects"]
+    assert {language for language, _ in found} == set(favoured)
+    assert all(concept in favoured[language] for language, concept in found)
 
 
 def test_the_recipe_fetches_crossmodal_3600_and_reads_its_zip(tmp_path):
