@@ -68,13 +68,17 @@ class Case:
         return -milp(costs, constraints=limits, integrality=whole, bounds=(0, 1)).fun
 
 
-def compare(cases: dict[str, Case], file: Path, count: int | None, words: int | None) -> None:
-    options = ["-n", str(count)] if count else ["--words", str(words)]
-    chosen, rng = defaultdict(list), np.random.default_rng(0)
+def selected(cases: dict[str, Case], file: Path, *options: str) -> list[tuple[Case, list[int]]]:
+    chosen = defaultdict(list)
     for line in subprocess.check_output([CAPVAR, "select", "-q", file, *options]).splitlines():
         record = json.loads(line)
         chosen[record["image"]].append(record["at"])
-    pairs = [(cases[image], picks) for image, picks in chosen.items()]
+    return [(cases[image], picks) for image, picks in chosen.items()]
+
+
+def compare(cases: dict[str, Case], file: Path, count: int | None, words: int | None) -> None:
+    options = ["-n", str(count)] if count else ["--words", str(words)]
+    pairs, rng = selected(cases, file, *options), np.random.default_rng(0)
     ours = np.array([case.covered(picks) for case, picks in pairs])
     lengths = [case.words[picks].sum() for case, picks in pairs]
     chance = np.array([case.by_chance(n, rng) for (case, _), n in zip(pairs, lengths, strict=True)])
@@ -85,8 +89,11 @@ def compare(cases: dict[str, Case], file: Path, count: int | None, words: int | 
         low, high = np.percentile(gains[:, at], [2.5, 97.5])
         a, b = ours[:, at].mean(), chance[:, at].mean()
         show(f"  {what}: {a:.2f} to {b:.2f}, % more", 100 * (a / b - 1), f"{low:.1f} to {high:.1f}")
-    best = sum(case.best(count, words) for case, _ in pairs[:SOLVED])
-    show(f"  % of the best, on {SOLVED} images", 100 * ours[:SOLVED, 0].sum() / best)
+    # The best choice may hold a stray.
+    solved = selected(cases, file, *options, "--keep-strays")[:SOLVED]
+    found = sum(case.covered(picks)[0] for case, picks in solved)
+    best = sum(case.best(count, words) for case, _ in solved)
+    show(f"  % of the best, on {SOLVED} images", 100 * found / best)
 
 
 def main(source: Path, scratch: Path) -> None:
