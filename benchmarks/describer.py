@@ -10,7 +10,7 @@ import capvar_cli as capvar
 EPOCHS = {"pretrained": 2, "laptop": 6}
 
 if __name__ == "__main__":
-    given = arguments(__doc__, train=300, val=20, test=100)
+    given = arguments(__doc__, train=200, val=10, test=50)
     records = [
         record | {"split": split}
         for split in ("train", "val", "test")

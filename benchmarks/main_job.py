@@ -50,9 +50,9 @@ def main(scratch: Path) -> None:
     show(f"the main job on {len(records):,} captions, seconds", whole.seconds)
     show("  its largest process, MB", whole.megabytes)
 
-    distinct = sorted({record.get("text_en", record["text"]) for record in records})
-    texts = random.Random(0).sample(distinct, given.captions)
-    write_records(file, [{"text": text} for text in texts])
+    distinct = {record.get("text_en", record["text"]): record for record in records}
+    texts = random.Random(0).sample(sorted(distinct), given.captions)
+    write_records(file, [distinct[text] for text in texts])
     ours = len(texts) / measure(CAPVAR, "parse-sg", "-q", file).seconds
     peer = peer_rate(texts[: given.peer])
     show("parse-sg with start-up, captions a second", ours)

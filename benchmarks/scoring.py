@@ -33,7 +33,11 @@ def ngrams(data: Path) -> None:
         }
         for r in rows
     ]
-    given = [{r["img"]: [r[column]] for r in rows} for column in ("label_true", "label_generated")]
+    # The peer's ROUGE-L would count an empty word between two spaces.
+    given = [
+        {r["img"]: [" ".join(r[column].split())] for r in rows}
+        for column in ("label_true", "label_generated")
+    ]
     options = {"tokenize": "space", "quiet": True}
     scored = capvar.score(records, metric=["cider_d", "rouge_l"], **options)
     for metric, peer in (("cider_d", Cider()), ("rouge_l", Rouge())):

@@ -65,8 +65,8 @@ def write_coco(path: Path, texts: list[str], count: int) -> Path:
 
 
 def main(scratch: Path) -> None:
-    given = arguments(__doc__, texts=8000, coco=500_000)
-    records = read_records(given.data / "concadia" / "test_pairs.jsonl.gz")
+    given = arguments(__doc__, texts=7000, coco=500_000)
+    records = read_records(given.data / "xm3600" / "en.jsonl.gz")
     distinct = list({record["text"]: record for record in records}.values())[: given.texts]
     against(["pos"], SPACY, fetch_tagger(), write_records(scratch / "texts.jsonl", distinct))
     against(["extract"], MWPARSERFROMHELL, given.data / "wikipedia" / "enwiki-sample.xml.bz2")
