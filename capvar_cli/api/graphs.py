@@ -154,8 +154,7 @@ def union(
         raise UsageError("--shard divides by image, and would split these unions. Change --by.")
     captions = run.read_distinct(records)
     unions = Unions(settings, fields, keep_flagged, min_support, device)
-    # A worker imports the caller's script again, which few Python programs are ready for.
-    merged = union_graphs(captions, unions, sorted, run.shard, run.engine, run.is_command)
+    merged = union_graphs(captions, unions, sorted, run.shard, run.engine, run.free_cores)
     return cast(Iterable[UnionRecord], merged)
 
 

@@ -7,7 +7,6 @@ from itertools import chain, islice
 
 from capvar_cli import limits
 from capvar_cli.engine.engines import LOCAL, Engine
-from capvar_cli.engine.machine import cpu_count
 from capvar_cli.engine.workers import Work
 from capvar_cli.errors import BadRecordError
 from capvar_cli.graphs.graph import Graph, checked_graph, graph_of, without_objects
@@ -156,7 +155,7 @@ def union_graphs(
     is_sorted: bool,
     shard: Shard = WHOLE,
     engine: Engine = LOCAL,
-    may_use_all_cores: bool = False,
+    cores: int = 1,
 ) -> Iterator[Record]:
     seen: dict[str, set[str]] = {"langs": set(), "sources": set()}
 
@@ -193,8 +192,8 @@ def union_graphs(
     device = embedder_device(settings.model, unions.device) if settings.uses_encoder else "cpu"
     rest = chunks()
     first = list(islice(rest, 1))  # by now, all of an unsorted input has been counted
-    if may_use_all_cores and engine == LOCAL and device == "cpu":
+    if engine == LOCAL and device == "cpu":
         workers = log.current().counts["captions"] // CAPTIONS_PER_WORKER
-        engine = Engine(jobs=min(workers, cpu_count()) or 1)
+        engine = Engine(jobs=min(workers, cores) or 1)
     more = partial(has_more_soon, records)
     yield from engine.map(unions.load, chain(first, rest), device=device, has_more_soon=more)
