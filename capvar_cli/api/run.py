@@ -53,7 +53,7 @@ class Run:
         self.log, self._stdout = log.RunLog(command), stdout
         self.output: Path | None = None
         self.buffer_bytes = 0  # for a command whose records never trickle
-        self.is_command, self.is_closed = stdout is not None, False
+        self.is_closed = False
         self._gate: Callable[[], str | None] | None = None  # why a complete run fails all the same
         self._options: Mapping[str, Any] = {}
         self._appends = False
