@@ -46,6 +46,8 @@ _NOTHING = (
     r"(?i:(?:none|nobody|no one|nothing|no|not|n/a|absent|0)"
     r"(?: (?:is|are|visible|present|seen|shown|detected|applicable|in|the|this|image|scene))*)"
 )
+# After a label, as the whole text or as its first clause. `No. 10` is a number.
+_SAYS_NOTHING = re.compile(rf"{_NOTHING}(?:\W*$|[.;,] +(?!\d))")
 # What a plain caption does not have. `5* hotel`, `#1`, `a < b` and `Dessert: plums` are plain.
 _MARKUP = re.compile(
     r"(?<![A-Za-z\d*_`\\])(\*{1,3}|_{1,3}|`|~~)(?=[\w\"“(])[^\n]{1,1000}?"
@@ -178,7 +180,9 @@ def _sentences(source: str) -> str:
             labels.append(label := own_label)
         if not any(map(str.isalnum, rest)):
             continue
-        if not label or not re.fullmatch(rf"{_NOTHING}\W*", rest):
+        if label and (nothing := _SAYS_NOTHING.match(rest)):
+            label, rest = "", rest[nothing.end() :]
+        if rest:
             sentences.append(f"{label}: {rest}" if label and _is_subject(label, rest) else rest)
         label = ""
     if not sentences and label:  # headings are all that it has

@@ -46,6 +46,8 @@ TWINS = {
     '```json\n{"caption": "A boy flies a kite on a hill."}\n```': "A boy flies a kite on a hill.",
     '{"caption": "A boy flies a kite': "A boy flies a kite",
     "A barn stands in a field.\nPeople: none\nVehicles: none": "A barn stands in a field.",
+    "People: none. A barn stands in a field.": "A barn stands in a field.",
+    "A barn.\n\n**People:** None visible; the sky is blue.": "A barn. The sky is blue.",
     "A barn stands in a field. People: none, Vehicles: N/A": "A barn stands in a field.",
     "- **Dog:** brown, lying on a rug\n- **Mood:** calm": "Dog: brown, lying on a rug. Calm.",
     "**Rider on the left**: Wears a red helmet.": "Rider on the left: Wears a red helmet.",
