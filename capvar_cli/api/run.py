@@ -14,7 +14,7 @@ from capvar_cli.records.pipes import Stdout, is_pipe
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import AnyRecord, Record
 from capvar_cli.records.sources import Place, check_files, check_not_output, places
-from capvar_cli.records.streams import WHOLE, Filtered, Shard, parse_shard
+from capvar_cli.records.streams import WHOLE, Filtered, Shard, parse_shard, without_duplicates
 from capvar_cli.render.text import DOCUMENT_FORMATS, ROW_FORMATS
 
 if TYPE_CHECKING:
@@ -122,8 +122,6 @@ class Run:
 
     def read_distinct(self, given: Sequence[Input]) -> Iterable[Record]:
         """For figures, which a file that is given twice would change."""
-        from capvar_cli.records.streams import without_duplicates
-
         records = self.read(given)
         return Filtered(records, without_duplicates(records))
 

@@ -95,12 +95,8 @@ class Unions:
                 continue
             image = Located(dict(zip(self.by, key, strict=True)), where(captions[0]))
             try:
-                union = {
-                    **image,
-                    "captions": captions,
-                    **merger.merge(graphs, captions),
-                    "by": [*self.by],
-                }
+                merged = merger.merge(graphs, captions)
+                union = {**image, "captions": captions, **merged, "by": [*self.by]}
                 yield _finished(union, graphs, signed)
             except BadRecordError as error:
                 if len(dumps(captions)) < limits.LINE_BYTES // 2:
