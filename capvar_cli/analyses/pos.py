@@ -101,7 +101,7 @@ class PosStage(Stage[str]):
             raise CapvarError(f"Penn tags are for English, and {model} is not. Leave out --tagset.")
         return nlp
 
-    def signature(self, task: str) -> str:
+    def signature(self, task: str, result: Record) -> str:
         meta = self._nlp.meta
         name = f"{meta['lang']}_{meta['name']}@{meta['version']}"
         return signature(model=name, tagset=self._tagset, text=self._field)

@@ -40,12 +40,8 @@ class Stage(ABC, Generic[Task]):
         """Each task with its result, in any order, as soon as it is finished."""
 
     @abstractmethod
-    def signature(self, task: Task) -> str:
-        """The model and the settings that made the task's result."""
-
-    def signature_of(self, task: Task, result: Record) -> str:
-        """For a stage whose results show that they were made otherwise than it asked."""
-        return self.signature(task)
+    def signature(self, task: Task, result: Record) -> str:
+        """The model and the settings that made the result."""
 
     def retries(self, stage: str | None) -> bool:
         """Whether it takes a record with that stage's `error`. None is an unknown stage."""
@@ -200,7 +196,7 @@ def _with_result(stage: Stage[Any], record: Record, task: Any, result: Result) -
     flags += [flag for flag in fields.pop("flags", ()) if flag not in flags]
     if flags or "flags" in record:
         fields["flags"] = flags
-    fields["made_by"] = {**made_by_of(record), stage.name: stage.signature_of(task, result)}
+    fields["made_by"] = {**made_by_of(record), stage.name: stage.signature(task, result)}
     finished = updated(record, **fields)
     if lookup(record, "error"):
         del finished["error"]

@@ -332,16 +332,18 @@ class CaptionStage(GenerationStage[Job]):
 
     def settings_like(self, earlier: Signature) -> Record:
         # One of this run's models, with its revision or without.
-        model = self._signed.get(earlier.get("model", ""), earlier.get("model", ""))
-        if model not in self._signed.values():
-            model = ", ".join(self._signed.values())
-        settings = self._settings_for(model, earlier.listed("dropped"))
-        # With `auto`, a run may be resumed on another kind of machine.
-        if self.precision != "auto" and "precision" in earlier:
-            settings["precision"] = self.precision
+        sources = (names[0] for names in self._signed.items() if earlier.get("model") in names)
+        if not (source := next(sources, None)):
+            return {"model": ", ".join(self._signed.values())}
+        settings = self._settings_for(self._signed[source], earlier.listed("dropped"))
+        if not self._endpoint:
+            precision = self._captioner(self._models[source]).precision
+            # A stored signature may name none, and is then not of int8.
+            if "precision" in earlier or precision == "int8":
+                settings["precision"] = precision
         return settings
 
-    def signature_of(self, task: Job, result: Record) -> str:
+    def signature(self, task: Job, result: Record) -> str:
         model, dropped = self._signed[task.source], result["reply"].get("dropped", ())
         local = {"image": result.get("image_cap"), "precision": result.get("precision")}
         return signature(**self._settings_for(model, dropped), **local)

@@ -283,7 +283,7 @@ class CheckStage(Stage[Task]):
         require_kind(record, "text")
         return _text(record), fields.stated_language(record)
 
-    def signature(self, task: Task) -> str:
+    def signature(self, task: Task, result: Record) -> str:
         return self._signature
 
     def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Record]]:

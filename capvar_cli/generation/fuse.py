@@ -58,10 +58,7 @@ class FuseStage(Stage[Task]):
     def is_stale(self, result: Record) -> bool:
         return not self.max_tokens and needs_room(result["reply"])
 
-    def signature(self, task: Task) -> str:
-        return self.signature_of(task, {"reply": {}})
-
-    def signature_of(self, task: Task, result: Record) -> str:
+    def signature(self, task: Task, result: Record) -> str:
         how = {"temperature": 0, "tokens": self.max_tokens, "seed": self.seed}
         sent = self._endpoint.as_sent(result["reply"].get("dropped", ()), **how)
         return signature(model=self.model, engine="endpoint", **sent)
@@ -83,11 +80,10 @@ class FuseStage(Stage[Task]):
 
 def _to_fuse(chosen: Iterable[Record], model: str) -> Iterator[Record]:
     for image, of_image in groupby(chosen, fields.image_of):
-        captions, provenance = list(of_image), Provenance()
-        for caption in captions:
-            provenance.add(caption)
+        captions = list(of_image)
+        made_by = Provenance(captions).stages()
         shared = {n: c[n] for n in _OF_THE_IMAGE for c in reversed(captions) if c.get(n)}
-        new = {"lang": "en", "source": model, "made_by": provenance.stages(), _SOURCES: captions}
+        new = {"lang": "en", "source": model, "made_by": made_by, _SOURCES: captions}
         yield Located({"image": image, **shared, **new}, where(captions[0]))
 
 

@@ -37,9 +37,6 @@ class GenerationStage(Stage[Task]):
     def settings_like(self, earlier: Signature) -> Record:
         """This run's value for each setting that an earlier record must share with it."""
 
-    def signature(self, task: Task) -> str:
-        return self.signature_of(task, {"reply": {}, "legs": []})
-
     def differences(self, written: str) -> list[str]:
         earlier = Signature.parse(written)
         return [

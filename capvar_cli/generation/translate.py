@@ -237,7 +237,7 @@ class TranslateStage(GenerationStage[Job]):
             return {"engine": "endpoint" if self._endpoint else None}
         return self._settings_for(self._models_for(languages), languages, earlier.listed("dropped"))
 
-    def signature_of(self, task: Job, result: Record) -> str:
+    def signature(self, task: Job, result: Record) -> str:
         dropped = {name for reply in result["legs"] for name in reply.get("dropped", ())}
         return signature(**self._settings_for(task.models, task.languages, sorted(dropped)))
 

@@ -128,11 +128,11 @@ class GroundStage(Stage[Question]):
         self._scale = scale(CALIBRATION.read_bytes(), self._model.text_vectors)
         self._has_begun = False
 
-    def signature(self, task: Question) -> str:
+    def signature(self, task: Question, result: Record) -> str:
         return signature(model=self._model.name, scale=self._scale.name)
 
     def cache_key(self, task: Question) -> str:
-        settings = self._model.identity, self.signature(task)
+        settings = self._model.identity, self.signature(task, {})
         return content_key(self.name, *settings, task.digest, task.objects)
 
     def task(self, record: Record) -> Question:

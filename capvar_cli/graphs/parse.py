@@ -25,7 +25,7 @@ from capvar_cli.text.words import split_sentences
 
 SHIPPED_PARSER = Path(__file__).parents[1] / "data" / "parser"
 # The edition of what is done around the model: quotations, guesses and namesakes.
-RULES = 6
+RULES = 7
 PROMPT = "Generate Scene Graph: "
 BATCH_SIZE = 16
 MAX_OUTPUT_TOKENS = 512
@@ -111,7 +111,7 @@ class ParseStage(Stage[str]):
     def parser_name(self) -> str:
         return self._parser.name
 
-    def signature(self, task: str) -> str:
+    def signature(self, task: str, result: Record) -> str:
         return self._signature
 
     @cached_property

@@ -303,6 +303,20 @@ def test_the_precision_is_signed_and_kept_apart_in_the_cache(photos, tmp_path, m
         signed(precision="bfloat16", device="cpu")
 
 
+def test_a_resumed_file_keeps_to_one_precision(photos, tmp_path, monkeypatch):
+    model, out = tiny_chat_model(tmp_path / "model", "qwen3-vl"), tmp_path / "out.jsonl"
+    options = {"model": model, "max_tokens": 5, "device": "cpu", "output": out, "resume": True}
+    capvar_cli.caption(photos / "a.jpg", **options)
+    begun = out.read_text()
+    monkeypatch.setattr(captioner, "FEWEST_WEIGHTS_FOR_INT8", 1000)  # now `auto` is int8
+    for stored in (begun.replace("|precision:float32", ""), begun):
+        out.write_text(stored)
+        with pytest.raises(UsageError, match=r"`precision` is .* there and int8 now"):
+            capvar_cli.caption(photos, **options)
+        capvar_cli.caption(photos, precision="float32", **options)
+        assert out.read_text().startswith(stored) and out.read_text().count("\n") == 3
+
+
 def test_the_sampler_draws_from_transformers_nucleus():
     scores = 3 * torch.randn(200, 50, generator=torch.Generator().manual_seed(0))
     generators = (torch.Generator().manual_seed(seed) for seed in range(200))

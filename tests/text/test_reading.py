@@ -28,6 +28,10 @@ OBJECTS = {
     "A lamp stands in a bathroom interior. Its top is red.": "lamp,bathroom",
     "A woman wears a red top. She holds a flip phone.": "woman,top,flip phone",
     "A bus passes the Palace of Westminster. It is red.": "bus,palace of westminster",
+    "A view of St. Mary's church with a tall tower.": "st mary's church,tower",
+    "A walker on Hadrian\u2019s Wall with a dog": "walker,hadrian's wall,dog",
+    "A barge floats on the St. Lawrence River.": "barge,st lawrence river",
+    "A parked truck on Main St. The sky is blue.": "truck,main st,sky",
     "A girl holds a camera. She wears a scarf.": "girl,camera,scarf",
 }
 COUNTS = {

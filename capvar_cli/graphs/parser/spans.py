@@ -7,7 +7,11 @@ from capvar_cli.graphs.parser.reading import INDEFINITE, Mention, Reading
 from capvar_cli.graphs.parser.words import STOP, split_words
 from capvar_cli.text import wordnet
 
-_PROPER_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z][\w-]*(?: (?:of )?[A-Z][a-z][\w-]*){1,5}")
+_CAPITALISED = r"[A-Z][a-z][\w-]*(?:['’]s(?= [A-Z]))?"
+_PROPER_NAME = re.compile(
+    r"\b(?:St\.?|Saint) [A-Z]\w+['’]s (?i:church|cathedral|basilica|chapel|abbey)\b"
+    rf"|(?<=[a-z,] )(?:St\.|{_CAPITALISED})(?: (?:of )?{_CAPITALISED}){{1,5}}"
+)
 _COUNT = re.compile(r"(?!(?:1[5-9]|20)\d\d$)[1-9]\d*")  # not a year
 _PLACEHOLDERS = frozenset("area section structure item".split())
 _DEPICTIONS = frozenset("icon symbol logo emoji".split())
@@ -20,6 +24,10 @@ def _proper_names(text: str) -> set[str]:
     return {" ".join(split_words(name)) for name in names}
 
 
+def _mention(reading: Reading, first: int, last: int) -> Mention:
+    return Mention(" ".join(reading.words[first : last + 1]).replace(" 's", "'s"), first, last)
+
+
 def _widened(reading: Reading, mention: Mention, known: set[str]) -> Mention:
     """`owl` in `an owl statue`, where the text or WordNet has that as one name."""
     _, first, last = mention
@@ -27,7 +35,7 @@ def _widened(reading: Reading, mention: Mention, known: set[str]) -> Mention:
         for after in range(3, -1, -1):
             longer = reading.words[first - before : last + after + 1]
             if len(longer) == before + last - first + after + 1 and " ".join(longer) in known:
-                return Mention(" ".join(longer), first - before, last + after)
+                return _mention(reading, first - before, last + after)
     compound = " ".join(reading.words[first : last + 2])
     if last + 1 < len(reading.words) and wordnet.senses(lemma := object_lemma(compound), "noun"):
         return mention if whole_of(lemma) else Mention(compound, first, last + 1)
@@ -78,8 +86,7 @@ def with_whole_names(reading: Reading, text: str) -> Reading:
         _, first, last = mention = _widened(reading, mention, known)
         if mentions and (first <= mentions[-1].last or _is_compound(reading, at)):
             earlier = mentions.pop()
-            first, last = min(first, earlier.first), max(last, earlier.last)
-            mention = Mention(" ".join(reading.words[first : last + 1]), first, last)
+            mention = _mention(reading, min(first, earlier.first), max(last, earlier.last))
         elif mentions and _is_attribute(reading, at):
             modifiers.append((at, mentions.pop().name))
         places.append(len(mentions))
