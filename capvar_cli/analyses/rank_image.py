@@ -21,11 +21,10 @@ from capvar_cli.graphs.names import (
     usual_senses,
 )
 from capvar_cli.graphs.store import Element
-from capvar_cli.records.fields import is_translated, lookup
+from capvar_cli.records.fields import parsed_text
 from capvar_cli.records.kinds import Verdict
 from capvar_cli.records.record import Record
 from capvar_cli.text import wordnet
-from capvar_cli.text.plain import plain_text
 from capvar_cli.text.words import words_of
 
 UNSEEN = "the image does not show it"
@@ -63,11 +62,6 @@ class Witnesses(NamedTuple):
     @property
     def names(self) -> list[str]:
         return [name for name, witness in self._asdict().items() if witness not in (None, [])]
-
-
-def parsed_text(caption: Record) -> str:
-    text = lookup(caption, "text_en" if is_translated(caption) else "text")
-    return plain_text(text) if isinstance(text, str) else ""
 
 
 def head_of(name: str) -> str:

@@ -6,14 +6,7 @@ from statistics import fmean
 from typing import NotRequired, TypedDict
 
 from capvar_cli import defaults
-from capvar_cli.analyses.rank_image import (
-    Doubt,
-    Judgement,
-    Witnesses,
-    head_of,
-    parsed_text,
-    said_once,
-)
+from capvar_cli.analyses.rank_image import Doubt, Judgement, Witnesses, head_of, said_once
 from capvar_cli.engine.engines import LOCAL
 from capvar_cli.engine.stage import run_on
 from capvar_cli.errors import BadRecordError, CapvarError
@@ -26,6 +19,7 @@ from capvar_cli.graphs.store import Image, ImageStore
 from capvar_cli.measures.metrics import Case, Context
 from capvar_cli.measures.metrics.facts import Facts, Stated, own_facts
 from capvar_cli.records import log
+from capvar_cli.records.fields import parsed_text
 from capvar_cli.records.kinds import Row, Verdict
 from capvar_cli.records.record import Record, where
 from capvar_cli.records.signatures import Signature

@@ -152,7 +152,6 @@ class ImageStore:
         self.group_field = group_field
         self.provenance = Provenance()
         self.has_graphs = False
-        self.on_image: Callable[[Image], None] = lambda _: None  # sees each one as it is read
         self.ids: set[str] = set()
         self._groups: set[str] = set()
         self._named_groups: set[str] = set()
@@ -276,7 +275,6 @@ class ImageStore:
         self._named_groups.update(image.flags)
         self._shapes[len(image.members), min(map(len, image.members.values()), default=0)] += 1
         self._spool.add(image)
-        self.on_image(image)
 
     @property
     def groups(self) -> list[str]:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -20,7 +19,7 @@ from capvar_cli.graphs.store import Image, ImageStore
 from capvar_cli.measures import draws as drawing
 from capvar_cli.measures.draws import Draw, Drawer, GroupSet, of_equal_length
 from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure, word_counts
-from capvar_cli.measures.sets.ranges import Distance, FieldRange, number_in
+from capvar_cli.measures.sets.ranges import FieldRange, number_in
 from capvar_cli.models.embedders import embedder_device
 from capvar_cli.models.hub import check_model_name
 from capvar_cli.records import fields, log
@@ -242,16 +241,10 @@ def coverage_rows(
     records: Iterable[Record], run: Coverage, shard: Shard, engine: Engine
 ) -> Iterator[CoverageRow]:
     """Sets are chosen from the whole input, so that each --shard of it has the same ones."""
-    distance, check = cast(Distance, run.available["embedding"]), _CaptionCheck(run)
-
-    def look_ahead(image: Image) -> None:
-        if shard.has_image(image.id):
-            distance.look_ahead(image)
-
-    with Spool() as spool, closing(distance):
+    check = _CaptionCheck(run)
+    _ = run.available  # a fault in the user's files is named before the input is read
+    with Spool() as spool:
         store = ImageStore(spool, run.group, check, run.keep_flagged)
-        if engine.is_in_process and "embedding" in (run.measures or MEASURES):
-            store.on_image = look_ahead
         store.read(records)
         if not store.ids:
             return

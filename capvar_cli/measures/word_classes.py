@@ -13,7 +13,6 @@ import orjson
 from capvar_cli.errors import CapvarError
 from capvar_cli.records import log
 from capvar_cli.records.sources import text_lines
-from capvar_cli.text.plain import plain_text
 
 OWN_CLASSES = Path(__file__).parents[1] / "data" / "word_classes.json"
 FUNCTION_CLASSES = "article prep i we you shehe they ipron auxverb conj".split()
@@ -151,7 +150,7 @@ class ExpressiveScorer:
     def _scores(self, text: str) -> dict[str, float]:
         """NaN for a text without words."""
         scores = dict.fromkeys(FORMULAS, math.nan)
-        shares = self._dictionary.percentages(plain_text(text))
+        shares = self._dictionary.percentages(text)
         for score, weights in self._weights.items():
             if shares is not None and weights:
                 terms = [sign * shares[name] for name, sign in weights.items() if name in shares]

@@ -124,6 +124,12 @@ def is_translated(record: AnyRecord, field: str = "text_en") -> bool:
     return translation is not None and bool(str(translation).strip())
 
 
+def parsed_text(record: AnyRecord) -> str:
+    """The plain English of a record that is past the checks. A graph can come without a text."""
+    text = lookup(record, "text_en" if is_translated(record) else "text")
+    return plain_text(text) if isinstance(text, str) else ""
+
+
 def english_text(record: AnyRecord) -> str:
     return plain_text(written_english(record))
 

@@ -1,6 +1,5 @@
 import random
 import re
-import threading
 from itertools import combinations
 from statistics import mean, stdev
 
@@ -10,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import capvar_cli as api
-from capvar_cli.models.embedders import Int8Embedder
 
 PARTS = ("objects", "attributes", "relations")
 nouns = st.sampled_from(["dog", "cat", "sofa", "couch", "tree", "hen"])
@@ -153,6 +151,19 @@ def test_ranges(tmp_path):
     )
 
 
+def test_concreteness_rates_only_what_the_union_counts(tmp_path):
+    (norms := tmp_path / "norms.csv").write_text("Word,rating\nhen,5\nfox,4\nmood,2\nview,1\n")
+    support = {"hen": 0.9, "fox": 0.8, "mood": 0.1, "view": 0.9}
+    records = [parsed("1", "en", list(support), support=support)]
+
+    def span(**options):
+        unions = api.union(records, **options)
+        (row,) = api.coverage(unions, measure="concreteness", norms=norms)
+        return row["concreteness"]
+
+    assert [span(ignore="none"), span(), span(min_support=0.5)] == [4, 3, 1]
+
+
 @pytest.mark.slow
 def test_untranslated_text_is_an_error_unless_asked_for():
     texts = [
@@ -192,19 +203,6 @@ def test_workers_give_the_same_distances():
     alone = api.coverage(unions, size=2, measure="embedding", no_cache=True)
     assert alone == api.coverage(unions, size=2, measure="embedding", no_cache=True, jobs=2)
     assert len({row["embedding"] for row in alone}) == 70
-
-
-def test_captions_are_embedded_before_the_input_ends(monkeypatch):
-    has_begun, encode = threading.Event(), Int8Embedder.encode
-    monkeypatch.setattr(Int8Embedder, "encode", lambda *given: has_begun.set() or encode(*given))
-    records = [parsed(str(n), "en", [name]) for n in range(200) for name in ("hen", "boat")]
-
-    def arriving(unions):
-        yield from unions
-        assert has_begun.wait(60)
-
-    rows = api.coverage(arriving(api.union(records, merge="exact")), no_cache=True)
-    assert len(rows) == 200 and len({row["embedding"] for row in rows}) == 1
 
 
 def shard_of(image):

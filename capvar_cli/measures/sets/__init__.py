@@ -12,11 +12,10 @@ from capvar_cli import defaults
 from capvar_cli.graphs.names import object_lemma
 from capvar_cli.graphs.store import Image
 from capvar_cli.measures.word_classes import ExpressiveScorer
-from capvar_cli.records.fields import is_translated, lookup
+from capvar_cli.records.fields import parsed_text
 from capvar_cli.records.record import AnyRecord
 from capvar_cli.registry import Registry
 from capvar_cli.statistics.inference import Array
-from capvar_cli.text.plain import plain_text
 from capvar_cli.text.words import count_words
 
 # From an image's draws, one row of caption indices each, to one value each; NaN for none.
@@ -68,12 +67,6 @@ class Measure:
         return map(self.for_image, images)
 
 
-def english_texts(image: Image) -> list[str]:
-    """As they were written. Their language was checked when they were read."""
-    texts = (lookup(c, "text_en" if is_translated(c) else "text") for c in image.captions)
-    return [str(text or "") for text in texts]
-
-
 MEASURES: Registry[type[Measure]] = Registry(__name__, "capvar.measures")
 
 
@@ -91,7 +84,7 @@ def union_size(mentions: Array) -> DrawMeasure:
 
 
 def word_counts(image: Image) -> list[int]:
-    return [count_words(plain_text(text)) for text in english_texts(image)]
+    return [count_words(parsed_text(caption)) for caption in image.captions]
 
 
 @MEASURES.add

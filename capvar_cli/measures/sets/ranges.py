@@ -4,9 +4,9 @@ import csv
 import hashlib
 import math
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from importlib.util import find_spec
 from itertools import accumulate, chain, combinations
 from operator import itemgetter
@@ -15,23 +15,20 @@ from pathlib import Path
 import numpy as np
 
 from capvar_cli.errors import BadRecordError, CapvarError
-from capvar_cli.graphs.graph import PARTS, make_graph
 from capvar_cli.graphs.names import object_lemma, singular
 from capvar_cli.graphs.store import Image
 from capvar_cli.measures import as_number
-from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure, english_texts
+from capvar_cli.measures.sets import MEASURES, Context, DrawMeasure, Measure
 from capvar_cli.models.embedders import Embedder, load_embedder
 from capvar_cli.records import log
-from capvar_cli.records.fields import plain_field
-from capvar_cli.records.record import AnyRecord, Record, where
+from capvar_cli.records.fields import parsed_text, plain_field
+from capvar_cli.records.record import AnyRecord, where
 from capvar_cli.records.sheets import read_delimited
 from capvar_cli.records.signatures import Provenance
 from capvar_cli.render.document import cell
 from capvar_cli.statistics.inference import Array
-from capvar_cli.text.plain import plain_text
 
 IMAGES_PER_STEP = 64  # whose captions fill the encoder's calls
-CAPTION_PAIRS_AHEAD = 4_000_000  # whose distances wait in memory
 RATING_COLUMNS = ("conc.m", "brysbaert", "concreteness", "rating")
 
 
@@ -49,26 +46,10 @@ def largest_distance(vectors: Array) -> DrawMeasure:
     return measure
 
 
-def _distances(embedder: Embedder, by_image: dict[str, list[str]]) -> dict[str, DrawMeasure]:
-    texts = list(chain(*by_image.values()))
-    vectors = embedder.embed(texts) if texts else np.zeros((0, 1), np.float32)
-    ends = accumulate(map(len, by_image.values()))
-    parts = np.split(vectors, list(ends))
-    return dict(zip(by_image, map(largest_distance, parts), strict=False))
-
-
 @MEASURES.add
 class Distance(Measure):
     name, label, order, digits = "embedding", "Meaning distance", 10, 3
     setting = "encoder"
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._background = ThreadPoolExecutor(1)
-        self._room = CAPTION_PAIRS_AHEAD
-        # Both by image: the texts that wait for a step, and the step that has them.
-        self._waiting: dict[str, list[str]] = {}
-        self._steps: dict[str, Future[dict[str, DrawMeasure]]] = {}
 
     @cached_property
     def _embedder(self) -> Embedder:
@@ -77,35 +58,20 @@ class Distance(Measure):
     def signature(self) -> dict[str, object]:
         return {"encoder": self._embedder.name}
 
-    def look_ahead(self, image: Image) -> None:
-        """Embeds while the input still arrives, since `union` leaves a core idle."""
-        self._room -= max(len(image.captions), 10) ** 2
-        if self._room > 0:
-            self._add(image)
+    def _distances(self, images: Sequence[Image]) -> list[DrawMeasure]:
+        read = plain_field if self.context.untranslated else parsed_text
+        by_image = [list(map(read, image.captions)) for image in images]
+        texts = list(chain(*by_image))
+        vectors = self._embedder.embed(texts) if texts else np.zeros((0, 1), np.float32)
+        starts = list(accumulate(map(len, by_image[:-1])))
+        return list(map(largest_distance, np.split(vectors, starts)))
 
     def for_images(self, images: Sequence[Image]) -> Iterable[DrawMeasure]:
         """Later images are embedded while the earlier ones' rows are made."""
-        for image in images:
-            if image.id not in self._steps:
-                self._add(image)
-        self._begin_step()
-        return (self._steps.pop(image.id).result()[image.id] for image in images)
-
-    def close(self) -> None:
-        self._background.shutdown(wait=False, cancel_futures=True)
-
-    def _add(self, image: Image) -> None:
-        if self.context.untranslated:
-            self._waiting[image.id] = list(map(plain_field, image.captions))
-        else:
-            self._waiting[image.id] = list(map(plain_text, english_texts(image)))
-        if len(self._waiting) == IMAGES_PER_STEP:
-            self._begin_step()
-
-    def _begin_step(self) -> None:
-        texts, self._waiting = self._waiting, {}
-        step = self._background.submit(copy_context().run, _distances, self._embedder, texts)
-        self._steps.update(dict.fromkeys(texts, step))
+        steps = [images[at : at + IMAGES_PER_STEP] for at in range(0, len(images), IMAGES_PER_STEP)]
+        with ThreadPoolExecutor(1) as background:
+            for step in background.map(partial(copy_context().run, self._distances), steps):
+                yield from step
 
 
 def packaged_norms() -> Path | None:
@@ -171,15 +137,12 @@ class Concreteness(Measure):
         forms = (lemma, name.lower(), singular(lemma.rpartition(" ")[2]))
         return next((self._norms[form] for form in forms if form in self._norms), None)
 
-    def _ratings(self, caption: Record) -> list[float]:
-        invented = caption.get("ungrounded") or ()
-        graph = make_graph(*(caption["graph"].get(part, []) for part in PARTS))
-        names = (name for name in graph["objects"] if name not in invented)
+    def _ratings(self, names: Iterable[str]) -> list[float]:
         return [rating for name in names if (rating := self._rating(name)) is not None]
 
     def for_image(self, image: Image) -> DrawMeasure:
         """Captions without a rated object are passed over."""
-        rated = [self._ratings(caption) or [math.nan] for caption in image.captions]
+        rated = [self._ratings(own.values()) or [math.nan] for own in image.names]
         low = np.array([min(own) for own in rated])
         high = np.array([max(own) for own in rated])
         return lambda draws: np.fmax.reduce(high[draws], 1) - np.fmin.reduce(low[draws], 1)
@@ -204,7 +167,7 @@ class Analytic(Measure):
         return {"expressive": self._scorer.name}
 
     def for_image(self, image: Image) -> DrawMeasure:
-        scores = map(self._scorer.scores, english_texts(image))
+        scores = map(self._scorer.scores, map(parsed_text, image.captions))
         return score_range([own[self.name] for own in scores])
 
 
