@@ -8,7 +8,7 @@ import pytest
 from helpers import CAPVAR, capvar, jsonl, shell
 
 import capvar_cli
-from capvar_cli.errors import CapvarError, UsageError
+from capvar_cli import CapvarError, UsageError
 
 ENDINGS = """html htm xhtml njk liquid jinja jinja2 j2 hbs mustache ejs erb twig gohtml php webc vue
     svelte astro md markdown mdown mkd myst rmd mdx qmd rst rest ipynb jsx tsx js""".split()

@@ -14,8 +14,8 @@ from PIL import Image
 from server import Server
 
 import capvar_cli
+from capvar_cli import CapvarError, UsageError
 from capvar_cli.alttext import download as fetching
-from capvar_cli.errors import CapvarError, UsageError
 
 
 def files(url, *names):

@@ -12,7 +12,6 @@ from scipy import stats
 
 import capvar_cli as api
 from capvar_cli.analyses.concepts import upper_tail
-from capvar_cli.graphs.vocabulary import Vocabulary
 
 NAMES = "hen cow bus cup pen hat sky car".split()
 
@@ -161,6 +160,13 @@ def test_a_choice_among_equal_groups_gains_nothing_on_the_other_half():
     assert abs(fmean(row["typical_gain"] for (row,) in rows)) < 0.2  # on its own half, about 0.7
 
 
+def is_listed(name, objects):
+    reference = [{"image": 1, "objects": objects}]
+    row, _ = api.missing(unions([parsed(1, "en", [name])]), reference=reference, per_image=True)
+    assert len(row["mentioned"]) == 1
+    return not row["missing"]
+
+
 @pytest.mark.parametrize(
     ("name", "listed", "matches"),
     [
@@ -176,10 +182,21 @@ def test_a_choice_among_equal_groups_gains_nothing_on_the_other_half():
         ("dog", "person.n.01", False),
         ("day", "person.n.01", False),
         ("object", "dog", False),
+        ("pole", "person", False),
+        ("italian", "person", True),
     ],
 )
 def test_names_match_through_synonyms_and_hypernyms(name, listed, matches):
-    assert (name in Vocabulary([listed])) == matches
+    assert is_listed(name, [listed]) == matches
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["table in the background", "Tables on the left", "table (blurred)", "table holding a vase"],
+)
+def test_a_reference_name_is_matched_by_its_head(name):
+    assert is_listed(name, ["table"]) and is_listed("table", [name])
+    assert not is_listed(name, ["background", "vase"])
 
 
 def test_missing_counts_both_ways_and_closed_keeps_to_the_references_categories(tmp_path):

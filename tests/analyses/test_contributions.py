@@ -5,7 +5,6 @@ import pytest
 from helpers import capvar, keyed, parsed
 
 import capvar_cli as api
-from capvar_cli.graphs.vocabulary import broad_kind
 
 THINGS = "dog man pizza tree car chair river cup church hat".split()
 
@@ -82,7 +81,10 @@ def test_one_caption_a_group_is_refused_with_a_remedy():
 
 def test_broad_kinds():
     expected = {
-        **{"young woman": "people", "hens": "animals", "apple": "food", "pine tree": "plants"},
+        **{"young woman": "people", "hen": "animals", "apple": "food", "pine tree": "plants"},
         **{"beach": "places", "bus": "vehicles", "church": "buildings", "blorp": "other"},
     }
-    assert {name: broad_kind(name) for name in expected} == expected
+    said = [parsed("a", "en", expected), parsed("a", "de", ["dog"])] * 2
+    rows = split_gains(api.union(said, merge="exact"))
+    kinds = {row["concept"]: row["kind"] for row in rows if row["level"] == "concept"}
+    assert kinds == {**expected, "dog": "animals"}

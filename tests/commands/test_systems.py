@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from capvar_cli.errors import CapvarError
+from capvar_cli import CapvarError
 from capvar_cli.generation.caption import SubjectReader
 from capvar_cli.records.files import file_output
 from capvar_cli.records.pipes import ReaderGone, Stdout

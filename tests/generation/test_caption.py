@@ -24,8 +24,7 @@ from tiny_chat_models import FAMILIES, WORDS, tiny_chat_model
 from tiny_models import tiny_captioner
 
 import capvar_cli
-from capvar_cli import defaults
-from capvar_cli.errors import UsageError
+from capvar_cli import UsageError, defaults
 from capvar_cli.generation import local_captioner as captioner
 from capvar_cli.generation.caption import load_wordings
 

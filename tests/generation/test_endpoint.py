@@ -13,7 +13,7 @@ from PIL import Image
 from server import answer, asked, failure, scripted
 
 import capvar_cli
-from capvar_cli.errors import CapvarError, UsageError
+from capvar_cli import CapvarError, UsageError
 from capvar_cli.generation.endpoint import Address
 
 KEY = "sk-test-0123456789"

@@ -12,7 +12,6 @@ from scipy.spatial.distance import squareform
 import capvar_cli as api
 from capvar_cli import limits
 from capvar_cli.graphs.linker import average_linkage
-from capvar_cli.graphs.vocabulary import Vocabulary
 
 IMAGES = {
     "arch": ["An old stone arch in a garden", "A woman walks under a stone archway"],
@@ -134,19 +133,6 @@ def test_a_drawing_shows_a_things_names(unions):
     tree = capvar("draw", "--format", "tree", stdin=[unions["statue"]]).stdout
     assert "figure (sculpture, statue)  [en]" in tree
     assert ">(sculpture, statue)<" in capvar("draw", stdin=[unions["statue"]]).stdout
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["table in the background", "Tables on the left", "table (blurred)", "table holding a vase"],
-)
-def test_a_reference_name_is_matched_by_its_head(name):
-    assert name in Vocabulary(["table"]) and "table" in Vocabulary([name])
-    assert name not in Vocabulary(["background", "vase"])
-
-
-def test_a_pole_is_no_person():
-    assert "pole" not in Vocabulary(["person"]) and "italian" in Vocabulary(["person"])
 
 
 @given(st.integers(0, 10**6), st.integers(2, 25))

@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 import capvar_cli
-from capvar_cli.errors import CapvarError, UsageError
+from capvar_cli import CapvarError, UsageError
 
 LOAD = """
 import ctypes

@@ -9,7 +9,7 @@ from helpers import CAPVAR, ROOT, capvar, jsonl
 from tiny_models import tiny_bert
 
 import capvar_cli as api
-from capvar_cli.errors import UsageError
+from capvar_cli import UsageError
 from capvar_cli.graphs.graph import from_factual, without_numbers
 from capvar_cli.graphs.parser.decoder import in_digits
 from capvar_cli.graphs.parser.words import MAX_PASSAGE_WORDS
