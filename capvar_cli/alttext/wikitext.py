@@ -42,8 +42,15 @@ _OF_PLAYERS = {"thumbtime", "start", "end", "disablecontrols", "loop", "muted"}
 _FIXED = {
     **dict.fromkeys(("nbsp", "spaces", "space", "thinsp", "break", "br", "-", "clear"), " "),
     **dict.fromkeys(("snd", "snds", "spnd", "spaced ndash", "dash"), " – "),
-    **{"ndash": "–", "mdash": "—", "'": "&#39;", "'s": "&#39;s", "=": "=", "!": "&#124;"},
-    **{"·": " · ", "dot": " · ", "co2": "CO2"},
+    "ndash": "–",
+    "mdash": "—",
+    "'": "&#39;",
+    "'s": "&#39;s",
+    "=": "=",
+    "!": "&#124;",
+    "·": " · ",
+    "dot": " · ",
+    "co2": "CO2",
 }
 _NOTES = re.compile(
     r"(?:cit|sfn|efn|harv|ref|note|clarif|dead link|better source|verif|flagicon|color ?box).*"

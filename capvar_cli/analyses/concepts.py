@@ -10,7 +10,7 @@ import numpy as np
 
 from capvar_cli.analyses import MOST_DOTS, Analysis, method_of, ranked, split_by
 from capvar_cli.analyses.inputs import in_words, require_two_groups, signed, unit_of
-from capvar_cli.graphs.graph import PARTS
+from capvar_cli.graphs.graph import PARTS, Part
 from capvar_cli.graphs.store import Element, ImageStore
 from capvar_cli.records import log
 from capvar_cli.records.kinds import Row
@@ -96,7 +96,7 @@ def _at_the_others_rate(counts: Array, sizes: Array) -> Array:
     return expected
 
 
-def _part_rows(store: ImageStore, part: str) -> Iterator[Record]:
+def _part_rows(store: ImageStore, part: Part) -> Iterator[Record]:
     groups, places = store.groups, defaultdict[Element, list[tuple[str, int, int]]](list)
     sizes, blocks = list[list[int]](), list[Array]()
     for image in (image for image in store if len(image.members) > 1):

@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-import io
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,16 +11,16 @@ from pathlib import Path
 
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.graphs.draw import to_dot, to_svg
-from capvar_cli.graphs.graph import bare_name
+from capvar_cli.graphs.graph import Part, bare_name
 from capvar_cli.graphs.names import attribute_lemma, colours, object_lemma
 from capvar_cli.graphs.store import Image, ImageStore
-from capvar_cli.models.images import image_file, load_image
+from capvar_cli.models.images import image_file, jpeg_url, load_image
 from capvar_cli.records import log
 from capvar_cli.records.fields import group_of
 from capvar_cli.records.jsontext import dumps
 from capvar_cli.records.record import Record
 from capvar_cli.render.document import Card, Gallery, Picture, cell
-from capvar_cli.render.page import data_picture, inline_svg
+from capvar_cli.render.page import inline_svg, svg_picture
 
 DRAWN = 20  # without --browse
 CARD_CAPTIONS = 6
@@ -37,14 +36,13 @@ def _photo(record: Record, folder: Path | None, pixels: int) -> Picture | None:
     try:
         path = image_file(record, folder)
         if path.suffix.lower() == ".svg" and path.stat().st_size <= SVG_BYTES:
-            return data_picture("svg+xml", path.read_bytes(), pixels, pixels)
+            return svg_picture(path.read_bytes(), pixels, pixels)
         photo = load_image(path, pixels)
     except (BadRecordError, OSError) as error:
         log.warn(str(error), kind="photo")
         log.count("without a picture")
         return None
-    photo.save(file := io.BytesIO(), "JPEG", quality=75)
-    return data_picture("jpeg", file.getvalue(), *photo.size)
+    return Picture(jpeg_url(photo, quality=75), *photo.size)
 
 
 def _cards(galleries: Iterable[Gallery]) -> Iterator[Card]:
@@ -53,7 +51,7 @@ def _cards(galleries: Iterable[Gallery]) -> Iterator[Card]:
         yield from _cards(gallery.inner)
 
 
-def _elements(image: Image, part: str) -> Iterator[tuple[tuple[str, ...], list[int]]]:
+def _elements(image: Image, part: Part) -> Iterator[tuple[tuple[str, ...], list[int]]]:
     """Each with the captions that mention it."""
     for element, column in zip(image.elements(part), image.mentions[part].T, strict=True):
         if captions := column.nonzero()[0].tolist():

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from capvar_cli.defaults import MIN_SUPPORT
 from capvar_cli.engine.cache import content_key
+from capvar_cli.graphs.graph import Part
 from capvar_cli.graphs.store import Image, ImageStore
 from capvar_cli.graphs.strays import SoundImages, about_groups
 from capvar_cli.records import fields, log
@@ -210,7 +211,7 @@ def _text(caption: Record) -> str:
     return fields.plain_field(caption, "text_en" if fields.is_translated(caption) else "text")
 
 
-def _weights(image: Image, rows: list[int], parts: Sequence[str]) -> Numbers:
+def _weights(image: Image, rows: list[int], parts: Sequence[Part]) -> Numbers:
     """1 each, or the image's support: an attribute's is its owner's, a relation's the lesser."""
     known = ~np.isnan(image.support[rows])
     support = np.nan_to_num(image.support[rows]).clip(0, 1).max(0, initial=0)
@@ -238,7 +239,7 @@ class Selector:
     count: int | None
     words: int | None
     balance: str | None
-    parts: Sequence[str]
+    parts: Sequence[Part]
     seed: int
 
     def __post_init__(self) -> None:

@@ -9,8 +9,7 @@ from capvar_cli.engine.cache import ResultCache
 from capvar_cli.engine.engines import Engine
 from capvar_cli.engine.workers import Work
 from capvar_cli.errors import BadRecordError
-from capvar_cli.records import log
-from capvar_cli.records.fields import flags_of, is_bare_image, lookup, made_by_of
+from capvar_cli.records import fields, log
 from capvar_cli.records.log import EARLIER_ERRORS, FAILED
 from capvar_cli.records.record import ERROR_STAGE_FIELD, Record, updated
 from capvar_cli.records.streams import batches, has_more_soon
@@ -130,16 +129,16 @@ def count_work(
 
 def _task_for(stage: Stage[Any], record: Record) -> Any:
     log.count("records")
-    origin, error = lookup(record, ERROR_STAGE_FIELD), lookup(record, "error")
+    origin, error = fields.lookup(record, ERROR_STAGE_FIELD), fields.lookup(record, "error")
     if error and not stage.retries(origin):
         log.count(EARLIER_ERRORS)
         return None
-    if is_bare_image(record):
+    if fields.is_bare_image(record):
         return None
     task: Any
     try:
-        flags_of(record)
-        made_by_of(record)
+        fields.flags_of(record)
+        fields.made_by_of(record)
         task = stage.task(record)
     except BadRecordError as fault:
         # Another stage's error is the first cause, and this one only follows from it.
@@ -191,14 +190,11 @@ def _run_batch(
 def _with_result(stage: Stage[Any], record: Record, task: Any, result: Result) -> Record:
     if isinstance(result, BadRecordError):
         raise result
-    fields = dict(stage.fields(task, result))
-    flags = [flag for flag in flags_of(record) if flag not in stage.own_flags]
-    flags += [flag for flag in fields.pop("flags", ()) if flag not in flags]
+    added = dict(stage.fields(task, result))
+    flags = [flag for flag in fields.flags_of(record) if flag not in stage.own_flags]
+    flags += [flag for flag in added.pop("flags", ()) if flag not in flags]
     if flags or "flags" in record:
-        fields["flags"] = flags
-    fields["made_by"] = {**made_by_of(record), stage.name: stage.signature(task, result)}
-    finished = updated(record, **fields)
-    if lookup(record, "error"):
-        del finished["error"]
-        finished.pop(ERROR_STAGE_FIELD, None)
-    return stage.finish(finished)
+        added["flags"] = flags
+    added["made_by"] = {**fields.made_by_of(record), stage.name: stage.signature(task, result)}
+    finished = updated(record, **added)
+    return stage.finish(fields.without_error(finished) if fields.has_error(record) else finished)

@@ -1,7 +1,5 @@
 """`caption`: new records, one for each image, model, language and sample."""
 
-import base64
-import io
 import json
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,7 +18,7 @@ from capvar_cli.generation import faults
 from capvar_cli.generation.endpoint import Endpoint, EndpointSettings, needs_room
 from capvar_cli.generation.stage import GenerationStage
 from capvar_cli.models import hub
-from capvar_cli.models.images import image_digest, image_file, load_image
+from capvar_cli.models.images import image_digest, image_file, jpeg_url, load_image
 from capvar_cli.records import fields, log
 from capvar_cli.records.files import file_id, files_below, is_image
 from capvar_cli.records.reader import RecordReader
@@ -152,11 +150,6 @@ def _copies(draft: str, context: str) -> bool:
     return ours == theirs or copied > COPIED_SHARE * len(ours)
 
 
-def _data_url(path: Path) -> str:
-    load_image(path).save(content := io.BytesIO(), "JPEG", quality=92)
-    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
-
-
 def _is_own(record: Record) -> bool:
     """Whether an earlier run of `caption` wrote it, with a text or an error."""
     if fields.lookup(record, "text") is None:
@@ -207,7 +200,7 @@ class CaptionStage(GenerationStage[Job]):
         self._loaded: set[str] = set()
         # An image's jobs come together, so each is read and decoded once.
         self._digest, self._image = lru_cache(1)(image_digest), lru_cache(LOCAL_BATCH)(load_image)
-        self._data_url = lru_cache(1)(_data_url)
+        self._data_url = lru_cache(1)(lambda path: jpeg_url(load_image(path), quality=92))
 
     def _name_models(self, is_english: bool) -> None:
         """Finds, for each `source`, its model and that model's name in signatures."""

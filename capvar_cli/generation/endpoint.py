@@ -48,9 +48,14 @@ _PROVIDERS = {
     "openrouter.ai": ("/api/v1", "OPENROUTER_API_KEY"),
 }
 _SET_BY_CAPVAR = {
-    **{"model": "--model", "seed": "--seed", "n": "caption -n"},
-    **dict.fromkeys(("max_tokens", "max_completion_tokens"), "--max-tokens"),
-    **{"temperature": "caption --temperature", "messages": "caption --prompts", "stream": ""},
+    "model": "--model",
+    "seed": "--seed",
+    "n": "caption -n",
+    "max_tokens": "--max-tokens",
+    "max_completion_tokens": "--max-tokens",
+    "temperature": "caption --temperature",
+    "messages": "caption --prompts",
+    "stream": "",
 }
 # Each provider words its failures differently.
 _MODERATED = r"moderat|flagged|content.?(policy|filter)|guardrail|safety|refusal"

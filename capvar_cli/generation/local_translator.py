@@ -53,9 +53,12 @@ _FROM_ENGLISH = "ar cs da de el es fi fr he hi hu id it nl ro ru sv sw tl uk vi 
 # Bible alone. Any other pair is tried under its plain name.
 OPUS_MODELS: dict[tuple[str, str], str | None] = {
     **{(code, "en"): f"{code}-en" for code in _INTO_ENGLISH.split()},
-    **{("el", "en"): "tc-big-el-en", ("he", "en"): "tc-big-he-en"},
-    **{("hr", "en"): "tc-big-zls-en", ("no", "en"): "tc-big-gmq-en"},
-    **{("pt", "en"): "ROMANCE-en", ("ro", "en"): "ROMANCE-en"},
+    ("el", "en"): "tc-big-el-en",
+    ("he", "en"): "tc-big-he-en",
+    ("hr", "en"): "tc-big-zls-en",
+    ("no", "en"): "tc-big-gmq-en",
+    ("pt", "en"): "ROMANCE-en",
+    ("ro", "en"): "ROMANCE-en",
     **{(code, "en"): None for code in "fa mi quz sw te".split()},
     **{("en", code): f"en-{code}" for code in _FROM_ENGLISH.split()},
     ("en", "pt"): "tc-big-en-pt",

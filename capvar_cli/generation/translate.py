@@ -100,8 +100,7 @@ class TranslateStage(GenerationStage[Job]):
             yield from self.overdue()
         is_own = has_error(record) and record.get(ERROR_STAGE_FIELD) == self.name
         if is_own and not _OF_A_MODEL.search(str(record["error"])):
-            record = updated(record)  # `task` finds the fault again, unless it has been mended
-            del record["error"], record[ERROR_STAGE_FIELD]
+            record = fields.without_error(record)  # `task` finds any fault that is left
         had_id = bool(record.get("id"))
         with suppress(BadRecordError):  # `task` meets the same fault, and reports it
             if self.source and not record.get("lang") and self._takes(record):

@@ -191,8 +191,13 @@ def caption_of(graph: Graph, text: str = "") -> Caption:
 # The roles in which two names can have a synset or a word in common.
 _MEETINGS = np.array(
     [
-        *((SENSE, SENSE), (ANCESTOR, ANCESTOR), (WORD, WORD), (HEAD, HEAD)),
-        *((SENSE, ANCESTOR), (HEAD, WORD), (SENSE, ANTONYM)),
+        (SENSE, SENSE),
+        (ANCESTOR, ANCESTOR),
+        (WORD, WORD),
+        (HEAD, HEAD),
+        (SENSE, ANCESTOR),
+        (HEAD, WORD),
+        (SENSE, ANTONYM),
     ]
 ).T
 # Columns of a name's own features, some of which its mentions get too.
@@ -308,12 +313,23 @@ class Scene:
         # Two names of one thing avoid each other, which shows once both are common.
         expected = counts * counts[:, None] / len(used) * (1 - same)
         symmetric = [
-            *(cosines, head_vectors @ head_vectors.T, same, synonyms > 0, words > 0, heads),
-            *(ancestors / 10, 2 * ancestors / (depths + depths[:, None] + 1)),
-            *(stand_ins @ stand_ins.T, together > 0, np.log1p(expected) - np.log1p(together)),
+            cosines,
+            head_vectors @ head_vectors.T,
+            same,
+            synonyms > 0,
+            words > 0,
+            heads,
+            ancestors / 10,
+            2 * ancestors / (depths + depths[:, None] + 1),
+            stand_ins @ stand_ins.T,
+            together > 0,
+            np.log1p(expected) - np.log1p(together),
         ]
         directed = [
-            *(includes > 0, modifies, vectors @ head_vectors.T, together / counts),
+            includes > 0,
+            modifies,
+            vectors @ head_vectors.T,
+            together / counts,
             cosines - (cosines - same).max(1),
         ]
         usage = (counts / len(used), np.log(counts), self._uses.max(0) > 1)
@@ -349,17 +365,27 @@ class Scene:
         length = self._sizes[self.caption_of]
         is_coloured, share_colours = np.any(coloured, axis=1), coloured @ coloured.T > 0
         symmetric = [
-            *(self.by_mention(self.of_names.symmetric[0]), self.name_of == self.name_of[:, None]),
+            self.by_mention(self.of_names.symmetric[0]),
+            self.name_of == self.name_of[:, None],
             *(vectors @ vectors.T for vectors in (described, whole, doing, undergoing)),
-            *(share_colours, is_coloured & is_coloured[:, None] & ~share_colours),
-            *(_differ(counts), (counts == counts[:, None]) & (counts > 0)),
-            *(plural == plural[:, None], abs(place / length - (place / length)[:, None])),
+            share_colours,
+            is_coloured & is_coloured[:, None] & ~share_colours,
+            _differ(counts),
+            (counts == counts[:, None]) & (counts > 0),
+            plural == plural[:, None],
+            abs(place / length - (place / length)[:, None]),
         ]
         single = np.column_stack(
             [
                 self.of_names.single[self.name_of][:, _CARRIED],
-                *(plural, counts > 0, qualities.any(1), does.any(1), undergoes.any(1)),
-                *(place == 0, place / length, np.log(length)),
+                plural,
+                counts > 0,
+                qualities.any(1),
+                does.any(1),
+                undergoes.any(1),
+                place == 0,
+                place / length,
+                np.log(length),
                 self._uses[self.caption_of, self.name_of] > 1,
             ]
         )
@@ -372,7 +398,8 @@ class Scene:
         edges, mass = self._edges, chances.sum(1)
         scale = 1 / (np.sqrt(mass * mass[:, None]) + 0.5)
         symmetric = [
-            *(chances, np.log((chances + 1e-3) / (1.001 - chances)) / 4),
+            chances,
+            np.log((chances + 1e-3) / (1.001 - chances)) / 4,
             np.minimum(edges @ chances @ edges.T, 2),
             np.minimum(edges.T @ chances @ edges, 2),
             # A third caption has one mention that is like both, or two that are like one each.

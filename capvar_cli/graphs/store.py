@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from capvar_cli import limits
 from capvar_cli.errors import BadRecordError, CapvarError
-from capvar_cli.graphs.graph import PARTS, is_graph, is_names
+from capvar_cli.graphs.graph import PARTS, Graph, Part, is_graph, is_names
 from capvar_cli.graphs.ground import support_of
 from capvar_cli.records import fields, log
 from capvar_cli.records.fields import flags_of, has_failed, identifier, image_of, text_id
 from capvar_cli.records.jsontext import dumps
-from capvar_cli.records.kinds import kind_of, require_kind
+from capvar_cli.records.kinds import Merge, kind_of, require_kind
 from capvar_cli.records.record import Located, Record, where
 from capvar_cli.records.signatures import Provenance
 from capvar_cli.records.spool import Groups, Spool
@@ -37,8 +37,8 @@ class Image:
     origins: list[int] = field(default_factory=list)
     # For each part of the graph, which caption (row) mentions which element (column).
     mentions: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
-    graph: Record | None = None
-    merges: list[Record] = field(default_factory=list)
+    graph: Graph | None = None
+    merges: list[Merge] = field(default_factory=list)
     # For each caption, its own name of each object (column) that it mentions.
     names: list[dict[int, str]] = field(default_factory=list)
 
@@ -55,12 +55,12 @@ class Image:
     def has_copies(self) -> bool:
         return len(set(self.origins)) < len(self.origins)
 
-    def elements(self, part: str) -> list[Element]:
+    def elements(self, part: Part) -> list[Element]:
         """Parallel to the columns of `mentions`."""
         listed = self.graph[part] if self.graph else []
         return [(element,) if isinstance(element, str) else tuple(element) for element in listed]
 
-    def counts(self, groups: Sequence[str], part: str) -> NDArray[np.int32]:
+    def counts(self, groups: Sequence[str], part: Part) -> NDArray[np.int32]:
         """How many captions of each group (row) mention each element (column)."""
         rows = [self.mentions[part][self.members.get(group, [])].sum(0) for group in groups]
         return np.array(rows, np.int32).reshape(len(groups), self.mentions[part].shape[1])
@@ -207,8 +207,8 @@ class ImageStore:
             is_kept = self._keep_flagged or bool(Provenance([union]).values("flagged", "union"))
             image, usable = self._image(name, captions, left_out, is_kept)
             image.mentions, image.graph = _mention_matrices(union, usable), union["graph"]
-            image.merges = [dict(merge) for merge in union.get("merges", ())]
-            names = [merge[key] for merge in image.merges for key in ("name", "into")]
+            image.merges = list(union.get("merges", ()))
+            names = [name for merge in image.merges for name in (merge["name"], merge["into"])]
             if not is_names(names) or not is_graph(union["graph"]):
                 raise ValueError
             image.names = _own_names(union, usable)

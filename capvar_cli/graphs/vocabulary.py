@@ -15,9 +15,8 @@ _TOO_GENERAL = frozenset(
     "matter.n.03 group.n.01 location.n.01 region.n.01 region.n.03 part.n.02 part.n.03".split()
 )
 # The other prepositions are parts of names too: `left side mirror`, `pick up truck`.
-_AFTER_HEAD = (PREPOSITIONS - {"side", "up", "down", "out", "off", "past", "parallel"}) | {
-    *("that", "which", "who", "a", "an", "the")
-}
+_IN_NAMES = {"side", "up", "down", "out", "off", "past", "parallel"}
+_AFTER_HEAD = (PREPOSITIONS - _IN_NAMES) | {"that", "which", "who", "a", "an", "the"}
 # WordNet files solid food apart from food.
 _ALSO_BELOW = {"food.n.02": "food.n.01"}
 

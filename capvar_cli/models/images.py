@@ -1,5 +1,6 @@
 """Images as a person would see them: upright, in sRGB, on white, in 8 bits."""
 
+import base64
 import hashlib
 import io
 import os
@@ -121,3 +122,8 @@ def load_image(path: Path, longest_side: int | None = LONGEST_SIDE) -> Image.Ima
         image.thumbnail((longest_side, longest_side))
     image.info.clear()
     return image
+
+
+def jpeg_url(image: Image.Image, quality: int) -> str:
+    image.save(content := io.BytesIO(), "JPEG", quality=quality)
+    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -9,7 +9,7 @@ from typing import Any
 from capvar_cli import limits
 from capvar_cli.errors import BadRecordError, CapvarError
 from capvar_cli.records import log
-from capvar_cli.records.record import ERROR_STAGE_FIELD, AnyRecord, Record, type_name
+from capvar_cli.records.record import ERROR_STAGE_FIELD, AnyRecord, Record, type_name, updated
 from capvar_cli.text.english import is_foreign
 from capvar_cli.text.languages import normalise_language, primary
 from capvar_cli.text.plain import plain_text
@@ -198,6 +198,14 @@ def _counted(applies: bool, what: str) -> bool:
 
 def has_error(record: AnyRecord) -> bool:
     return bool(lookup(record, "error"))
+
+
+def without_error(record: AnyRecord) -> Record:
+    """A copy, for a stage that tries the record again."""
+    copy = updated(record)
+    copy.pop("error", None)
+    copy.pop(ERROR_STAGE_FIELD, None)
+    return copy
 
 
 def has_failed(record: AnyRecord) -> bool:

@@ -27,14 +27,15 @@ OPEN_TABLE_ROWS = 40  # a section with more has its tables folded
 SPOKEN_POINTS = 6
 
 
-def data_picture(kind: str, content: bytes, width: int, height: int) -> Picture:
+def svg_picture(content: bytes, width: int, height: int) -> Picture:
     """For an `img`, in which an SVG can neither run nor load anything."""
-    return Picture(f"data:image/{kind};base64,{base64.b64encode(content).decode()}", width, height)
+    url = f"data:image/svg+xml;base64,{base64.b64encode(content).decode()}"
+    return Picture(url, width, height)
 
 
 def inline_svg(svg: str) -> Picture:
     width, height = re.findall(r'viewBox="\S+ \S+ (\S+) (\S+)"', svg)[0]
-    return data_picture("svg+xml", svg.encode(), round(float(width)), round(float(height)))
+    return svg_picture(svg.encode(), round(float(width)), round(float(height)))
 
 
 def _linked(ids: Collection[str], value: Cell) -> Markup:

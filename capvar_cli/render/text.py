@@ -23,10 +23,20 @@ _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "`": r"\`{}",
     # Signs in capvar's own sentences that pdfLaTeX has no glyph for.
-    **{"−": "$-$", "∪": r"$\cup$", "τ": r"$\tau$", "α": r"$\alpha$", "`": r"\`{}"},
+    "−": "$-$",
+    "∪": r"$\cup$",
+    "τ": r"$\tau$",
+    "α": r"$\alpha$",
 }
 # About so many characters of a table fit the width of an article's page, in each size.
 _LATEX_SIZES = {r"\small": 72, r"\footnotesize": 80, r"\scriptsize": 90}

@@ -156,10 +156,16 @@ def _layout(passages: Sequence[list[str]], spans: Sequence[list[list[int]]]) -> 
     partners, first_partner = span_counts[passage[owners]], span_counts.cumsum() - span_counts
     shifts = first_partner[passage[owners]] - (partners.cumsum() - partners)
     return _Layout(
-        [word for words in passages for word in words],
-        *(word_counts, span_counts, np.bincount(passage[owners], minlength=len(passages))),
-        *(passage, first + start, last + start, kinds),
-        *(owners.repeat(partners), np.arange(partners.sum()) + shifts.repeat(partners)),
+        words=[word for words in passages for word in words],
+        word_counts=word_counts,
+        span_counts=span_counts,
+        owner_counts=np.bincount(passage[owners], minlength=len(passages)),
+        passage=passage,
+        first=first + start,
+        last=last + start,
+        kinds=kinds,
+        owner=owners.repeat(partners),
+        other=np.arange(partners.sum()) + shifts.repeat(partners),
     )
 
 

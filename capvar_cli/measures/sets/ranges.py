@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from itertools import accumulate, chain, combinations
 from operator import itemgetter
@@ -69,9 +69,10 @@ class Distance(Measure):
     def for_images(self, images: Sequence[Image]) -> Iterable[DrawMeasure]:
         """Later images are embedded while the earlier ones' rows are made."""
         steps = [images[at : at + IMAGES_PER_STEP] for at in range(0, len(images), IMAGES_PER_STEP)]
+        context = copy_context()  # with the run's log
         with ThreadPoolExecutor(1) as background:
-            for step in background.map(partial(copy_context().run, self._distances), steps):
-                yield from step
+            for measures in background.map(lambda step: context.run(self._distances, step), steps):
+                yield from measures
 
 
 def packaged_norms() -> Path | None:

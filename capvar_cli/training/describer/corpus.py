@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capvar_cli.datasets.formats.published import GENERATED
+from capvar_cli.datasets.values import split_name
 from capvar_cli.engine.cache import content_key
 from capvar_cli.errors import BadRecordError, CapvarError, UsageError
 from capvar_cli.models.images import image_file
@@ -16,11 +17,6 @@ from capvar_cli.records import fields, log
 from capvar_cli.records.record import Located, Record, where
 
 KINDS = ("description", "caption")
-SIDES = {
-    **dict.fromkeys(("train", "training", "restval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 HELD_OUT = 0.1
 
 
@@ -69,7 +65,7 @@ class Entry(NamedTuple):
 
 def side_of(record: Record) -> str | None:
     name = str(record.get("split") or "").strip().lower()
-    return SIDES.get(name, name) or None
+    return split_name(name) or None
 
 
 def _entry(record: Record, task: Task, needs_text: bool) -> Entry:

@@ -1,8 +1,6 @@
 """A describer of any kind, its folder, and `describe`: its text for each use of an image."""
 
-import base64
 import hashlib
-import io
 import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,11 +21,11 @@ from capvar_cli.generation.local_captioner import LocalCaptioner, Request
 from capvar_cli.models.checkpoints import load_tensors
 from capvar_cli.models.devices import placement
 from capvar_cli.models.hub import DESCRIBER, short_name
-from capvar_cli.models.images import load_image
+from capvar_cli.models.images import jpeg_url, load_image
 from capvar_cli.records import fields, log
 from capvar_cli.records.files import atomic_file, safe_name
 from capvar_cli.records.kinds import TextRecord
-from capvar_cli.records.record import ERROR_STAGE_FIELD, Record, updated
+from capvar_cli.records.record import ERROR_STAGE_FIELD, Record
 from capvar_cli.records.signatures import signature
 from capvar_cli.render.text import xml_text
 from capvar_cli.training.describer.corpus import Subject, Task, gather, shuffled, side_of
@@ -152,10 +150,7 @@ def _lit(picture: Image.Image, look: Look) -> str:
     grid = np.asarray(look.on_image, np.float32)
     light = Image.fromarray(grid / grid.max()).resize(picture.size, Image.Resampling.BICUBIC)
     scale = DARKEST + (1 - DARKEST) * np.asarray(light).clip(0, 1)[..., None]
-    saved = io.BytesIO()
-    lit = Image.fromarray((np.asarray(picture) * scale).astype(np.uint8))
-    lit.save(saved, "JPEG", quality=90)
-    return "data:image/jpeg;base64," + base64.b64encode(saved.getvalue()).decode()
+    return jpeg_url(Image.fromarray((np.asarray(picture) * scale).astype(np.uint8)), quality=90)
 
 
 def draw_attention(subject: Subject, looks: Sequence[Look], folder: Path) -> Path:
@@ -205,14 +200,6 @@ def _record(subject: Subject, written: Written, task: Task, language: str, name:
     return record | {field: value for field, value in optional.items() if value}
 
 
-def _without_own_error(record: Record) -> Record:
-    if record.get(ERROR_STAGE_FIELD) == "describe":
-        record = updated(record)
-        del record[ERROR_STAGE_FIELD]
-        record.pop("error", None)
-    return record
-
-
 def _chosen(records: Sequence[Record], split: str | None) -> list[Record]:
     side = side_of({"split": split})
     chosen = [record for record in records if not side or side_of(record) == side]
@@ -221,7 +208,10 @@ def _chosen(records: Sequence[Record], split: str | None) -> list[Record]:
         raise CapvarError(f"no record is in the split `{split}`. The splits are: {present}.")
     if not split and any(side_of(record) == "train" for record in chosen):
         log.warn("some records are from the split `train`. For fair scores, add --split test.")
-    return list(map(_without_own_error, chosen))
+    return [
+        fields.without_error(record) if record.get(ERROR_STAGE_FIELD) == "describe" else record
+        for record in chosen
+    ]
 
 
 def describe_images(
