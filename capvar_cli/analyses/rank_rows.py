@@ -137,7 +137,7 @@ class Judge:
             union.get("merge", "linked"),  # type: ignore[arg-type]
             float(union.get("path", defaults.PATH_THRESHOLD)),
             float(union.get("cosine", defaults.EMBEDDING_THRESHOLD)),
-            ignore=[*NO_THINGS, *union.get("ignore", "").split(",")],
+            ignore=[*NO_THINGS, *store.ignored, *union.listed("ignore")],
         )
         self._merger = Merger(settings, "cpu")
         self._stated = Stated(Context("ptb", None, "auto", defaults.GROUNDING_MODEL, use_cache))

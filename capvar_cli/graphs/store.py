@@ -153,6 +153,7 @@ class ImageStore:
         self.provenance = Provenance()
         self.has_graphs = False
         self.ids: set[str] = set()
+        self.ignored: set[str] = set()  # by `union --ignore`
         self._groups: set[str] = set()
         self._named_groups: set[str] = set()
         # How many images have how many groups, and how many captions in their smallest.
@@ -209,7 +210,7 @@ class ImageStore:
             image.mentions, image.graph = _mention_matrices(union, usable), union["graph"]
             image.merges = list(union.get("merges", ()))
             names = [name for merge in image.merges for name in (merge["name"], merge["into"])]
-            if not is_names(names) or not is_graph(union["graph"]):
+            if not is_names(names + union.get("ignored", [])) or not is_graph(union["graph"]):
                 raise ValueError
             image.names = _own_names(union, usable)
         except (BadRecordError, ValueError, TypeError, LookupError):
@@ -224,6 +225,7 @@ class ImageStore:
                 f"{where(union)}: the image {name} has a second union. "
                 "Give all of an image's captions to one run of `capvar union`."
             )
+        self.ignored.update(union.get("ignored", ()))
         self.provenance.add(union)
         self._keep(image)
 

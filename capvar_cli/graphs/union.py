@@ -97,6 +97,8 @@ class Unions:
             try:
                 merged = merger.merge(graphs, captions)
                 union = {**image, "captions": captions, **merged, "by": [*self.by]}
+                if self.settings.ignore:
+                    union["ignored"] = sorted(self.settings.ignored)
                 yield _finished(union, graphs, signed)
             except BadRecordError as error:
                 if len(dumps(captions)) < limits.LINE_BYTES // 2:

@@ -83,6 +83,7 @@ class UnionRecord(MergedGraph, Row):
     by: list[str]
     captions: list[TextRecord]
     left_out: NotRequired[list[int]]
+    ignored: NotRequired[list[str]]  # of --ignore, which a signature may give only by its digest
 
 
 class EpochRow(TypedDict):

@@ -42,6 +42,15 @@ def writers(count, seed=0, **chances):
     ]
 
 
+@pytest.mark.parametrize("others", [[], WORDS[2:], ["café (old)"]])
+def test_what_the_union_ignores_is_no_invention(others):
+    said = {"human": ["hen"], "model": ["hen", "skies"]}
+    records = [parsed(1, "en", objects, source=source) for source, objects in said.items()]
+    merged = api.union(records, merge="exact", ignore=["sky", *others])
+    model, _ = sorted(api.rank(merged, reference="human"), key=lambda row: row["is_reference"])
+    assert (model["precision"], model["objects"], model["invented"]) == (1, 1, [])
+
+
 def test_the_figures_of_one_image():
     image = [
         ("human", ["hen", "dog"]),
