@@ -101,6 +101,20 @@ def find_downloaded(model: str) -> Path | None:
     return _cached_file(model, "model.safetensors", revision or None)
 
 
+def _require_answer(model: str) -> None:
+    """A download would wait six minutes for a silent hub. It deals with any other fault itself."""
+    import httpx2
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    seconds = float(os.environ.get("HF_HUB_ETAG_TIMEOUT") or 60)  # a mirror can be slow
+    try:
+        get_hf_file_metadata(hf_hub_url(model, "config.json"), timeout=seconds)
+    except httpx2.TimeoutException:
+        raise
+    except (httpx2.HTTPError, OSError):
+        return
+
+
 def _latest_revision(model: str) -> str:
     """The hub's commit. Without a network, that of its cache, or else of a converted copy."""
     os.environ.setdefault("HF_HUB_DISABLE_SYMLINKS_WARNING", "1")
@@ -109,6 +123,8 @@ def _latest_revision(model: str) -> str:
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
+        if not _cached_file(model, "config.json", None):
+            _require_answer(model)
         with suppress(errors.RemoteEntryNotFoundError), disable_progress_bars():
             return Path(hf_hub_download(model, "config.json")).parent.name
         return resolve_revision(model).resolved

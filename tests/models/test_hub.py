@@ -45,7 +45,7 @@ def test_a_model_that_cannot_be_fetched_says_why(tmp_path, entry, cause):
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [
-        pytest.param("silent", "timed out", marks=pytest.mark.slow),
+        ("silent", "timed out"),
         (501, "answers 501"),
         (None, "Check the network"),
     ],
