@@ -10,7 +10,7 @@ from capvar_cli.api.options import Input
 from capvar_cli.engine.machine import cpu_count
 from capvar_cli.errors import CapvarError, UsageError, explain
 from capvar_cli.records import files, jsontext, log
-from capvar_cli.records.pipes import Stdout, is_pipe
+from capvar_cli.records.pipes import Stdout
 from capvar_cli.records.reader import RecordReader
 from capvar_cli.records.record import AnyRecord, Record
 from capvar_cli.records.sources import Place, check_files, check_not_output, places
@@ -143,10 +143,8 @@ class Run:
     @property
     def free_cores(self) -> int:
         """How many processes the work may take without --jobs."""
-        if not self._stdout:  # a worker imports the caller's script again, which few are ready for
-            return 1
-        has_next_stage = not self.output and is_pipe(self._stdout.descriptor)
-        return cpu_count() - 1 if has_next_stage else cpu_count()
+        # A worker imports the caller's script again, which few Python programs are ready for.
+        return cpu_count() if self._stdout else 1
 
     @property
     def is_seen(self) -> bool:

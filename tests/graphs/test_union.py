@@ -200,6 +200,6 @@ def test_a_stored_unions_flagged_and_looping_captions_count_only_if_it_kept_them
 @pytest.mark.slow
 def test_a_large_input_gives_the_same_unions_on_two_cores(monkeypatch):
     records = [parsed(str(n % 500), "en", [f"dog{n % 7}s", "hen"], id=n) for n in range(20_000)]
-    monkeypatch.setenv("OMP_NUM_THREADS", "3")  # one is left to the pipe's reader
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     unions = capvar("union", "--merge", "exact", stdin=records).records
     assert unions == api.union(records, merge="exact")
