@@ -4,8 +4,6 @@ import csv
 import hashlib
 import math
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from itertools import accumulate, chain, combinations
@@ -28,7 +26,6 @@ from capvar_cli.records.signatures import Provenance
 from capvar_cli.render.document import cell
 from capvar_cli.statistics.inference import Array
 
-IMAGES_PER_STEP = 64  # whose captions fill the encoder's calls
 RATING_COLUMNS = ("conc.m", "brysbaert", "concreteness", "rating")
 
 
@@ -58,21 +55,13 @@ class Distance(Measure):
     def signature(self) -> dict[str, object]:
         return {"encoder": self._embedder.name}
 
-    def _distances(self, images: Sequence[Image]) -> list[DrawMeasure]:
+    def for_images(self, images: Sequence[Image]) -> Iterable[DrawMeasure]:
         read = plain_field if self.context.untranslated else parsed_text
         by_image = [list(map(read, image.captions)) for image in images]
         texts = list(chain(*by_image))
         vectors = self._embedder.embed(texts) if texts else np.zeros((0, 1), np.float32)
         starts = list(accumulate(map(len, by_image[:-1])))
-        return list(map(largest_distance, np.split(vectors, starts)))
-
-    def for_images(self, images: Sequence[Image]) -> Iterable[DrawMeasure]:
-        """Later images are embedded while the earlier ones' rows are made."""
-        steps = [images[at : at + IMAGES_PER_STEP] for at in range(0, len(images), IMAGES_PER_STEP)]
-        context = copy_context()  # with the run's log
-        with ThreadPoolExecutor(1) as background:
-            for measures in background.map(lambda step: context.run(self._distances, step), steps):
-                yield from measures
+        return map(largest_distance, np.split(vectors, starts))
 
 
 def packaged_norms() -> Path | None:
