@@ -18,6 +18,7 @@ from capvar_cli.graphs.parse import ParseStage
 from capvar_cli.graphs.store import Image, ImageStore
 from capvar_cli.measures.metrics import Case, Context
 from capvar_cli.measures.metrics.facts import Facts, Stated, own_facts
+from capvar_cli.models.hub import check_model_name, short_name
 from capvar_cli.records import log
 from capvar_cli.records.fields import parsed_text
 from capvar_cli.records.kinds import Row, Verdict
@@ -117,6 +118,34 @@ def _stored_verdicts(caption: Record, facts: tuple[str, ...]) -> list[Verdict]:
     return stored if [v["fact"] for v in whole] == [*facts] and whole == stored else []
 
 
+def _merge_settings(store: ImageStore, model: str) -> MergeSettings:
+    """Texts are matched with their witnesses in the way that `union` merged them."""
+    union = next(iter(store.provenance.signatures("union")), Signature())
+    check_model_name(model)
+    # A signature cannot lead to the model: it has no path, and its file may be a stranger's.
+    used, given = (
+        Signature(encoder=name).bare("encoder").rpartition("/")[2]
+        for name in (union.get("encoder", ""), short_name(model))
+    )
+    if used and used != given:
+        raise CapvarError(
+            f"these unions were merged with the encoder {used}, not {given}. Give `capvar rank` "
+            "the --model that `capvar union` had."
+        )
+    if union.get("ignore", "").startswith("own@") and not store.ignored:
+        raise CapvarError(
+            "these unions do not hold their --ignore list, so its objects would count as "
+            "inventions. Run `capvar union` again."
+        )
+    return MergeSettings(
+        union.get("merge", "linked"),  # type: ignore[arg-type]
+        float(union.get("path", defaults.PATH_THRESHOLD)),
+        float(union.get("cosine", defaults.EMBEDDING_THRESHOLD)),
+        model,
+        ignore=[*NO_THINGS, *store.ignored, *union.listed("ignore")],
+    )
+
+
 class Judge:
     """Puts every text of the unions before the witnesses that its image has."""
 
@@ -126,20 +155,14 @@ class Judge:
         reference: str | None,
         min_support: float,
         facts: Facts | None,
+        model: str,
         use_cache: bool,
     ) -> None:
         if facts and store.ids.isdisjoint(facts):
             raise CapvarError("--facts has none of these images. Give both files the same ids.")
         self.store, self._least, self._facts = store, min_support, facts
         self.reference = store.resolve(reference, "--reference") if reference else None
-        union = next(iter(store.provenance.signatures("union")), Signature())
-        settings = MergeSettings(
-            union.get("merge", "linked"),  # type: ignore[arg-type]
-            float(union.get("path", defaults.PATH_THRESHOLD)),
-            float(union.get("cosine", defaults.EMBEDDING_THRESHOLD)),
-            ignore=[*NO_THINGS, *store.ignored, *union.listed("ignore")],
-        )
-        self._merger = Merger(settings, "cpu")
+        self._merger = Merger(_merge_settings(store, model), "cpu")
         self._stated = Stated(Context("ptb", None, "auto", defaults.GROUNDING_MODEL, use_cache))
         self._parser, self._use_cache = ParseStage(), use_cache
 

@@ -261,6 +261,9 @@ def rank(
     min_support: Annotated[
         float, Help("The least support of an object that counts as supported.", min=0, max=1)
     ] = defaults.MIN_SUPPORT,
+    model: Annotated[
+        str, Help("The encoder of names that union had.", path="model")
+    ] = defaults.ENGLISH_ENCODER,
     per_image: Annotated[
         bool, Help("Write each image's rows, with what was missed or not borne out.")
     ] = False,
@@ -286,7 +289,7 @@ def rank(
     from capvar_cli.measures.metrics.facts import read_facts
 
     checklists = None if facts is None else read_facts(run.read_option(facts))
-    options = reference, min_support, checklists, not no_cache
+    options = reference, min_support, checklists, model, not no_cache
     if per_image:
         run.refuse_format("Leave out --per-image for a summary.")
         return _of_unions(run.read(records), group, lambda u: rank_images(Judge(u, *options)))

@@ -9,6 +9,7 @@ from helpers import capvar, keyed, parsed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from tiny_models import tiny_bert
 
 import capvar_cli as api
 
@@ -49,6 +50,27 @@ def test_what_the_union_ignores_is_no_invention(others):
     merged = api.union(records, merge="exact", ignore=["sky", *others])
     model, _ = sorted(api.rank(merged, reference="human"), key=lambda row: row["is_reference"])
     assert (model["precision"], model["objects"], model["invented"]) == (1, 1, [])
+
+
+def test_unions_that_lack_their_ignore_list_are_refused():
+    records = [parsed(1, "en", ["hen", "sky"], source=source) for source in ("human", "model")]
+    (union,) = api.union(records, merge="exact", ignore=["sky", *WORDS[2:]])
+    del union["ignored"]
+    with pytest.raises(api.CapvarError, match="Run `capvar union` again"):
+        api.rank([union], reference="human")
+
+
+def test_names_match_by_the_encoder_that_the_union_had(tmp_path):
+    """It knows neither word, so it takes them for the same."""
+    tiny_bert(folder := tmp_path / "own-encoder", ["hen"])
+    said = {"human": ["blorp"], "model": ["zindle"]}
+    records = [parsed(1, "en", objects, source=source) for source, objects in said.items()]
+    merged = api.union(records, model=str(folder))
+    with pytest.raises(api.CapvarError, match=r"merged with the encoder own-encoder.*--model"):
+        api.rank(merged, reference="human")
+    own = api.rank(merged, reference="human", model=str(folder))
+    usual = api.rank(api.union(records, merge="full"), reference="human")
+    assert [keyed(rows, "group")["model"]["recall"] for rows in (own, usual)] == [1, 0]
 
 
 def test_the_figures_of_one_image():
